@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-model lint check-wheel lock
+
+demo: .venv/.installed
+	$(BIN)/steadrun demo
+
+test: .venv/.installed
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+# Needs Ollama on PATH; see docs/testing.md.
+test-model: .venv/.installed
+	$(BIN)/pytest -q -m model tests/model
+
+lint: .venv/.installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+check-wheel: .venv/.installed
+	bash .ci/check-wheel
+
+lock: $(BIN)/uv
+	$(BIN)/uv pip compile -q pyproject.toml --all-extras --universal --python-version 3.11 \
+		--no-header --no-annotate -o constraints.txt
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q uv
+
+# Ray starts in less than half the time from compiled bytecode.
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/uv
+	$(BIN)/uv pip install -q --python $(BIN)/python --compile-bytecode -c constraints.txt -e '.[dev]'
+	touch $@

@@ -1,0 +1,1 @@
+"""Events, the vocabulary in them, and the store that keeps them."""

@@ -1,0 +1,78 @@
+"""What every event is, and the record that places one in a stream."""
+
+import secrets
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Value(BaseModel):
+    """Immutable data that can be stored."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+class Event(Value):
+    """A recorded fact. Its `kind` is stored, so it never changes.
+
+    A new field needs a default. Any other change raises `version` and adds an upcaster.
+    """
+
+    kind: ClassVar[str]
+    version: ClassVar[int] = 1
+
+
+class Decision(Event):
+    """What the kernel chose to do. Replay derives it again and compares."""
+
+
+class Outcome(Event):
+    """What came of a command, recorded by the run's owner. Replay takes it as given."""
+
+
+class Signal(Event):
+    """Something that anyone may append, whoever owns the run."""
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """An event in its stream. `seq` counts from 1."""
+
+    stream: str
+    seq: int
+    event: Event
+    at: datetime
+    id: str
+    """Tells a writer its own event from a rival's, when a commit's reply was lost."""
+    inherited: bool = False
+    """Copied into a fork: it happened in another run."""
+
+    @classmethod
+    def new(cls, stream: str, seq: int, event: Event) -> "Record":
+        return cls(stream, seq, event, datetime.now(UTC), secrets.token_hex(6))
+
+    @property
+    def kind(self) -> str:
+        return self.event.kind
+
+    @property
+    def data(self) -> dict[str, Any]:
+        return self.event.model_dump(mode="json")
+
+    @property
+    def run_id(self) -> str:
+        """The id of the run, for a record of a run's stream."""
+        return self.stream.partition(":")[2]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the form that `steadrun events` prints."""
+        return {
+            "run_id": self.run_id,
+            "seq": self.seq,
+            "kind": self.kind,
+            "at": self.at.isoformat(timespec="microseconds"),
+            "data": self.data,
+            **({"inherited": True} if self.inherited else {}),
+        }

@@ -1,0 +1,37 @@
+"""Records to stored rows and back: JSON under a stable kind and version."""
+
+from datetime import datetime
+
+from eventsourcing.persistence import StoredEvent
+from pydantic_core import from_json, to_json
+
+from steadrun.errors import StoreError, explain
+from steadrun.events.base import Record
+from steadrun.events.kinds import KINDS, UPCASTERS
+
+
+def encode(record: Record) -> StoredEvent:
+    body = {"v": record.event.version, "id": record.id, "at": record.at, "data": record.event}
+    if record.inherited:
+        body["inherited"] = True
+    return StoredEvent(record.stream, record.seq, record.kind, to_json(body))
+
+
+def decode(row: StoredEvent) -> Record:
+    stream, seq = str(row.originator_id), row.originator_version
+    try:
+        body = from_json(row.state)
+        data, event_type = body["data"], KINDS.get(row.topic)
+        if event_type is None or body["v"] > event_type.version:
+            raise StoreError(
+                f"event {seq} of {stream} ({row.topic}, version {body['v']}) was written by a "
+                "newer steadrun: upgrade to read it"
+            )
+        for version in range(body["v"], event_type.version):
+            data = UPCASTERS[row.topic, version](data)
+        event, at = event_type.model_validate(data), datetime.fromisoformat(body["at"])
+        return Record(stream, seq, event, at, body["id"], body.get("inherited", False))
+    except (ValueError, KeyError, TypeError) as error:
+        raise StoreError(
+            f"event {seq} of {stream} is corrupt, or from a newer steadrun ({explain(error)})"
+        ) from None

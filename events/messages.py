@@ -1,0 +1,50 @@
+"""Vendor-neutral messages.
+
+Request hashes leave out fields at their default, so a field added here changes no old hash.
+"""
+
+from typing import Literal
+
+from steadrun.events.base import Value
+
+
+class ToolCall(Value):
+    id: str
+    """The vendor's id, which pairs the call with its result in a request."""
+    name: str
+    arguments: str
+    """JSON text exactly as the model wrote it, valid or not."""
+
+
+class UserMessage(Value):
+    text: str
+
+
+class AssistantMessage(Value):
+    text: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.tool_calls and not self.text.strip()
+
+
+class ToolMessage(Value):
+    call_id: str
+    tool: str
+    text: str
+    is_error: bool = False
+
+
+Message = UserMessage | AssistantMessage | ToolMessage
+
+Finish = Literal["stop", "length", "refusal"]
+"""Why the model stopped writing. A reply that calls tools also ends with `stop`."""
+
+
+class Tokens(Value):
+    input: int = 0
+    """All input, including what was read from a cache."""
+    cached_input: int = 0
+    output: int = 0
+    """All output, including reasoning."""

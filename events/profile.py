@@ -1,0 +1,57 @@
+"""The profile: all of an agent except its code, recorded when a run starts."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
+
+from steadrun.errors import SetupError, explain
+from steadrun.events.base import Value
+
+Effect = Literal["read", "idempotent", "write"]
+
+PORTABLE_TOOL_NAME = r"^[A-Za-z_][A-Za-z0-9_-]{0,63}$"
+
+
+class ToolSpec(Value):
+    name: Annotated[str, Field(pattern=PORTABLE_TOOL_NAME)]
+    description: str
+    parameters: dict[str, Any]
+    """A JSON Schema of an object."""
+    effect: Effect = "write"
+    approval: bool = False
+    timeout: PositiveFloat | None = None
+
+
+class Budget(Value):
+    """What a run may spend. None lifts a limit."""
+
+    rounds: PositiveInt | None = 20
+    """Model calls with their tool calls. The closing summary comes on top."""
+    seconds: PositiveFloat | None = 300
+    """Working time: not time queued, waiting for a person or dead."""
+
+    def __init__(self, **limits: float | None) -> None:
+        try:
+            super().__init__(**limits)
+        except ValidationError as error:
+            raise SetupError(f"Budget: {explain(error)}") from None
+
+
+class Sampling(Value):
+    """Sent to the model only where the user set a value."""
+
+    temperature: Annotated[float, Field(ge=0)] | None = None
+    reasoning_effort: str | None = None
+    max_output_tokens: PositiveInt | None = None
+
+
+class Profile(Value):
+    name: Annotated[str, Field(min_length=1)]
+    model: str
+    instructions: str = ""
+    tools: tuple[ToolSpec, ...] = ()
+    budget: Budget = Field(default_factory=Budget)
+    sampling: Sampling = Field(default_factory=Sampling)
+
+    def tool(self, name: str) -> ToolSpec | None:
+        return next((spec for spec in self.tools if spec.name == name), None)

@@ -1,0 +1,228 @@
+"""The events of a run's stream."""
+
+from typing import ClassVar, Literal
+
+from pydantic import JsonValue
+
+from steadrun.events.base import Decision, Event, Outcome, Signal, Value
+from steadrun.events.failures import Failure, FailureKind
+from steadrun.events.messages import AssistantMessage, Finish, Tokens
+from steadrun.events.profile import Effect, Profile
+
+Ending = Literal["success", "blocked", "aborted", "timeout", "error"]
+Arguments = dict[str, JsonValue]
+
+
+def run_stream(run_id: str) -> str:
+    return f"run:{run_id}"
+
+
+class Origin(Value):
+    """Where a run's code is found again."""
+
+    ref: str | None
+    cwd: str
+
+
+# The life of a run
+
+
+class RunStarted(Event):
+    kind: ClassVar = "run_started"
+    prompt: str
+    profile: Profile
+    origin: Origin
+    kernel: int
+    """The version of the rules that decide this run."""
+    session: str | None = None
+    follows: str | None = None
+    """The session's previous run, whose conversation this one continues."""
+
+
+class RunForked(Event):
+    """Ends the prefix that a fork copied from `source`."""
+
+    kind: ClassVar = "run_forked"
+    source: str
+    profile: Profile
+    origin: Origin
+    allow_writes: bool
+
+
+class RunClaimed(Event):
+    kind: ClassVar = "run_claimed"
+    owner: str
+
+
+class RunReleased(Outcome):
+    """The owner was asked to stop, and left the run for another."""
+
+    kind: ClassVar = "run_released"
+
+
+class RunParked(Decision):
+    """Only a person can move the run on, so its owner lets go."""
+
+    kind: ClassVar = "run_parked"
+
+
+class DeadlinePassed(Outcome):
+    kind: ClassVar = "deadline_passed"
+
+
+class CancelRequested(Signal):
+    kind: ClassVar = "cancel_requested"
+
+
+class HostFailed(Signal):
+    """The run's code could not be set up in an actor."""
+
+    kind: ClassVar = "host_failed"
+    message: str
+
+
+class HookFailed(Signal):
+    kind: ClassVar = "hook_failed"
+    hook: str
+    message: str
+
+
+class RunEnded(Decision):
+    kind: ClassVar = "run_ended"
+    status: Ending
+    reason: str
+    output: str
+    error: Failure | None = None
+
+
+# Model calls
+
+
+class Incident(Value):
+    """Something that happened to a model call on its way."""
+
+    kind: str
+    detail: str
+
+
+class ModelRequested(Decision):
+    kind: ClassVar = "model_requested"
+    hash: str
+    purpose: Literal["round", "summary"] = "round"
+
+
+class ModelOutcome(Outcome):
+    seconds: float = 0
+    """Working time, without the wait for a place under the provider's concurrency cap."""
+    incidents: tuple[Incident, ...] = ()
+
+
+class ModelReplied(ModelOutcome):
+    kind: ClassVar = "model_replied"
+    model: str
+    message: AssistantMessage
+    finish: Finish
+    tokens: Tokens
+    cost_usd: float | None = None
+
+
+class ModelFailed(ModelOutcome):
+    kind: ClassVar = "model_failed"
+    failure: Failure
+
+
+class Nudged(Decision):
+    """The kernel speaks to the model. A `stop` says that the next reply is the closing summary."""
+
+    kind: ClassVar = "nudged"
+    reason: str
+    text: str
+    stop: bool = False
+
+
+# Tool calls. `call` is the run's own id for one: c1, c2, ...
+
+
+class CallScreened(Outcome):
+    """A call was checked before anyone is asked about it or it runs."""
+
+    kind: ClassVar = "call_screened"
+    call: str
+    refusal: Failure | None = None
+
+
+class ApprovalRequested(Decision):
+    kind: ClassVar = "approval_requested"
+    call: str
+    tool: str
+
+
+class CallApproved(Signal):
+    kind: ClassVar = "call_approved"
+    call: str
+    arguments: Arguments | None = None
+    """Replaces the model's arguments."""
+    note: str = ""
+    """Tells the model of the replacement, ahead of the result."""
+
+
+class CallRejected(Signal):
+    kind: ClassVar = "call_rejected"
+    call: str
+    output: str
+
+
+class CallSkipped(Decision):
+    """A call is closed without running, or without running again."""
+
+    kind: ClassVar = "call_skipped"
+    call: str
+    failure: Failure
+
+
+class ToolStarted(Decision):
+    kind: ClassVar = "tool_started"
+    call: str
+    tool: str
+    effect: Effect
+    attempt: int = 1
+
+
+class ToolReturned(Outcome):
+    kind: ClassVar = "tool_returned"
+    call: str
+    output: str
+    failure: FailureKind | None = None
+    still_running: bool = False
+    """The run gave up on the tool, but could not stop it."""
+
+
+class ToolInterrupted(Outcome):
+    """A write passed its timeout, and nobody knows how far it came."""
+
+    kind: ClassVar = "tool_interrupted"
+    call: str
+
+
+class CallDoubted(Decision):
+    kind: ClassVar = "call_doubted"
+    call: str
+    tool: str
+    cause: Literal["crash", "timeout"]
+
+
+class ToolReturnedLate(Signal):
+    """A tool that the run had given up on finished after all."""
+
+    kind: ClassVar = "tool_returned_late"
+    call: str
+    attempt: int
+    output: str
+    failure: FailureKind | None = None
+
+
+class DoubtResolved(Signal):
+    kind: ClassVar = "doubt_resolved"
+    call: str
+    verdict: Literal["result", "retry", "fail"]
+    output: str = ""

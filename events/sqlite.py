@@ -1,0 +1,151 @@
+"""The SQLite store: one file in WAL mode, with every commit synced to disk."""
+
+import fcntl
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from eventsourcing.persistence import PersistenceError
+from eventsourcing.sqlite import (
+    SQLiteApplicationRecorder,
+    SQLiteConnection,
+    SQLiteConnectionPool,
+    SQLiteDatastore,
+)
+
+from steadrun.errors import StoreBusy, StoreError
+from steadrun.events.file_leases import FileLease, is_locked
+from steadrun.events.store import Conflict, Lease, Statement, Store, StoreAddress
+
+APPLICATION_ID = int.from_bytes(b"stdr")
+FORMAT = 1
+CONNECTIONS = 64
+
+PASSING_FAULTS = {
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_LOCKED,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_PROTOCOL,
+}
+DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
+
+
+class _SyncedPool(SQLiteConnectionPool):
+    def _create_connection(self) -> SQLiteConnection:
+        connection = super()._create_connection()
+        # FULL is SQLite's default, but some builds lower it for WAL.
+        connection.cursor().execute("PRAGMA synchronous=FULL")
+        return connection
+
+
+class SqliteStore(Store):
+    def __init__(self, address: StoreAddress) -> None:
+        self._path = Path(address.location)
+        self._owners = self._path.with_name(f"{self._path.name}-owners")
+        uri = self._path.as_uri()
+        self._database = SQLiteDatastore(uri, originator_id_type="text")
+        self._database.pool = _SyncedPool(db_name=uri, max_overflow=CONNECTIONS)
+        recorder = SQLiteApplicationRecorder(self._database, "events")
+        super().__init__(address, recorder)
+        with self._explaining_errors():
+            self._open(recorder.create_table_statements)
+
+    def _open(self, event_tables: Sequence[str]) -> None:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        # A plain connection first: the pool would switch a stranger's database to WAL.
+        with _locked(self._path.parent), closing(sqlite3.connect(self._path, timeout=30)) as db:
+            application, version, tables = db.execute(
+                "SELECT *, (SELECT count(*) FROM sqlite_master) "
+                "FROM pragma_application_id, pragma_user_version"
+            ).fetchone()
+            if tables == 0:
+                db.execute("PRAGMA journal_mode=WAL")
+                db.executescript(
+                    f"BEGIN; {'; '.join(event_tables)};"
+                    "CREATE TABLE checkpoints (projection TEXT PRIMARY KEY, position INTEGER);"
+                    f"PRAGMA application_id={APPLICATION_ID}; PRAGMA user_version={FORMAT}; COMMIT"
+                )
+            elif application != APPLICATION_ID:
+                raise StoreError(f"{self._path} is another program's database, not a store")
+            elif version > FORMAT:
+                raise StoreError(
+                    f"{self._path} has format {version}, from a newer steadrun: upgrade to open it"
+                )
+
+    def lease(self) -> Lease:
+        with self._explaining_errors():
+            return FileLease(self._owners)
+
+    def is_alive(self, owner: str) -> bool:
+        with self._explaining_errors():
+            return is_locked(self._owners, owner)
+
+    def checkpoint(self, projection: str) -> int | None:
+        rows = self.query("SELECT position FROM checkpoints WHERE projection=?", [projection])
+        return int(rows[0][0]) if rows else None
+
+    def project(
+        self, projection: str, start: int | None, end: int, statements: Iterable[Statement]
+    ) -> None:
+        with self._explaining_errors(), self._database.transaction(commit=True) as cursor:
+            # Write first: a transaction that has read is refused the lock without a wait.
+            cursor.execute(
+                "INSERT INTO checkpoints VALUES (:name, :end) ON CONFLICT DO UPDATE "
+                "SET position=:end WHERE :start IS NULL OR position=:start RETURNING position",
+                {"name": projection, "start": start, "end": end},
+            )
+            if not cursor.fetchall():
+                raise Conflict
+            for sql, parameters in statements:
+                cursor.execute(sql, parameters)
+
+    def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
+        with self._explaining_errors(), self._database.transaction(commit=False) as cursor:
+            cursor.execute(sql, parameters)
+            return [tuple(row) for row in cursor.fetchall()]
+
+    def check(self) -> None:
+        verdict = self.query("PRAGMA quick_check(1)")[0][0]
+        if verdict != "ok":
+            raise StoreError(f"the store {self._path} is corrupt ({verdict}): restore a backup")
+        self.query(f"PRAGMA user_version={FORMAT}")  # A write, which the query rolls back.
+        self.lease().release()
+
+    def close(self) -> None:
+        self._database.close()
+
+    @contextmanager
+    def _explaining_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (PersistenceError, sqlite3.Error) as error:
+            cause = error.__cause__ if isinstance(error, PersistenceError) else error
+            code = getattr(cause, "sqlite_errorcode", sqlite3.SQLITE_BUSY) & 0xFF
+            if code in PASSING_FAULTS:
+                raise StoreBusy(f"the store {self._path} is unavailable: {error}") from None
+            if code in DAMAGE:
+                problem = f"is corrupt ({error}): restore a backup, or set STEADRUN_STORE"
+            elif code == sqlite3.SQLITE_READONLY:
+                problem = "is read-only: make it writable, or set STEADRUN_STORE"
+            elif code == sqlite3.SQLITE_CANTOPEN:
+                problem = "cannot be opened: it must be a file in a folder that is not read-only"
+            else:
+                problem = f"cannot be used: {error}"
+            raise StoreError(f"the store {self._path} {problem}") from None
+        except OSError as error:
+            raise StoreError(f"the store {self._path} cannot be used: {error}") from None
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Let one process at a time create the schema."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)

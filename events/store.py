@@ -1,0 +1,145 @@
+"""The store: what steadrun needs from a database, and the part that is the same for all."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from eventsourcing.persistence import ApplicationRecorder, IntegrityError, StoredEvent
+
+from steadrun.errors import StoreBusy, StoreError
+from steadrun.events.base import Record
+from steadrun.events.codec import decode, encode
+from steadrun.events.scrub import Scrubber
+
+PATIENCE_SECONDS = 20
+PAGE = 1000
+
+Statement = tuple[str, Sequence[Any]]
+"""SQL that every supported database accepts, with `?` for each of its parameters."""
+
+
+class Conflict(Exception):
+    """Another writer got to that place in the stream first. Nothing was appended."""
+
+
+@dataclass(frozen=True)
+class StoreAddress:
+    """All that another process needs to open the same store."""
+
+    location: str
+    secrets: tuple[str, ...] = field(default=(), repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """Where an event landed: in the sequence of all events, and in its stream."""
+
+    position: int
+    stream: str
+    seq: int
+
+
+class Lease(Protocol):
+    """Proof that an owner lives. It lapses by itself when the owner's process dies."""
+
+    owner: str
+
+    def release(self) -> None: ...
+
+
+class Store(ABC):
+    """Streams of events, the liveness of their owners, and tables for projections."""
+
+    def __init__(self, address: StoreAddress, recorder: ApplicationRecorder) -> None:
+        self.address = address
+        self.scrub = Scrubber(address.secrets)
+        self._recorder = recorder
+
+    def append(self, records: Sequence[Record], patience: float = PATIENCE_SECONDS) -> None:
+        """Commit all the records or none, exactly once. Raise Conflict if a `seq` is taken."""
+        rows = [encode(record) for record in records]
+        give_up_at, pause = time.monotonic() + patience, 0.01
+        while True:
+            try:
+                with self._explaining_errors():
+                    return self._insert_once(records, rows)
+            except StoreBusy:
+                if time.monotonic() >= give_up_at:
+                    raise
+                time.sleep(pause)
+                pause = min(2 * pause, 1)
+
+    def _insert_once(self, records: Sequence[Record], rows: Sequence[StoredEvent]) -> None:
+        try:
+            self._recorder.insert_events(rows)
+        except IntegrityError:
+            # An earlier try may have committed and lost its reply: then the rival is ourselves.
+            first = records[0]
+            found = self.read(first.stream, after=first.seq - 1, limit=1)
+            if not found or found[0].id != first.id:
+                raise Conflict from None
+
+    def read(self, stream: str, after: int = 0, limit: int | None = None) -> list[Record]:
+        with self._explaining_errors():
+            rows = self._recorder.select_events(stream, gt=after, limit=limit)
+        for seq, row in enumerate(rows, after + 1):
+            if row.originator_version != seq:
+                raise StoreError(f"the store is corrupt: event {seq} of {stream} is missing")
+        return [decode(row) for row in rows]
+
+    def last(self, stream: str) -> Record | None:
+        with self._explaining_errors():
+            rows = self._recorder.select_events(stream, desc=True, limit=1)
+        return decode(rows[0]) if rows else None
+
+    def position(self) -> int:
+        """Return the newest event's place in the sequence of all events."""
+        with self._explaining_errors():
+            return self._recorder.max_notification_id() or 0
+
+    def changes(self, after: int, until: int, kinds: Sequence[str] = ()) -> Iterable[Change]:
+        """Yield the events in that stretch of the sequence of all events, in order."""
+        while after < until:
+            with self._explaining_errors():
+                rows = self._recorder.select_notifications(after + 1, PAGE, until, kinds)
+            for row in rows:
+                yield Change(row.id, str(row.originator_id), row.originator_version)
+            after = rows[-1].id if len(rows) == PAGE else until
+
+    @abstractmethod
+    def lease(self) -> Lease:
+        """Become a new owner, alive until released."""
+
+    @abstractmethod
+    def is_alive(self, owner: str) -> bool: ...
+
+    @abstractmethod
+    def checkpoint(self, projection: str) -> int | None:
+        """Return the position that a projection has reached, or None if it was never set up."""
+
+    @abstractmethod
+    def project(
+        self, projection: str, start: int | None, end: int, statements: Iterable[Statement]
+    ) -> None:
+        """Run the statements and move the checkpoint from `start` to `end`, atomically.
+
+        Raise Conflict if it is not at `start`. A `start` of None sets it wherever it is.
+        """
+
+    @abstractmethod
+    def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
+        """Read from projections' tables."""
+
+    @abstractmethod
+    def check(self) -> None:
+        """Raise StoreError unless the store is sound and can be written."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def _explaining_errors(self) -> AbstractContextManager[None]:
+        """Turn the database's errors into StoreBusy or StoreError."""

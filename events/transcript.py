@@ -1,0 +1,96 @@
+"""A conversation that grows in constant time and carries a rolling hash."""
+
+from collections.abc import Callable, Iterator
+from hashlib import blake2b
+from typing import Any, TypeVar
+
+from steadrun.events.messages import AssistantMessage, Message
+
+T = TypeVar("T")
+
+
+def digest_of(*parts: bytes) -> bytes:
+    return blake2b(b"\0".join(parts), digest_size=16).digest()
+
+
+class Transcript:
+    """An immutable list of messages. Each one shares all but its last message with the one before."""
+
+    __slots__ = ("_encodings", "_last", "_previous", "digest", "length", "size")
+
+    def __init__(self) -> None:
+        self._previous: Transcript | None = None
+        self._last: Message | None = None
+        self._encodings: dict[Callable[[Message], Any], Any] | None = None
+        self.digest = b""
+        self.length = 0
+        self.size = 0
+        """Bytes of JSON in all its messages."""
+
+    def plus(self, *messages: Message) -> "Transcript":
+        head = self
+        for message in messages:
+            encoded = message.model_dump_json(exclude_defaults=True).encode()
+            role = b"assistant" if isinstance(message, AssistantMessage) else b"input"
+            longer = Transcript()
+            longer._previous, longer._last = head, message
+            longer.digest = digest_of(head.digest, role, encoded)
+            longer.length, longer.size = head.length + 1, head.size + len(encoded)
+            head = longer
+        return head
+
+    @property
+    def last(self) -> Message | None:
+        return self._last
+
+    def since(self, earlier: "Transcript") -> list[Message] | None:
+        """Return the messages added to `earlier`, or None if this does not continue it."""
+        added: list[Message] = []
+        for node, message in self._backwards():
+            if node.length <= earlier.length:
+                return added[::-1] if node.digest == earlier.digest else None
+            added.append(message)
+        return added[::-1] if earlier.length == 0 else None
+
+    def encoded(self, encode: Callable[[Message], T]) -> list[T]:
+        """Return every message through `encode`, which runs once per message however often asked."""
+        items = []
+        for node, message in self._backwards():
+            if node._encodings is None:
+                node._encodings = {}
+            if encode not in node._encodings:
+                node._encodings[encode] = encode(message)
+            items.append(node._encodings[encode])
+        return items[::-1]
+
+    def _backwards(self) -> Iterator[tuple["Transcript", Message]]:
+        node = self
+        while node._previous is not None and node._last is not None:
+            yield node, node._last
+            node = node._previous
+
+    def __iter__(self) -> Iterator[Message]:
+        return reversed([message for _, message in self._backwards()])
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Transcript) and self.digest == other.digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Pickling the links themselves would recurse once per message.
+        return transcript_of, tuple(self)
+
+    def __repr__(self) -> str:
+        return f"Transcript({list(self)!r})"
+
+
+EMPTY = Transcript()
+
+
+def transcript_of(*messages: Message) -> Transcript:
+    return EMPTY.plus(*messages)

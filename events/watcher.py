@@ -1,0 +1,57 @@
+"""Tells the tasks of one event loop when their streams grow. One poll serves them all."""
+
+import asyncio
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from steadrun.errors import StoreError
+from steadrun.events.store import Change, Store
+
+POLL_SECONDS = 0.05
+
+Listener = Callable[[int], None]
+"""Called with the `seq` of a new event."""
+
+log = logging.getLogger(__name__)
+
+
+class Watcher:
+    def __init__(self, store: Store, kinds: Sequence[str] = ()) -> None:
+        self._store = store
+        self._kinds = kinds
+        self._listeners: defaultdict[str, list[Listener]] = defaultdict(list)
+        self._polling: asyncio.Task[None] | None = None
+
+    @contextmanager
+    def watching(self, stream: str, listener: Listener) -> Iterator[None]:
+        """Enter before reading the stream, and no event falls between the read and the watch."""
+        if self._polling is None:
+            self._polling = asyncio.create_task(self._poll(self._store.position()))
+        self._listeners[stream].append(listener)
+        try:
+            yield
+        finally:
+            self._listeners[stream].remove(listener)
+            if not self._listeners[stream]:
+                del self._listeners[stream]
+            if not self._listeners:
+                self._polling.cancel()
+                self._polling = None
+
+    async def _poll(self, position: int) -> None:
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            try:
+                position, changes = await asyncio.to_thread(self._since, position)
+            except StoreError as error:
+                log.info("cannot watch the store just now: %s", error)
+                continue
+            for change in changes:
+                for listener in self._listeners.get(change.stream, ()):
+                    listener(change.seq)
+
+    def _since(self, position: int) -> tuple[int, list[Change]]:
+        newest = self._store.position()
+        return newest, list(self._store.changes(position, newest, self._kinds))

@@ -1,0 +1,49 @@
+"""What the kernel asks of the actor. A command's event is committed before it is carried out."""
+
+from dataclasses import dataclass
+
+from steadrun.events.base import Decision
+from steadrun.events.request import ModelRequest
+from steadrun.events.run import ModelRequested, ToolStarted
+from steadrun.projections.calls import Call
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    """Record a decision that needs nothing else done: a nudge, a question, the ending."""
+
+    event: Decision
+
+
+@dataclass(frozen=True, slots=True)
+class CallModel:
+    event: ModelRequested
+    request: ModelRequest
+    seconds: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class CallTool:
+    event: ToolStarted
+    call: Call
+    timeout: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class ScreenCall:
+    """Have the user's code check a call. It changes nothing, so only its outcome is recorded."""
+
+    call: Call
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    """Nothing more to decide until an outcome or a signal comes."""
+
+    seconds: float | None = None
+    """Record that the deadline has passed if nothing comes for this long."""
+    stop_work: bool = False
+    """Stop whatever is in flight, which then reports how it ended."""
+
+
+Command = Note | CallModel | CallTool | ScreenCall | Wait

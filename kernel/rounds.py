@@ -1,0 +1,60 @@
+"""Taking the calls of one reply to their results."""
+
+from steadrun.events.failures import Failure
+from steadrun.events.profile import ToolSpec
+from steadrun.events.run import ApprovalRequested, CallDoubted, CallSkipped, RunParked, ToolStarted
+from steadrun.kernel.commands import CallTool, Command, Note, ScreenCall, Wait
+from steadrun.kernel.endings import Stop
+from steadrun.projections.calls import Call
+from steadrun.projections.state import RunState
+
+PARALLEL_CALLS = 8
+
+
+def advance(state: RunState) -> Command:
+    running = sum(call.phase == "running" for call in state.calls)
+    for call in state.calls:
+        if call.phase in ("new", "screened", "cleared", "interrupted"):
+            command = _next_step(state, call)
+            if running < PARALLEL_CALLS or not isinstance(command, CallTool):
+                return command
+    if running:
+        return Wait(state.spend.seconds_left(state.profile.budget))
+    return Note(RunParked())
+
+
+def _next_step(state: RunState, call: Call) -> Command:
+    if call.phase == "interrupted" and call.effect == "write":
+        # It may have finished unseen, and only a person can tell.
+        return Note(CallDoubted(call=call.id, tool=call.tool, cause=call.cause))
+    spec = state.profile.tool(call.tool)
+    if spec is None:
+        return Note(CallSkipped(call=call.id, failure=_no_such_tool(state, call)))
+    if call.problem:
+        return Note(CallSkipped(call=call.id, failure=call.problem))
+    if call.phase == "new" and _needs_approval(state, spec):
+        # Nobody should be asked to approve arguments that the tool would turn down.
+        return ScreenCall(call)
+    if call.phase == "screened":
+        return Note(ApprovalRequested(call=call.id, tool=call.tool))
+    started = ToolStarted(call=call.id, tool=call.tool, effect=spec.effect, attempt=call.attempt + 1)
+    return CallTool(started, call, spec.timeout)
+
+
+def _needs_approval(state: RunState, spec: ToolSpec) -> bool:
+    return spec.approval or (state.setup.writes_need_approval and spec.effect == "write")
+
+
+def _no_such_tool(state: RunState, call: Call) -> Failure:
+    names = ", ".join(spec.name for spec in state.profile.tools) or "none"
+    return Failure(kind="not-found", message=f"there is no tool {call.tool!r}. Tools: {names}.")
+
+
+def abandon(calls: tuple[Call, ...], stop: Stop) -> Note | None:
+    """Close the next open call of a run that is ending, so that its conversation stays valid."""
+    call = next((call for call in calls if call.phase != "done"), None)
+    if call is None:
+        return None
+    fate = "was interrupted and may have taken effect" if call.attempt else "was not run"
+    message = f"this call {fate}. The run stopped: {stop.message}"
+    return Note(CallSkipped(call=call.id, failure=Failure(kind="cancelled", message=message)))

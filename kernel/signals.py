@@ -1,0 +1,63 @@
+"""What people may tell a run. Each returns the event to append, or refuses."""
+
+import json
+
+from steadrun.errors import Refused
+from steadrun.events import run
+from steadrun.projections.calls import Call, Phase
+from steadrun.projections.state import RunState
+
+_REMEDIES: dict[Phase, str] = {
+    "awaiting_approval": "waits for approval: approve or reject it",
+    "in_doubt": "is in doubt: resolve it with a result, a retry or a failure",
+}
+
+
+def approve(state: RunState, call_id: str | None, edit: run.Arguments | None) -> run.CallApproved:
+    call = _pending(state, call_id, "awaiting_approval")
+    if edit is None:
+        return run.CallApproved(call=call.id)
+    note = f"[A person changed the arguments to {json.dumps(edit, ensure_ascii=False)}]\n"
+    return run.CallApproved(call=call.id, arguments=edit, note=note)
+
+
+def reject(state: RunState, call_id: str | None, reason: str | None) -> run.CallRejected:
+    output = "a person rejected this call, so it was not run."
+    return run.CallRejected(
+        call=_pending(state, call_id, "awaiting_approval").id,
+        output=f"{output} Their reason: {reason}" if reason else output,
+    )
+
+
+def resolve(
+    state: RunState, call_id: str | None, result: str | None, retry: bool, fail: bool
+) -> run.DoubtResolved:
+    if (result is not None) + retry + fail != 1:
+        raise Refused("give exactly one of a result, retry and fail")
+    call = _pending(state, call_id, "in_doubt")
+    if result is not None:
+        return run.DoubtResolved(call=call.id, verdict="result", output=result)
+    if retry:
+        return run.DoubtResolved(call=call.id, verdict="retry")
+    output = "this call was interrupted, and a person marked it as failed."
+    return run.DoubtResolved(call=call.id, verdict="fail", output=output)
+
+
+def _pending(state: RunState, call_id: str | None, phase: Phase) -> Call:
+    name = f"run {state.run_id}"
+    if state.ending:
+        raise Refused(f"{name} has ended ({state.ending.status}): nothing is pending")
+    if state.halt:
+        raise Refused(f"{name} is being stopped: nothing is pending")
+    if not state.pending:
+        raise Refused(f"nothing is pending in {name}; if it was interrupted, resume it first")
+    choices = ", ".join(f"{call.id} ({call.tool})" for call in state.pending)
+    matches = [call for call in state.pending if call_id in (None, call.id)]
+    if not matches:
+        raise Refused(f"{name} has no pending call {call_id!r}; pending: {choices}")
+    if len(matches) > 1:
+        raise Refused(f"ambiguous: {name} has several calls pending, so name one of {choices}")
+    (call,) = matches
+    if call.phase != phase:
+        raise Refused(f"call {call.id} ({call.tool}) {_REMEDIES[call.phase]}")
+    return call

@@ -1,0 +1,46 @@
+"""Replay: decide every step again, and compare with the record."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from steadrun.events.base import Decision, Event, Record, Value
+from steadrun.events.run import CallScreened
+from steadrun.events.transcript import Transcript
+from steadrun.kernel.commands import ScreenCall, Wait
+from steadrun.kernel.decide import decide, require_known_kernel
+from steadrun.projections.state import RunState, begin, evolve
+
+
+class Divergence(Value):
+    seq: int
+    expected: dict[str, Any]
+    """The event in the log."""
+    actual: dict[str, Any]
+    """What the kernel decides there now."""
+
+
+def first_divergence(records: Sequence[Record], history: Transcript) -> Divergence | None:
+    state = begin(records[0], history)
+    require_known_kernel(state)
+    for record in records[1:]:
+        if isinstance(record.event, (Decision, CallScreened)):
+            actual = _disagreement(state, record.event)
+            if actual is not None:
+                return Divergence(seq=record.seq, expected=_described(record.event), actual=actual)
+        state = evolve(state, record)
+    return None
+
+
+def _disagreement(state: RunState, recorded: Event) -> dict[str, Any] | None:
+    match decide(state):
+        case Wait():
+            return {"kind": "wait"}
+        case ScreenCall(call=call):
+            agrees = isinstance(recorded, CallScreened) and recorded.call == call.id
+            return None if agrees else {"kind": CallScreened.kind, "call": call.id}
+        case command:
+            return None if command.event == recorded else _described(command.event)
+
+
+def _described(event: Event) -> dict[str, Any]:
+    return {"kind": event.kind, **event.model_dump(mode="json")}

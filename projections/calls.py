@@ -1,0 +1,119 @@
+"""The tool calls of the open round.
+
+    new ─► screened ─► awaiting_approval ─► cleared ─► running ─► done
+     └─────────────────────────────────────────────────▲   │
+                                  (read, idempotent)   └─ interrupted ─► in_doubt (write)
+
+A refusal, a rejection or a resolved doubt goes straight to `done`; a retry goes to `cleared`.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from pydantic_core import from_json
+
+from steadrun.events import run
+from steadrun.events.base import Event
+from steadrun.events.failures import Failure
+from steadrun.events.messages import ToolCall, ToolMessage
+from steadrun.events.profile import Effect
+
+MAX_ARGUMENT_BYTES = 256_000
+
+Phase = Literal[
+    "new", "screened", "awaiting_approval", "cleared", "running", "interrupted", "in_doubt", "done"
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    id: str
+    source: ToolCall
+    arguments: run.Arguments
+    problem: Failure | None = None
+    """Why the call cannot run as the model wrote it."""
+    phase: Phase = "new"
+    attempt: int = 0
+    effect: Effect | None = None
+    """Known once the call has started."""
+    cause: Literal["crash", "timeout"] = "crash"
+    """What interrupted it."""
+    note: str = ""
+    result: ToolMessage | None = None
+
+    @property
+    def tool(self) -> str:
+        return self.source.name
+
+    def closed(self, output: str, failed: bool) -> "Call":
+        text = self.note + (f"Error: {output}" if failed else output)
+        result = ToolMessage(call_id=self.source.id, tool=self.tool, text=text, is_error=failed)
+        return replace(self, phase="done", result=result)
+
+
+def open_calls(reply: run.ModelReplied, earlier: int) -> tuple[Call, ...]:
+    """Number a reply's calls, counting on from the run's `earlier` ones."""
+    return tuple(
+        _open(f"c{number}", source, cut_off=reply.finish == "length")
+        for number, source in enumerate(reply.message.tool_calls, earlier + 1)
+    )
+
+
+def _open(call_id: str, source: ToolCall, cut_off: bool) -> Call:
+    def unusable(problem: str) -> Call:
+        return Call(call_id, source, {}, Failure(kind="invalid-input", message=problem))
+
+    if cut_off:
+        return unusable("your reply hit the output limit, so no call in it was run. Write less.")
+    if len(source.arguments.encode()) > MAX_ARGUMENT_BYTES:
+        return unusable(f"the arguments are over the limit of {MAX_ARGUMENT_BYTES:,} bytes.")
+    try:
+        arguments = from_json(source.arguments.strip() or "null", allow_inf_nan=False)
+    except ValueError:
+        return unusable("the arguments are not valid JSON.")
+    if arguments is not None and not isinstance(arguments, dict):
+        return unusable("the arguments must be a JSON object.")
+    return Call(call_id, source, arguments or {})
+
+
+def evolve_calls(calls: tuple[Call, ...], event: Event) -> tuple[Call, ...]:
+    subject = getattr(event, "call", None)
+    return tuple(_evolve(call, event) if subject in (None, call.id) else call for call in calls)
+
+
+def _evolve(call: Call, event: Event) -> Call:
+    if call.phase == "done":
+        return call
+    match event:
+        case run.ToolStarted():
+            return replace(call, phase="running", attempt=event.attempt, effect=event.effect)
+        case run.ToolReturned():
+            return call.closed(event.output, failed=event.failure is not None)
+        case run.ToolReturnedLate() if event.attempt == call.attempt:
+            return call.closed(event.output, failed=event.failure is not None)
+        case run.CallSkipped(failure=refusal) | run.CallScreened(refusal=Failure() as refusal):
+            return call.closed(refusal.message, failed=True)
+        case run.CallScreened():
+            return replace(call, phase="screened")
+        case run.ApprovalRequested():
+            return replace(call, phase="awaiting_approval")
+        case run.CallApproved(arguments=None):
+            return replace(call, phase="cleared")
+        case run.CallApproved(arguments=dict() as arguments):
+            return replace(call, phase="cleared", arguments=arguments, note=event.note)
+        case run.CallRejected():
+            return call.closed(event.output, failed=True)
+        case run.ToolInterrupted():
+            return replace(call, phase="interrupted", cause="timeout")
+        case run.RunClaimed() | run.RunReleased() | run.RunForked() if call.phase == "running":
+            return replace(call, phase="interrupted", cause="crash")
+        case run.RunForked() if call.attempt == 0:
+            # An approval was given to the source run, and does not pass to its fork.
+            return replace(call, phase="new")
+        case run.CallDoubted():
+            return replace(call, phase="in_doubt")
+        case run.DoubtResolved(verdict="retry"):
+            return replace(call, phase="cleared")
+        case run.DoubtResolved():
+            return call.closed(event.output, failed=event.verdict == "fail")
+    return call

@@ -1,0 +1,91 @@
+"""The run index: a table with a row for each run. Every reader first brings it up to date."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+
+from pydantic_core import from_json, to_json
+
+from steadrun.events.run import run_stream
+from steadrun.events.store import Conflict, Statement, Store
+from steadrun.projections.result import Result, result_of
+from steadrun.projections.state import fold
+
+NAME = "run_index.1"
+"""A new number makes every store build the table afresh."""
+
+EVENTS_PER_COMMIT = 20_000
+PROMPT_PREVIEW = 200
+
+_SCHEMA = (
+    "DROP TABLE IF EXISTS run_index",
+    "CREATE TABLE run_index (run_id TEXT PRIMARY KEY, position BIGINT NOT NULL, "
+    "status TEXT NOT NULL, summary TEXT NOT NULL)",
+    "CREATE INDEX run_index_by_position ON run_index (position)",
+    "CREATE INDEX run_index_by_status ON run_index (status, position)",
+)
+_UPSERT = (
+    "INSERT INTO run_index VALUES (?, ?, ?, ?) "
+    "ON CONFLICT (run_id) DO UPDATE SET status = excluded.status, summary = excluded.summary"
+)
+
+
+@dataclass(frozen=True)
+class Listing:
+    result: Result
+    agent: str
+    prompt: str
+    updated_at: datetime
+    owner: str | None
+
+
+def list_runs(store: Store, status: str | None = None, limit: int | None = None) -> list[Listing]:
+    """Return the runs, newest first."""
+    catch_up(store)
+    where = "WHERE status = ?" if status else ""
+    rows = store.query(
+        f"SELECT summary FROM run_index {where} ORDER BY position DESC LIMIT ?",
+        [*([status] if status else []), 2**62 if limit is None else limit],
+    )
+    return [
+        Listing(Result.model_validate(result), agent, prompt, datetime.fromisoformat(at), owner)
+        for result, agent, prompt, at, owner in (from_json(summary) for (summary,) in rows)
+    ]
+
+
+def rebuild(store: Store) -> int:
+    """Recreate the index from the log, and return the number of runs."""
+    _reset(store)
+    catch_up(store)
+    return int(store.query("SELECT count(*) FROM run_index")[0][0])
+
+
+def catch_up(store: Store) -> None:
+    newest = store.position()
+    while (start := store.checkpoint(NAME)) is None or start < newest:
+        if start is None:
+            _reset(store)
+            continue
+        end = min(newest, start + EVENTS_PER_COMMIT)
+        with suppress(Conflict):  # Another reader did this stretch.
+            store.project(NAME, start, end, list(_rows(store, start, end)))
+
+
+def _reset(store: Store) -> None:
+    store.project(NAME, None, 0, [(sql, ()) for sql in _SCHEMA])
+
+
+def _rows(store: Store, start: int, end: int) -> Iterator[Statement]:
+    positions: dict[str, int] = {}
+    for change in store.changes(start, end):
+        if change.stream.startswith(run_stream("")):
+            positions.setdefault(change.stream, change.position)
+    for stream, position in positions.items():
+        # A whole stream, even past `end`: those events only cause the same row to be written again.
+        records = store.read(stream)
+        state = fold(records)
+        result = result_of(state)
+        prompt = state.setup.started.prompt[:PROMPT_PREVIEW]
+        summary = [result, state.profile.name, prompt, records[-1].at, state.ownership.owner]
+        yield _UPSERT, (state.run_id, position, result.status, to_json(summary).decode())

@@ -1,0 +1,45 @@
+"""Who may act for a run. Whether that owner still lives is the store's to say."""
+
+from dataclasses import dataclass, replace
+
+from steadrun.events import run
+from steadrun.events.base import Event
+
+
+@dataclass(frozen=True, slots=True)
+class Ownership:
+    owner: str | None = None
+    claims: int = 0
+    parked: bool = False
+    """The kernel found nothing to do, and nothing has come in since."""
+    takeovers: int = 0
+    """Claims from a dead owner since the run last made progress."""
+
+
+_PROGRESS = {run.ModelReplied, run.ToolReturned, run.ToolReturnedLate, run.CallDoubted}
+_WAKING = {
+    run.CallApproved,
+    run.CallRejected,
+    run.DoubtResolved,
+    run.ToolReturnedLate,
+    run.CancelRequested,
+    run.HostFailed,
+}
+
+
+def evolve_ownership(ownership: Ownership, event: Event) -> Ownership:
+    if ownership.takeovers and type(event) in _PROGRESS:
+        ownership = replace(ownership, takeovers=0)
+    if ownership.parked and type(event) in _WAKING:
+        ownership = replace(ownership, parked=False)
+    match event:
+        case run.RunClaimed():
+            takeovers = ownership.takeovers + (ownership.owner is not None)
+            return Ownership(event.owner, ownership.claims + 1, takeovers=takeovers)
+        case run.RunReleased() | run.RunEnded():
+            return replace(ownership, owner=None)
+        case run.RunParked():
+            return replace(ownership, owner=None, parked=True)
+        case run.RunForked():
+            return Ownership()
+    return ownership

@@ -1,0 +1,74 @@
+"""Where the ReAct loop stands: what it is waiting for, and whether it is getting anywhere."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from steadrun.events import run
+from steadrun.events.base import Event
+from steadrun.events.failures import Failure
+from steadrun.events.transcript import digest_of
+from steadrun.projections.calls import Call
+
+REMEMBERED_ROUNDS = 24
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    asking: bool = False
+    """A model call is in flight."""
+    reply: run.ModelReplied | None = None
+    """The latest reply, until the next request or nudge."""
+    failure: Failure | None = None
+    """Why the latest model call failed for good."""
+    empty_replies: int = 0
+    cut_off_replies: int = 0
+    """Both count replies in a row."""
+    calls: int = 0
+    recent_rounds: tuple[bytes, ...] = ()
+    """A digest of each round's calls and results."""
+    tools_used: Mapping[str, int] = field(default_factory=dict)
+    nudges: frozenset[str] = frozenset()
+    closing: str | None = None
+    """The reason for which the closing summary was asked."""
+
+
+def evolve_progress(progress: Progress, event: Event, finished: tuple[Call, ...]) -> Progress:
+    if finished:
+        return _after_round(progress, finished)
+    match event:
+        case run.ModelRequested():
+            return replace(progress, asking=True, reply=None)
+        case run.ModelReplied():
+            return replace(
+                progress,
+                asking=False,
+                reply=event,
+                empty_replies=progress.empty_replies + 1 if event.message.is_empty else 0,
+                cut_off_replies=progress.cut_off_replies + 1 if event.finish == "length" else 0,
+                calls=progress.calls + len(event.message.tool_calls),
+            )
+        case run.ModelFailed():
+            return replace(progress, asking=False, failure=event.failure)
+        case run.Nudged():
+            closing = event.reason if event.stop else None
+            nudges = progress.nudges | {event.reason}
+            return replace(progress, reply=None, nudges=nudges, closing=closing)
+        case run.RunClaimed() | run.RunReleased():
+            return replace(progress, asking=False)
+        case run.RunForked():
+            return replace(progress, asking=False, failure=None)
+    return progress
+
+
+def _after_round(progress: Progress, calls: tuple[Call, ...]) -> Progress:
+    shown = sorted(
+        json.dumps([call.tool, call.arguments, call.result and call.result.text], sort_keys=True)
+        for call in calls
+    )
+    rounds = (*progress.recent_rounds, digest_of(*map(str.encode, shown)))
+    used = dict(progress.tools_used)
+    for call in calls:
+        if call.attempt:
+            used[call.tool] = used.get(call.tool, 0) + 1
+    return replace(progress, recent_rounds=rounds[-REMEMBERED_ROUNDS:], tools_used=used)

@@ -1,0 +1,37 @@
+"""Reading a run out of the store."""
+
+from steadrun.errors import UnknownRun
+from steadrun.events.base import Record
+from steadrun.events.run import RunStarted, run_stream
+from steadrun.events.store import Store
+from steadrun.events.transcript import EMPTY, Transcript
+from steadrun.projections.state import RunState, fold
+
+
+def read_run(store: Store, run_id: str) -> list[Record]:
+    records = store.read(run_stream(run_id)) if run_id.isprintable() else []
+    if not records:
+        raise UnknownRun(f"there is no run {run_id!r} in {store.address.location}")
+    return records
+
+
+def load_run(store: Store, run_id: str) -> RunState:
+    records = read_run(store, run_id)
+    return fold(records, history_before(store, records[0]))
+
+
+def history_before(store: Store, first: Record) -> Transcript:
+    """Rebuild the conversation of the session's earlier runs."""
+    earlier: list[list[Record]] = []
+    while isinstance(first.event, RunStarted) and first.event.follows:
+        earlier.append(read_run(store, first.event.follows))
+        first = earlier[-1][0]
+    history = EMPTY
+    for records in reversed(earlier):
+        history = fold(records, history).context
+    return history
+
+
+def is_owned(store: Store, state: RunState) -> bool:
+    """Whether a living owner holds the run."""
+    return state.ownership.owner is not None and store.is_alive(state.ownership.owner)

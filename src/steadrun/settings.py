@@ -1,0 +1,74 @@
+"""Settings: from arguments, then the environment, then `.env` in the working directory."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from steadrun.errors import SetupError
+
+ACTORS_PER_CORE = 8
+PREFIX = "STEADRUN_"
+
+LogLevel = Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)]
+
+
+def _vendor_variable(name: str) -> Any:
+    return Field(default=None, validation_alias=name)
+
+
+class Settings(BaseSettings):
+    """Each field is the variable `STEADRUN_<FIELD>`, except the vendors' own."""
+
+    model_config = SettingsConfigDict(
+        env_prefix=PREFIX,
+        env_file=".env",
+        env_file_encoding="utf-8-sig",
+        env_ignore_empty=True,
+        extra="ignore",
+        frozen=True,
+        allow_inf_nan=False,
+        str_strip_whitespace=True,
+    )
+
+    home: Path = Path(".steadrun")
+    store: str | None = Field(default=None, repr=False)
+    model: str | None = None
+    model_concurrency: PositiveInt = 16
+    model_timeout_seconds: PositiveFloat = 120
+    max_actors: PositiveInt = ACTORS_PER_CORE * (os.cpu_count() or 1)
+    log_level: LogLevel = "warning"
+    retry_base_seconds: Annotated[float, Field(ge=0)] = 1
+    breaker_seconds: PositiveFloat = 30
+
+    openai_api_key: SecretStr | None = _vendor_variable("OPENAI_API_KEY")
+    openai_base_url: str | None = _vendor_variable("OPENAI_BASE_URL")
+
+    @property
+    def store_location(self) -> str:
+        """A URL, or the absolute path of a SQLite file."""
+        if self.store and "://" in self.store:
+            return self.store
+        return str(Path(self.store or self.home / "store.sqlite").expanduser().resolve())
+
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        """The values that must never reach the log."""
+        ours = (value.get_secret_value() for _, value in self if isinstance(value, SecretStr))
+        others = (value for name, value in os.environ.items() if name.endswith("_API_KEY"))
+        return tuple(sorted({secret.strip() for secret in (*ours, *others)}))
+
+
+def load_settings(**arguments: Any) -> Settings:
+    """Read the settings. An argument of None is one that was not given."""
+    try:
+        return Settings(**{name: value for name, value in arguments.items() if value is not None})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = str(problem["loc"][0])
+        variable = name if name.isupper() else PREFIX + name.upper()
+        raise SetupError(f"{variable} is {problem['input']!r}: {problem['msg']}") from None
+    except (OSError, UnicodeDecodeError) as error:
+        raise SetupError(f".env cannot be read as UTF-8 text: {error}") from None
