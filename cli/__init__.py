@@ -1,1 +1,1 @@
-""""""
+"""The `steadrun` command."""

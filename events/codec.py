@@ -35,3 +35,14 @@ def decode(row: StoredEvent) -> Record:
         raise StoreError(
             f"event {seq} of {stream} is corrupt, or from a newer steadrun ({explain(error)})"
         ) from None
+
+
+def to_line(record: Record) -> str:
+    """Return the stored row as a line of JSON."""
+    place = {"stream": record.stream, "seq": record.seq, "kind": record.kind}
+    return to_json({**place, **from_json(encode(record).state)}).decode()
+
+
+def from_line(line: str) -> Record:
+    body = from_json(line)
+    return decode(StoredEvent(body["stream"], body["seq"], body["kind"], line.encode()))

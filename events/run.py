@@ -22,6 +22,8 @@ class Origin(Value):
 
     ref: str | None
     cwd: str
+    import_root: str | None = None
+    """The folder from which a `module:name` was imported."""
 
 
 # The life of a run

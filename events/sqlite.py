@@ -108,10 +108,12 @@ class SqliteStore(Store):
             cursor.execute(sql, parameters)
             return [tuple(row) for row in cursor.fetchall()]
 
-    def check(self) -> None:
+    def require_sound(self) -> None:
         verdict = self.query("PRAGMA quick_check(1)")[0][0]
         if verdict != "ok":
             raise StoreError(f"the store {self._path} is corrupt ({verdict}): restore a backup")
+
+    def require_writable(self) -> None:
         self.query(f"PRAGMA user_version={FORMAT}")  # A write, which the query rolls back.
         self.lease().release()
 

@@ -134,8 +134,12 @@ class Store(ABC):
         """Read from projections' tables."""
 
     @abstractmethod
-    def check(self) -> None:
-        """Raise StoreError unless the store is sound and can be written."""
+    def require_sound(self) -> None:
+        """Raise StoreError if the database is damaged. May read all of it."""
+
+    @abstractmethod
+    def require_writable(self) -> None:
+        """Raise StoreError if a run could not be carried on. Changes nothing."""
 
     @abstractmethod
     def close(self) -> None: ...

@@ -14,7 +14,7 @@ def digest_of(*parts: bytes) -> bytes:
 
 
 class Transcript:
-    """An immutable list of messages. Each one shares all but its last message with the one before."""
+    """An immutable list of messages, which shares all but its last with the one before it."""
 
     __slots__ = ("_encodings", "_last", "_previous", "digest", "length", "size")
 
@@ -53,7 +53,7 @@ class Transcript:
         return added[::-1] if earlier.length == 0 else None
 
     def encoded(self, encode: Callable[[Message], T]) -> list[T]:
-        """Return every message through `encode`, which runs once per message however often asked."""
+        """Return every message through `encode`, which only ever runs once for each."""
         items = []
         for node, message in self._backwards():
             if node._encodings is None:

@@ -37,7 +37,9 @@ def _next_step(state: RunState, call: Call) -> Command:
         return ScreenCall(call)
     if call.phase == "screened":
         return Note(ApprovalRequested(call=call.id, tool=call.tool))
-    started = ToolStarted(call=call.id, tool=call.tool, effect=spec.effect, attempt=call.attempt + 1)
+    started = ToolStarted(
+        call=call.id, tool=call.tool, effect=spec.effect, attempt=call.attempt + 1
+    )
     return CallTool(started, call, spec.timeout)
 
 

@@ -1,6 +1,7 @@
 """What people may tell a run. Each returns the event to append, or refuses."""
 
 import json
+from dataclasses import dataclass
 
 from steadrun.errors import Refused
 from steadrun.events import run
@@ -29,15 +30,22 @@ def reject(state: RunState, call_id: str | None, reason: str | None) -> run.Call
     )
 
 
-def resolve(
-    state: RunState, call_id: str | None, result: str | None, retry: bool, fail: bool
-) -> run.DoubtResolved:
-    if (result is not None) + retry + fail != 1:
+@dataclass(frozen=True)
+class Verdict:
+    """What a person says of a call in doubt."""
+
+    result: str | None = None
+    retry: bool = False
+    fail: bool = False
+
+
+def resolve(state: RunState, call_id: str | None, verdict: Verdict) -> run.DoubtResolved:
+    if (verdict.result is not None) + verdict.retry + verdict.fail != 1:
         raise Refused("give exactly one of a result, retry and fail")
     call = _pending(state, call_id, "in_doubt")
-    if result is not None:
-        return run.DoubtResolved(call=call.id, verdict="result", output=result)
-    if retry:
+    if verdict.result is not None:
+        return run.DoubtResolved(call=call.id, verdict="result", output=verdict.result)
+    if verdict.retry:
         return run.DoubtResolved(call=call.id, verdict="retry")
     output = "this call was interrupted, and a person marked it as failed."
     return run.DoubtResolved(call=call.id, verdict="fail", output=output)

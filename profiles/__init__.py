@@ -1,1 +1,1 @@
-""""""
+"""Agents described as data."""

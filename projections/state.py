@@ -77,7 +77,9 @@ def begin(first: Record, history: Transcript = EMPTY) -> RunState:
     if not isinstance(started, run.RunStarted):
         raise StoreError(f"the store is corrupt: {first.stream} begins with {first.kind}")
     setup = Setup(first, started, started.profile, Preamble.of(started.profile), started.origin)
-    return RunState(first.seq, setup, history.plus(UserMessage(text=started.prompt)), Spend(Usage()))
+    return RunState(
+        first.seq, setup, history.plus(UserMessage(text=started.prompt)), Spend(Usage())
+    )
 
 
 def evolve(state: RunState, record: Record) -> RunState:

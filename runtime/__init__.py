@@ -1,1 +1,1 @@
-""""""
+"""The Python API: agents, the runtime that carries their runs, and starting Ray."""

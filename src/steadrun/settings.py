@@ -53,6 +53,11 @@ class Settings(BaseSettings):
             return self.store
         return str(Path(self.store or self.home / "store.sqlite").expanduser().resolve())
 
+    def anchored(self) -> "Settings":
+        """Return settings whose paths no longer depend on the working directory."""
+        store = self.store and self.store_location
+        return self.model_copy(update={"home": self.home.expanduser().resolve(), "store": store})
+
     @property
     def secrets(self) -> tuple[str, ...]:
         """The values that must never reach the log."""

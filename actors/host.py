@@ -1,0 +1,144 @@
+"""The run actor: hosts runs, one or many, under one proof of life."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Coroutine
+from functools import partial
+from typing import Any
+
+from steadrun.actors import mail
+from steadrun.actors.draft import signal
+from steadrun.actors.journal import Journal
+from steadrun.actors.loader import Loader
+from steadrun.actors.runner import Desk, Means, Runner
+from steadrun.errors import SetupError, SteadrunError, explain
+from steadrun.events.kinds import FOREIGN_KINDS
+from steadrun.events.run import ToolReturnedLate, ToolStarted
+from steadrun.events.store import Store
+from steadrun.events.watcher import Watcher
+from steadrun.projections.result import result_of
+from steadrun.projections.runs import load_run
+from steadrun.projections.state import RunState
+from steadrun.providers.scripted import fake_model
+from steadrun.tools.results import ToolOutput
+
+log = logging.getLogger(__name__)
+
+
+class Host:
+    def __init__(self, store: Store, flush_prints: Callable[[], None] = lambda: None) -> None:
+        self.outbox = mail.Outbox()
+        self._store, self._flush_prints = store, flush_prints
+        self._lease = store.lease()
+        self._desk = Desk(store, Journal(store), Watcher(store, FOREIGN_KINDS), self._lease.owner)
+        self._loader = Loader()
+        self._runners: dict[str, Runner | None] = {}
+        """None until the run's code is loaded."""
+        self._released: set[str] = set()
+        self._jobs: set[asyncio.Task[None]] = set()
+        self._late_writes: set[asyncio.Task[None]] = set()
+        self._stopping: set[asyncio.Task[None]] = set()
+
+    def send(self, order: mail.Order) -> None:
+        match order:
+            case mail.Job():
+                self._runners[order.run_id] = None
+                self._released.discard(order.run_id)
+                _keep(self._jobs, self._host(order))
+            case mail.Release():
+                self._release(order.run_id)
+            case mail.Stop():
+                _keep(self._stopping, self._stop(order.grace))
+
+    async def news(self) -> list[mail.News]:
+        return await self.outbox.take()
+
+    def kill(self) -> None:
+        for task in (*self._jobs, *self._late_writes, *self._stopping):
+            task.cancel()
+        self._loader.close()
+        self._desk.journal.close()
+        self._lease.release()
+
+    def _release(self, run_id: str) -> None:
+        if run_id in self._runners:
+            self._released.add(run_id)
+            if runner := self._runners[run_id]:
+                runner.release()
+
+    async def _host(self, job: mail.Job) -> None:
+        try:
+            state = await self._carry_on(job)
+            rested = mail.Rested(job.run_id, result_of(state) if state.ending else None)
+        except Exception as error:
+            log.debug("run %s failed in its actor", job.run_id, exc_info=True)
+            # The run may still name this owner, and only the lease's end can free it.
+            self.outbox.post(mail.Spent())
+            known = error if isinstance(error, SteadrunError) else SteadrunError(explain(error))
+            rested = mail.Rested(job.run_id, error=known)
+        del self._runners[job.run_id]
+        self._flush_prints()
+        # Behind the prints, which reach the outbox the same way.
+        asyncio.get_running_loop().call_soon(self.outbox.post, rested)
+
+    async def _carry_on(self, job: mail.Job) -> RunState:
+        state = await asyncio.to_thread(load_run, self._store, job.run_id)
+        if state.at_rest:
+            return state
+        try:
+            if job.workspace:
+                job.workspace.enter()
+        except OSError as error:
+            raise SetupError(f"the run's working directory is unusable: {error}") from None
+        code, toolbox = await self._loader.load(job.code)
+        means = Means(
+            model=job.model or code.script or fake_model(),
+            toolbox=toolbox,
+            on_abandon=partial(self._abandoned, job),
+            on_text=partial(self._wrote, job.run_id) if job.stream else None,
+        )
+        runner = self._runners[job.run_id] = Runner(self._desk, means, state)
+        if job.run_id not in self._released:
+            await runner.run()
+        return runner.state
+
+    def _wrote(self, run_id: str, seq: int, offset: int, text: str) -> None:
+        self.outbox.post(mail.Wrote(run_id, seq, offset, self._store.scrub.text(text)))
+
+    def _abandoned(
+        self, job: mail.Job, started: ToolStarted, output: asyncio.Future[ToolOutput]
+    ) -> None:
+        self.outbox.post(mail.Spent())
+        if started.effect == "write":
+            _keep(self._late_writes, self._record_late(job, started, output))
+
+    async def _record_late(
+        self, job: mail.Job, started: ToolStarted, output: asyncio.Future[ToolOutput]
+    ) -> None:
+        result = await output
+        if result.failure == "cancelled":
+            return
+        event = ToolReturnedLate(
+            call=started.call, attempt=started.attempt, output=result.text, failure=result.failure
+        )
+        state = await asyncio.to_thread(
+            signal, self._store, job.run_id, lambda state: None if state.ending else event
+        )
+        if not state.at_rest and job.run_id not in self._released:
+            self.outbox.post(mail.Woke(job))
+
+    async def _stop(self, grace: float) -> None:
+        for run_id in list(self._runners):
+            self._release(run_id)
+        if self._jobs:
+            await asyncio.wait(self._jobs)
+        if self._late_writes:
+            await asyncio.wait(self._late_writes, timeout=grace)
+        self._flush_prints()
+        asyncio.get_running_loop().call_soon(self.outbox.post, mail.Stopped())
+
+
+def _keep(tasks: set[asyncio.Task[None]], coroutine: Coroutine[Any, Any, None]) -> None:
+    task = asyncio.create_task(coroutine)
+    tasks.add(task)
+    task.add_done_callback(tasks.discard)

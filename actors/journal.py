@@ -1,0 +1,55 @@
+"""Group commit: all the runs of an actor share each sync to disk."""
+
+import asyncio
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from steadrun.events.base import Record
+from steadrun.events.store import Conflict, Store
+
+PATIENCE_SECONDS = 120
+"""Long, because giving up loses the result of a tool that has already run."""
+
+
+class Journal:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._thread = ThreadPoolExecutor(1, "steadrun-journal")
+        self._waiting: list[tuple[Sequence[Record], asyncio.Future[None]]] = []
+        self._writing: asyncio.Task[None] | None = None
+
+    async def commit(self, records: Sequence[Record]) -> None:
+        """Return once the records are on disk. Raise as `Store.append` does."""
+        committed = asyncio.get_running_loop().create_future()
+        self._waiting.append((records, committed))
+        if self._writing is None:
+            self._writing = asyncio.create_task(self._write())
+        await asyncio.shield(committed)
+
+    def close(self) -> None:
+        self._thread.shutdown(wait=False)
+
+    async def _write(self) -> None:
+        loop = asyncio.get_running_loop()
+        try:
+            while self._waiting:
+                group, self._waiting = self._waiting, []
+                drafts = [records for records, _ in group]
+                errors = await loop.run_in_executor(self._thread, self._append, drafts)
+                for (_, committed), error in zip(group, errors, strict=True):
+                    if error is None:
+                        committed.set_result(None)
+                    else:
+                        committed.set_exception(error)
+        finally:
+            self._writing = None
+
+    def _append(self, drafts: Sequence[Sequence[Record]]) -> list[Exception | None]:
+        try:
+            self._store.append([record for draft in drafts for record in draft], PATIENCE_SECONDS)
+        except Exception as error:
+            if isinstance(error, Conflict) and len(drafts) > 1:
+                # The database does not say whose conflict it was.
+                return [self._append([draft])[0] for draft in drafts]
+            return [error] * len(drafts)
+        return [None] * len(drafts)

@@ -1,0 +1,133 @@
+"""What the runtime, the supervisor and the run actors say to one another.
+
+Orders go down and news comes up, in order. None of it is truth: that is in the log.
+"""
+
+import asyncio
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from steadrun.actors.code import Code, Parcel
+from steadrun.actors.workspace import Workspace
+from steadrun.errors import SteadrunError
+from steadrun.projections.result import Result
+from steadrun.providers.model import Model
+
+
+@dataclass(frozen=True)
+class Job:
+    """Carry a run on until it ends or waits."""
+
+    run_id: str
+    code: Code | Parcel
+    model: Model | None
+    """None if the code holds a scripted one."""
+    workspace: Workspace | None
+    stream: bool = False
+
+
+@dataclass(frozen=True)
+class Release:
+    """Stop working on a run, and leave it to be resumed."""
+
+    run_id: str
+
+
+@dataclass(frozen=True)
+class Withdraw:
+    """Take a run out of the queue, if it is still there."""
+
+    run_id: str
+
+
+@dataclass(frozen=True)
+class Stop:
+    """Release every run, give writes that outlived their runs this long, and report `Stopped`."""
+
+    grace: float = 0
+
+
+Order = Job | Release | Withdraw | Stop
+
+
+@dataclass(frozen=True)
+class Ready:
+    pass
+
+
+@dataclass(frozen=True)
+class Rested:
+    """A job is over. `ending` spares a read of the log, if the run ended."""
+
+    run_id: str
+    ending: Result | None = None
+    error: SteadrunError | None = None
+
+
+@dataclass(frozen=True)
+class Woke:
+    """A late result has given a parked run work again."""
+
+    job: Job
+
+
+@dataclass(frozen=True)
+class Spent:
+    """The actor should take no more runs."""
+
+
+@dataclass(frozen=True)
+class Stopped:
+    pass
+
+
+@dataclass(frozen=True)
+class Printed:
+    channel: Literal["stdout", "stderr"]
+    text: str
+
+
+@dataclass(frozen=True)
+class Wrote:
+    """A piece of the reply to the request at `seq`."""
+
+    run_id: str
+    seq: int
+    offset: int
+    text: str
+
+
+News = Ready | Rested | Woke | Spent | Stopped | Printed | Wrote
+
+
+class Lost(Exception):
+    """The actor behind a mailbox has died."""
+
+
+class Mailbox(Protocol):
+    """A run actor or a supervisor, in this process or another."""
+
+    def send(self, order: Order) -> None: ...
+
+    async def news(self) -> list[News]:
+        """Wait for news, and take all that there is. Raise Lost if none can ever come."""
+        ...
+
+    def kill(self) -> None: ...
+
+
+class Outbox:
+    def __init__(self) -> None:
+        self._items: list[News] = [Ready()]
+        self._posted = asyncio.Event()
+
+    def post(self, item: News) -> None:
+        self._items.append(item)
+        self._posted.set()
+
+    async def take(self) -> list[News]:
+        while not self._items:
+            self._posted.clear()
+            await self._posted.wait()
+        items, self._items = self._items, []
+        return items

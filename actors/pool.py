@@ -1,0 +1,97 @@
+"""The pool of run actors: which one takes a run, and when to grow or shrink. Starts nothing."""
+
+import math
+import os
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from steadrun.actors.mail import Job, Mailbox
+from steadrun.actors.workspace import Workspace
+
+IDLE_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_actors: int
+    runs_per_actor: int = 1
+    starting_at_once: int = os.cpu_count() or 1
+
+
+@dataclass(eq=False)
+class Ticket:
+    job: Job
+    crashes: int = 0
+    fruitless_crashes: int = 0
+    """In a row, with nothing added to the run's log."""
+    seq: int = 0
+    """Where the log stood at the last crash."""
+
+    @property
+    def alone(self) -> bool:
+        """A run that may be what kills its actor must not take others with it again."""
+        return self.crashes > 0
+
+
+@dataclass(eq=False)
+class Member:
+    mailbox: Mailbox
+    workspace: Workspace | None
+    tickets: dict[str, Ticket] = field(default_factory=dict)
+    ready: bool = False
+    spent: bool = False
+    stopping: bool = False
+    idle_since: float = field(default_factory=time.monotonic)
+
+
+class Pool:
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self.members: list[Member] = []
+
+    def with_room(self) -> list[Member]:
+        return [
+            member
+            for member in self.members
+            if member.ready
+            and not member.spent
+            and len(member.tickets) < self._limits.runs_per_actor
+            and not any(ticket.alone for ticket in member.tickets.values())
+        ]
+
+    @staticmethod
+    def fit(ticket: Ticket, members: Iterable[Member]) -> Member | None:
+        for member in members:
+            if member.workspace == ticket.job.workspace and not (ticket.alone and member.tickets):
+                return member
+        return None
+
+    def to_start(self, queue: Iterable[Ticket]) -> Iterator[Workspace | None]:
+        """Yield a workspace for each actor that the queue calls for and the limits allow."""
+        starting = Counter(member.workspace for member in self.members if not member.ready)
+        allowed = min(
+            self._limits.starting_at_once - starting.total(),
+            self._limits.max_actors - len(self.members),
+        )
+        places: Counter[Workspace | None] = Counter()
+        for ticket in queue:
+            if allowed <= 0:
+                return
+            workspace, per_actor = ticket.job.workspace, self._limits.runs_per_actor
+            places[workspace] += per_actor if ticket.alone else 1
+            if math.ceil(places[workspace] / per_actor) > starting[workspace]:
+                starting[workspace] += 1
+                allowed -= 1
+                yield workspace
+
+    def to_stop(self, runs_are_queued: bool) -> list[Member]:
+        """Choose among actors with no run: the spent, the long idle, and one that is in the way."""
+        empty = [m for m in self.members if m.ready and not m.tickets and not m.stopping]
+        warm = sorted((member for member in empty if not member.spent), key=lambda m: m.idle_since)
+        if runs_are_queued and len(self.members) >= self._limits.max_actors:
+            surplus = warm[:1]
+        else:
+            surplus = [m for m in warm[:-1] if time.monotonic() - m.idle_since > IDLE_SECONDS]
+        return [member for member in empty if member.spent] + surplus

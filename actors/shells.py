@@ -1,0 +1,94 @@
+"""The Ray shells round the host and the supervisor, and the mailbox that reaches them."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from functools import cache, cached_property, partial
+from typing import Any
+
+import ray
+from ray.exceptions import RayError, RayTaskError
+
+from steadrun.actors import mail
+from steadrun.actors.console import Tap
+from steadrun.actors.host import Host
+from steadrun.actors.pool import Limits
+from steadrun.actors.supervisor import Supervisor
+from steadrun.errors import explain
+from steadrun.events.store import StoreAddress
+from steadrun.events.stores import open_store
+
+OPTIONS: dict[str, Any] = {"num_cpus": 0, "enable_task_events": False}
+
+
+class RemoteMailbox:
+    def __init__(self, shell: type, *arguments: object) -> None:
+        self._actor = _actor_class(shell).remote(*arguments)
+
+    def send(self, order: mail.Order) -> None:
+        self._actor.send.remote(order)
+
+    async def news(self) -> list[mail.News]:
+        try:
+            news: list[mail.News] = await self._actor.news.remote()
+        except RayTaskError as error:
+            raise mail.Lost(explain(error.cause)) from None
+        except RayError:
+            raise mail.Lost("its process ended") from None
+        return news
+
+    def kill(self) -> None:
+        ray.kill(self._actor)
+
+
+@cache
+def _actor_class(shell: type) -> Any:
+    return ray.remote(**OPTIONS)(shell)
+
+
+class _Shell:
+    """Builds what it holds on first use, which is inside the actor's event loop."""
+
+    async def send(self, order: mail.Order) -> None:
+        self._inner.send(order)
+
+    async def news(self) -> list[mail.News]:
+        return await self._inner.news()
+
+    @cached_property
+    def _inner(self) -> mail.Mailbox:
+        return self._build()
+
+    def _build(self) -> mail.Mailbox:
+        raise NotImplementedError
+
+
+class RunActor(_Shell):
+    def __init__(self, address: StoreAddress, log_level: str) -> None:
+        self._address, self._log_level = address, log_level
+        self._taps: Sequence[Tap] = ()
+
+    def _build(self) -> mail.Mailbox:
+        host = Host(open_store(self._address), self._flush)
+        loop = asyncio.get_running_loop()
+
+        def post(printed: mail.Printed) -> None:
+            loop.call_soon_threadsafe(host.outbox.post, printed)
+
+        self._taps = Tap("stdout", post), Tap("stderr", post)
+        logging.getLogger("steadrun").setLevel(self._log_level.upper())
+        logging.getLogger("steadrun").addHandler(logging.StreamHandler())
+        return host
+
+    def _flush(self) -> None:
+        for tap in self._taps:
+            tap.flush()
+
+
+class SupervisorActor(_Shell):
+    def __init__(self, address: StoreAddress, limits: Limits, log_level: str) -> None:
+        self._address, self._limits, self._log_level = address, limits, log_level
+
+    def _build(self) -> mail.Mailbox:
+        spawn = partial(RemoteMailbox, RunActor, self._address, self._log_level)
+        return Supervisor(open_store(self._address), self._limits, spawn)

@@ -1,0 +1,144 @@
+"""The supervisor: admits runs, queues the excess, and resumes those whose actor died."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from steadrun.actors import mail
+from steadrun.actors.pool import IDLE_SECONDS, Limits, Member, Pool, Ticket
+from steadrun.actors.workspace import Workspace
+from steadrun.errors import SetupError, StoreError
+from steadrun.events.run import run_stream
+from steadrun.events.store import Store
+
+LATE_WRITE_SECONDS = 60
+"""How long a retired actor lives on for a write that timed out."""
+MAX_FRUITLESS_CRASHES = 3
+
+
+class Supervisor:
+    def __init__(self, store: Store, limits: Limits, spawn: Callable[[], mail.Mailbox]) -> None:
+        self._store, self._spawn = store, spawn
+        self._pool = Pool(limits)
+        self._outbox = mail.Outbox()
+        self._queue: dict[str, Ticket] = {}
+        self._attending: set[asyncio.Task[None]] = set()
+        self._stopping = False
+        self._sweep = asyncio.get_running_loop().call_later(IDLE_SECONDS, self._sweep_idle)
+
+    def send(self, order: mail.Order) -> None:
+        match order:
+            case mail.Job():
+                self._admit(order)
+            case mail.Release() | mail.Withdraw() if self._queue.pop(order.run_id, None):
+                self._outbox.post(mail.Rested(order.run_id))
+            case mail.Release() if member := self._host_of(order.run_id):
+                member.mailbox.send(order)
+            case mail.Stop():
+                self._stopping = True
+                self._queue.clear()
+                for member in self._pool.members:
+                    self._stop(member, order.grace)
+        self._dispatch()
+
+    async def news(self) -> list[mail.News]:
+        return await self._outbox.take()
+
+    def kill(self) -> None:
+        self._stopping = True
+        self._sweep.cancel()
+        for task in self._attending:
+            task.cancel()
+
+    def _host_of(self, run_id: str) -> Member | None:
+        return next((member for member in self._pool.members if run_id in member.tickets), None)
+
+    def _admit(self, job: mail.Job) -> None:
+        if not self._host_of(job.run_id):
+            self._queue.setdefault(job.run_id, Ticket(job))
+
+    def _dispatch(self) -> None:
+        if self._stopping:
+            if not any(member.ready for member in self._pool.members):
+                self._outbox.post(mail.Stopped())
+            return
+        room, placed = self._pool.with_room(), []
+        for run_id, ticket in self._queue.items():
+            if not room:
+                break
+            if member := self._pool.fit(ticket, room):
+                member.tickets[run_id] = ticket
+                member.mailbox.send(ticket.job)
+                placed.append(run_id)
+                room = self._pool.with_room()
+        for run_id in placed:
+            del self._queue[run_id]
+        for workspace in list(self._pool.to_start(self._queue.values())):
+            self._start(workspace)
+        for member in self._pool.to_stop(bool(self._queue)):
+            self._stop(member, LATE_WRITE_SECONDS)
+
+    def _sweep_idle(self) -> None:
+        self._dispatch()
+        self._sweep = asyncio.get_running_loop().call_later(IDLE_SECONDS, self._sweep_idle)
+
+    def _start(self, workspace: Workspace | None) -> None:
+        member = Member(self._spawn(), workspace)
+        self._pool.members.append(member)
+        task = asyncio.create_task(self._attend(member))
+        self._attending.add(task)
+        task.add_done_callback(self._attending.discard)
+
+    def _stop(self, member: Member, grace: float) -> None:
+        member.spent = member.stopping = True
+        member.mailbox.send(mail.Stop(grace))
+
+    async def _attend(self, member: Member) -> None:
+        try:
+            while all([self._hear(member, item) for item in await member.mailbox.news()]):  # noqa: C419
+                self._dispatch()
+        except mail.Lost as cause:
+            self._recover(member, str(cause))
+        finally:
+            member.mailbox.kill()
+            self._pool.members.remove(member)
+        self._dispatch()
+
+    def _hear(self, member: Member, item: mail.News) -> bool:
+        """Return whether the actor is still in service."""
+        match item:
+            case mail.Ready():
+                member.ready = True
+            case mail.Spent():
+                member.spent = True
+            case mail.Woke():
+                self._admit(item.job)
+            case mail.Stopped():
+                return False
+            case mail.Rested():
+                del member.tickets[item.run_id]
+                member.idle_since = time.monotonic()
+                self._outbox.post(item)
+            case _:
+                self._outbox.post(item)
+        return True
+
+    def _recover(self, member: Member, cause: str) -> None:
+        """Put a dead actor's runs first in the queue. The kernel ends one that keeps dying."""
+        orphans = member.tickets
+        if not member.ready:  # It never started: charge that to a run which was waiting for it.
+            waiting = (t for t in self._queue.values() if t.job.workspace == member.workspace)
+            if first := next(waiting, None):
+                orphans = {first.job.run_id: self._queue.pop(first.job.run_id)}
+        for run_id, ticket in list(orphans.items()):
+            seq = ticket.seq
+            with suppress(StoreError):
+                seq = last.seq if (last := self._store.last(run_stream(run_id))) else 0
+            ticket.fruitless_crashes = ticket.fruitless_crashes + 1 if seq == ticket.seq else 1
+            ticket.crashes, ticket.seq = ticket.crashes + 1, seq
+            if ticket.fruitless_crashes >= MAX_FRUITLESS_CRASHES:
+                del orphans[run_id]
+                error = SetupError(f"the run's actor keeps dying before it can begin: {cause}")
+                self._outbox.post(mail.Rested(run_id, error=error))
+        self._queue = {**orphans, **self._queue}

@@ -1,0 +1,73 @@
+"""Carrying out `CallTool`: the tool's result, its timeout, or its end at the run's request."""
+
+import asyncio
+from collections.abc import Callable
+
+from steadrun.events.run import ToolInterrupted, ToolReturned, ToolStarted
+from steadrun.events.transcript import digest_of
+from steadrun.kernel.commands import CallTool
+from steadrun.projections.state import RunState
+from steadrun.tools.context import ToolContext
+from steadrun.tools.results import ToolOutput
+from steadrun.tools.toolbox import Toolbox, gone
+
+STOP_GRACE_SECONDS = 0.3
+
+OnAbandon = Callable[[ToolStarted, "asyncio.Future[ToolOutput]"], None]
+"""Told of a tool that still runs after its run gave up on it."""
+
+
+async def call_tool(
+    command: CallTool, state: RunState, toolbox: Toolbox, on_abandon: OnAbandon
+) -> ToolReturned | ToolInterrupted:
+    """Cancelling this stops the tool, and it still returns how the call ended."""
+    call, started = command.call, command.event
+    if not toolbox.has(call.tool):
+        return ToolReturned(call=call.id, output=gone(call.tool).message, failure="not-found")
+    context = ToolContext(
+        run_id=state.run_id,
+        call_id=call.id,
+        idempotency_key=_idempotency_key(state, call.id),
+        resources=toolbox.resources,
+    )
+    execution = toolbox.start(call.tool, call.arguments, context)
+    output = asyncio.wrap_future(execution.output)
+    cancelled = await _wait(output, command.timeout)
+    if output.done():
+        return _returned(started, output.result())
+
+    execution.stop()
+    await _wait(output, STOP_GRACE_SECONDS)
+    still_running = not output.done()
+    if still_running:
+        execution.give_up()
+        on_abandon(started, output)
+    elif started.effect == "write" and output.result().failure != "cancelled":
+        return _returned(started, output.result())
+    if not cancelled and started.effect == "write":
+        return ToolInterrupted(call=call.id)
+    text = "the call was cancelled" if cancelled else f"it timed out after {command.timeout:g} s"
+    text += ", and could not be stopped: it may still be running" if still_running else ""
+    text += "." if started.effect == "read" else ". It may have taken effect."
+    failure = ToolOutput(text, "cancelled" if cancelled else "timeout")
+    return _returned(started, failure, still_running)
+
+
+async def _wait(output: asyncio.Future[ToolOutput], seconds: float | None) -> bool:
+    """Return whether the wait was cancelled."""
+    try:
+        await asyncio.wait([output], timeout=seconds)
+    except asyncio.CancelledError:
+        return True
+    return False
+
+
+def _returned(started: ToolStarted, output: ToolOutput, running: bool = False) -> ToolReturned:
+    return ToolReturned(
+        call=started.call, output=output.text, failure=output.failure, still_running=running
+    )
+
+
+def _idempotency_key(state: RunState, call_id: str) -> str:
+    # The first record's id is random, so equal run ids in two stores give different keys.
+    return digest_of(*map(str.encode, (state.run_id, state.setup.first.id, call_id))).hex()

@@ -1,0 +1,65 @@
+"""`steadrun batch`."""
+
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.progress import MofNCompleteColumn, Progress
+
+from steadrun.cli.options import Model, Ref, runtime_for
+from steadrun.cli.output import (
+    EXIT_FAILED,
+    EXIT_INTERRUPTED,
+    EXIT_WAITING,
+    reserving_stdout,
+    say,
+    stderr,
+    write_json,
+)
+from steadrun.profiles.presets import DEFAULT
+from steadrun.runtime.batch import Batch, items_in_file
+
+
+def batch(
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="JSON lines, with `prompt` and optional `id`.")
+    ],
+    agent: Ref = DEFAULT,
+    model: Model = None,
+    concurrency: Annotated[
+        int | None, typer.Option(min=1, help="Runs at once. [default: STEADRUN_MODEL_CONCURRENCY]")
+    ] = None,
+    runs_per_actor: Annotated[int, typer.Option(min=1, help="Runs that share a process.")] = 1,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one array, not lines.")] = False,
+) -> int:
+    """Run each line of a file, and print the results in order. Run again, it finishes the rest."""
+    items, results, stdout = items_in_file(file), [], sys.stdout
+    bar = Progress(
+        *Progress.get_default_columns(),
+        MofNCompleteColumn(),
+        console=stderr,
+        transient=True,
+        disable=not stderr.is_terminal,
+    )
+    with reserving_stdout(), runtime_for(runs_per_actor=runs_per_actor) as runtime:
+        work = Batch(runtime._control, agent, items, model)
+        try:
+            with bar:
+                task = bar.add_task("runs", total=len(items))
+                for result in work.results(concurrency, lambda _: bar.advance(task)):
+                    results.append(result)
+                    if not as_json:
+                        # On a terminal, through the bar, which keeps itself below the results.
+                        write_json(result, None if stdout.isatty() and not bar.disable else stdout)
+        except KeyboardInterrupt:
+            say("Interrupted. The runs are saved: the same command resumes what is left.")
+            return EXIT_INTERRUPTED
+    if as_json:
+        write_json(results)
+    statuses = Counter(result.status for result in results)
+    say(", ".join(f"{times} {status}" for status, times in statuses.items()) or "No prompts.")
+    if statuses.keys() - {"success", "waiting"}:
+        return EXIT_FAILED
+    return EXIT_WAITING if statuses["waiting"] else 0

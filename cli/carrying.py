@@ -1,0 +1,161 @@
+"""The commands that carry a run on."""
+
+import sys
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+from pydantic_core import from_json
+
+from steadrun.cli import describe
+from steadrun.cli.options import (
+    Call,
+    Id,
+    Json,
+    Model,
+    OtherRef,
+    Ref,
+    Run,
+    Session,
+    Stream,
+    runtime_for,
+)
+from steadrun.cli.output import EXIT_FAILED, EXIT_WAITING, reserving_stdout, say, write_json
+from steadrun.cli.watching import watch
+from steadrun.errors import Refused
+from steadrun.kernel.signals import Verdict
+from steadrun.profiles.presets import DEFAULT
+from steadrun.projections.result import Result
+from steadrun.runtime.control import Control
+from steadrun.runtime.handle import RunHandle
+
+
+def run(
+    prompt: Annotated[str, typer.Argument(metavar="PROMPT", help="What to ask.")],
+    agent: Ref = DEFAULT,
+    model: Model = None,
+    run_id: Id = None,
+    session: Session = None,
+    stream: Stream = None,
+    as_json: Json = False,
+) -> int:
+    """Run an agent until it ends or waits. An id that exists joins that run."""
+    return _carry(
+        None,
+        as_json,
+        stream,
+        lambda on, live: on.start(agent, prompt, run_id, session, model, live),
+    )
+
+
+def resume(run: Run, agent: OtherRef = None, stream: Stream = None, as_json: Json = False) -> int:
+    """Carry an unfinished run on, or follow it if it is alive elsewhere."""
+    return _carry(run, as_json, stream, lambda on, live: on.resume(run, agent, live))
+
+
+def approve(
+    run: Run,
+    call: Call = None,
+    edit: Annotated[
+        str | None, typer.Option(metavar="JSON", help="Run it with these arguments instead.")
+    ] = None,
+    agent: OtherRef = None,
+    stream: Stream = None,
+    as_json: Json = False,
+) -> int:
+    """Let a pending call run, and carry the run on."""
+    arguments = None if edit is None else _json_object(edit)
+    return _carry(
+        run, as_json, stream, lambda on, live: on.approve(run, call, arguments, agent, live)
+    )
+
+
+def reject(
+    run: Run,
+    call: Call = None,
+    reason: Annotated[str | None, typer.Option(help="What to tell the model.")] = None,
+    agent: OtherRef = None,
+    stream: Stream = None,
+    as_json: Json = False,
+) -> int:
+    """Turn a pending call down, and carry the run on."""
+    return _carry(run, as_json, stream, lambda on, live: on.reject(run, call, reason, agent, live))
+
+
+def resolve(
+    run: Run,
+    call: Call = None,
+    result: Annotated[str | None, typer.Option(help="It took effect, with this result.")] = None,
+    retry: Annotated[bool, typer.Option("--retry", help="It did not: run it again.")] = False,
+    fail: Annotated[bool, typer.Option("--fail", help="Tell the model that it failed.")] = False,
+    agent: OtherRef = None,
+    stream: Stream = None,
+    as_json: Json = False,
+) -> int:
+    """Settle a call in doubt, and carry the run on."""
+    verdict = Verdict(result, retry, fail)
+    return _carry(
+        run, as_json, stream, lambda on, live: on.resolve(run, call, verdict, agent, live)
+    )
+
+
+def fork(
+    run: Run,
+    at: Annotated[int, typer.Option(metavar="SEQ", help="The last event to share.")],
+    model: Model = None,
+    agent: OtherRef = None,
+    allow_writes: Annotated[
+        bool, typer.Option("--allow-writes", help="Do not ask before every write.")
+    ] = False,
+    fork_id: Id = None,
+    stream: Stream = None,
+    as_json: Json = False,
+) -> int:
+    """Start a new run from the first events of another."""
+    return _carry(
+        run,
+        as_json,
+        stream,
+        lambda on, live: on.fork(run, at, agent, model, allow_writes, fork_id, live),
+    )
+
+
+def cancel(run: Run, as_json: Json = False) -> None:
+    """End a live or waiting run as aborted."""
+    with runtime_for(run) as runtime:
+        _report(runtime.cancel(run), as_json)
+
+
+def _carry(
+    run_id: str | None,
+    as_json: bool,
+    stream: bool | None,
+    begin: Callable[[Control, bool], RunHandle],
+) -> int:
+    if stream is None:
+        stream = sys.stdout.isatty() and not as_json
+    with reserving_stdout(as_json), runtime_for(run_id) as runtime:
+        result = watch(begin(runtime._control, stream), stream, show_output=not as_json)
+    _report(result, as_json)
+    return exit_code_of(result)
+
+
+def _report(result: Result, as_json: bool) -> None:
+    if as_json:
+        write_json(result)
+    else:
+        say("\n".join(describe.standing(result)))
+
+
+def exit_code_of(result: Result) -> int:
+    return {"success": 0, "waiting": EXIT_WAITING}.get(result.status, EXIT_FAILED)
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    try:
+        value = from_json(text.encode(errors="replace"), allow_inf_nan=False)
+    except ValueError as error:
+        raise Refused(f"--edit is not JSON: {error}") from None
+    if not isinstance(value, dict):
+        raise Refused("--edit must be a JSON object that holds the call's arguments")
+    return value

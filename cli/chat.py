@@ -1,0 +1,64 @@
+"""`steadrun chat`."""
+
+import secrets
+import shlex
+import sys
+
+from steadrun.cli import describe
+from steadrun.cli.options import Model, Ref, Session, Stream, runtime_for
+from steadrun.cli.output import EXIT_WAITING, say, stderr
+from steadrun.cli.watching import watch
+from steadrun.profiles.presets import DEFAULT
+from steadrun.projections.result import Result
+from steadrun.providers.endpoints import chosen_model
+from steadrun.runtime import refs
+from steadrun.runtime.agent import own_model
+from steadrun.runtime.control import Control
+
+FAREWELLS = ("/exit", "/quit", "exit", "quit")
+
+
+def chat(
+    agent: Ref = DEFAULT, model: Model = None, session: Session = None, stream: Stream = None
+) -> int:
+    """Hold a conversation. Each message is a run of one session."""
+    name = session or f"chat-{secrets.token_hex(4)}"
+    live = sys.stdout.isatty() if stream is None else stream
+    found = refs.find(agent)
+    with runtime_for() as runtime:
+        control = runtime._control
+        chosen = chosen_model(model, own_model(found.agent), control.settings.model)
+        control.equip(found.agent, chosen, found.origin.cwd)
+        say(f"Ctrl-D leaves. To come back, add --session {shlex.quote(name)}", "dim")
+        while (prompt := _ask("> ")) is not None and prompt.lower() not in FAREWELLS:
+            if not prompt:
+                continue
+            handle = control.start(found, prompt, session=name, model=chosen, stream=live)
+            result = _with_approvals(control, watch(handle, live, show_output=True), live)
+            if result.status != "success":
+                say("\n".join(describe.standing(result)))
+            if result.status == "waiting":
+                return EXIT_WAITING
+    return 0
+
+
+def _with_approvals(control: Control, result: Result, live: bool) -> Result:
+    """Only a person at a terminal is asked: a piped line must never approve by accident."""
+    while sys.stdin.isatty() and result.pending and result.pending[0].kind == "approval":
+        item = result.pending[0]
+        say(f"{describe.pending_call(item)} needs approval.")
+        if (answer := _ask("Run it? [y/N] ")) is None:
+            break
+        if answer.lower() in ("y", "yes"):
+            handle = control.approve(result.run_id, item.id, None, None, live)
+        else:
+            handle = control.reject(result.run_id, item.id, None, None, live)
+        result = watch(handle, live, show_output=True)
+    return result
+
+
+def _ask(question: str) -> str | None:
+    try:
+        return stderr.input(question if sys.stdin.isatty() else "", markup=False).strip()
+    except EOFError:
+        return None

@@ -1,0 +1,87 @@
+"""Events and results in words."""
+
+import json
+import shlex
+from collections.abc import Iterator
+
+from steadrun.events import run
+from steadrun.events.base import Event
+from steadrun.projections.budget import Usage
+from steadrun.projections.result import Pending, Result
+
+PREVIEW = 100
+
+
+def brief(text: str, limit: int = PREVIEW) -> str:
+    line = " ".join(text[: 4 * limit].split())
+    return line if len(line) <= limit else f"{line[: limit - 1]}…"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def step(event: Event) -> str | None:
+    """Describe an event, unless it is only bookkeeping or is told by the reply's own text."""
+    match event:
+        case run.ModelReplied(message=message) if message.tool_calls:
+            calls = (f"{call.name}({brief(call.arguments)})" for call in message.tool_calls)
+            return f"model calls {', '.join(calls)}"
+        case run.ModelFailed():
+            return f"model failed: {event.failure.message}"
+        case run.Nudged():
+            return f"model nudged: {event.reason}"
+        case run.ToolStarted():
+            again = f", attempt {event.attempt}" if event.attempt > 1 else ""
+            return f"{event.call} {event.tool} started{again}"
+        case run.ToolReturned() | run.ToolReturnedLate():
+            return (
+                f"{event.call} {'failed' if event.failure else 'returned'}: {brief(event.output)}"
+            )
+        case run.CallSkipped(failure=failure) | run.CallScreened(refusal=failure) if failure:
+            return f"{event.call} not run: {brief(failure.message)}"
+        case run.ApprovalRequested():
+            return f"{event.call} {event.tool} needs approval"
+        case run.CallApproved():
+            return f"{event.call} approved{'' if event.arguments is None else ', with an edit'}"
+        case run.CallRejected():
+            return f"{event.call} rejected"
+        case run.CallDoubted():
+            return f"{event.call} {event.tool} is in doubt after a {event.cause}"
+        case run.DoubtResolved():
+            return f"{event.call} resolved: {event.verdict}"
+        case run.RunForked():
+            return f"forked from {event.source}"
+        case run.HookFailed():
+            return f"hook {event.hook} failed: {brief(event.message)}"
+    return None
+
+
+def spending(usage: Usage) -> str:
+    parts = [
+        counted(usage.model_calls, "model call"),
+        counted(usage.tool_calls, "tool call"),
+        counted(usage.input_tokens + usage.output_tokens, "token"),
+    ]
+    return ", ".join(parts + ([] if usage.cost_usd is None else [f"${usage.cost_usd:.4f}"]))
+
+
+def pending_call(item: Pending) -> str:
+    """In full, since a person decides on it."""
+    return f"{item.id} {item.tool}({json.dumps(item.arguments, ensure_ascii=False)})"
+
+
+def standing(result: Result) -> Iterator[str]:
+    """Say how a run stands, and what a person can do about it."""
+    why = f" ({result.error.message.rstrip('.')})" if result.error else ""
+    yield f"run {result.run_id}: {result.status}{why}; {spending(result.usage)}"
+    for item in result.pending:
+        target = f"{shlex.quote(result.run_id)} {item.id}"
+        call = pending_call(item)
+        if item.kind == "approval":
+            yield f"  {call} needs approval:"
+            yield f"    steadrun approve {target}"
+            yield f"    steadrun reject {target} --reason TEXT"
+        else:
+            yield f"  {call} is in doubt. Find out whether it took effect, then:"
+            yield f"    steadrun resolve {target} --result TEXT | --retry | --fail"

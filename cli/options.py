@@ -1,0 +1,39 @@
+"""Arguments and options that several commands share, and the runtime that a command works on."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Annotated
+
+import typer
+
+from steadrun.errors import UnknownRun
+from steadrun.runtime.reading import store_exists
+from steadrun.runtime.refs import FORMS
+from steadrun.runtime.runtime import Runtime
+
+Run = Annotated[str, typer.Argument(metavar="RUN", help="The run's id.")]
+Call = Annotated[
+    str | None, typer.Argument(metavar="[CALL]", help="A pending call's id, if there are several.")
+]
+Ref = Annotated[str, typer.Option("--agent", metavar="REF", help=f"The agent: {FORMS}.")]
+OtherRef = Annotated[
+    str | None, typer.Option("--agent", metavar="REF", help="Use this agent, not the recorded one.")
+]
+Model = Annotated[str | None, typer.Option("--model", help="Use this model, not the agent's.")]
+Id = Annotated[str | None, typer.Option("--id", help="The id to give the run.")]
+Session = Annotated[str | None, typer.Option("--session", help="Continue this conversation.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON value, and nothing else.")]
+Stream = Annotated[
+    bool | None,
+    typer.Option("--stream/--no-stream", help="Show text as it comes. [default: on a terminal]"),
+]
+
+
+@contextmanager
+def runtime_for(run_id: str | None = None, runs_per_actor: int = 1) -> Iterator[Runtime]:
+    """Ray starts only if a run needs an actor, and asking after a run creates no store."""
+    with closing(Runtime(runs_per_actor=runs_per_actor)) as runtime:
+        if run_id is not None and not store_exists(runtime._settings):
+            location = runtime._settings.store_location
+            raise UnknownRun(f"there is no run {run_id!r}: no store exists at {location}")
+        yield runtime

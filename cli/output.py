@@ -1,0 +1,41 @@
+"""Writing to the terminal. Stdout is for results, and stderr for all else."""
+
+import json
+import re
+import sys
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout
+from typing import TextIO
+
+from pydantic_core import to_jsonable_python
+from rich.console import Console
+
+EXIT_FAILED = 1
+EXIT_MISUSE = 2
+EXIT_WAITING = 3
+EXIT_INTERRUPTED = 130
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def inert(text: str) -> str:
+    """Show control characters as text, so that a model cannot redraw what a person approves."""
+    return _CONTROLS.sub(lambda found: ascii(found.group())[1:-1], text.replace("\r\n", "\n"))
+
+
+def write(text: str, end: str = "\n") -> None:
+    print(inert(text) if sys.stdout.isatty() else text, end=end, flush=True)
+
+
+def write_json(value: object, to: TextIO | None = None) -> None:
+    print(json.dumps(to_jsonable_python(value)), file=to, flush=True)
+
+
+def say(text: str, style: str | None = None) -> None:
+    stderr.print(inert(text), style=style)
+
+
+def reserving_stdout(reserve: bool = True) -> AbstractContextManager[object]:
+    """Send what the user's code prints to stderr."""
+    return redirect_stdout(sys.stderr) if reserve else nullcontext()

@@ -1,0 +1,110 @@
+"""The commands that only read the store."""
+
+import json
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.table import Table
+
+from steadrun.cli import describe
+from steadrun.cli.options import Json, OtherRef, Run, runtime_for
+from steadrun.cli.output import EXIT_FAILED, inert, reserving_stdout, say, write, write_json
+from steadrun.projections import index
+from steadrun.projections.result import result_of
+from steadrun.projections.runs import is_owned, read_run
+from steadrun.projections.state import fold
+from steadrun.runtime.handle import resume_command
+from steadrun.runtime.reading import store_exists
+
+STATUSES = ("queued", "running", "waiting", "success", "blocked", "aborted", "timeout", "error")
+
+
+def list_runs(
+    status: Annotated[str | None, typer.Option(help=f"Only these: {', '.join(STATUSES)}.")] = None,
+    limit: Annotated[int | None, typer.Option(min=0, help="At most this many.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List the runs, newest first."""
+    if status is not None and status.lower() not in STATUSES:
+        raise typer.BadParameter(f"--status takes one of {', '.join(STATUSES)}.")
+    with runtime_for() as runtime:
+        store = runtime._control.store if store_exists(runtime._settings) else None
+        rows = index.list_runs(store, status and status.lower(), limit) if store else []
+        dead = {row.owner for row in rows if store and row.owner and not store.is_alive(row.owner)}
+    if as_json:
+        return write_json([row.result for row in rows])
+    if not rows:
+        return say("No runs.")
+    table = Table("RUN", "STATUS", "AGENT", "UPDATED", "PROMPT", box=None, pad_edge=False)
+    for row in rows:
+        shown = f"{row.result.status}{' (interrupted)' if row.owner in dead else ''}"
+        updated = f"{row.updated_at.astimezone():%Y-%m-%d %H:%M}"
+        cells = (row.result.run_id, shown, row.agent, updated, describe.brief(row.prompt, 50))
+        table.add_row(*map(inert, cells))
+    # Wide enough never to cut an id, which people copy from here.
+    return Console(markup=False, highlight=False, emoji=False, width=1000).print(table)
+
+
+def show(run: Run, as_json: Json = False) -> None:
+    """Show a run: its steps, its result and what it waits for."""
+    with runtime_for(run) as runtime:
+        records = read_run(runtime._control.store, run)
+        state = fold(records)
+        stranded = not state.at_rest and not is_owned(runtime._control.store, state)
+    result = result_of(state)
+    if as_json:
+        return write_json(result)
+    lines = [f"{state.profile.name} on {state.profile.model}"]
+    lines.append(f"   1  asked: {describe.brief(state.setup.started.prompt)}")
+    lines += [f"{r.seq:>4}  {line}" for r in records if (line := describe.step(r.event))]
+    if state.ending:
+        lines += ["", state.ending.output, ""]
+    lines += describe.standing(result)
+    if result.diagnostics:
+        lines.append(", ".join(f"{name}: {times}" for name, times in result.diagnostics.items()))
+    if stranded:
+        lines.append(f"No actor holds it. Carry it on with: {resume_command(run)}")
+    return write("\n".join(lines))
+
+
+def events(
+    run: Run,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until it ends.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one array, not lines.")] = False,
+) -> None:
+    """Print a run's events as JSON lines."""
+    with runtime_for(run) as runtime:
+        records = runtime.events(run, follow=follow)
+        if as_json:
+            write_json([record.to_dict() for record in records])
+        else:
+            for record in records:
+                write_json(record.to_dict())
+
+
+def replay(run: Run, agent: OtherRef = None, as_json: Json = False) -> int:
+    """Decide every step again and check it against the record. Calls no model and no tool."""
+    with reserving_stdout(as_json), runtime_for(run) as runtime:
+        replayed = runtime.replay(run, agent=agent)
+    if as_json:
+        write_json(replayed)
+    elif diverged := replayed.diverged:
+        write(f"run {run} diverges at event {diverged.seq}")
+        write(f"  recorded: {json.dumps(diverged.expected, ensure_ascii=False)}")
+        write(f"  now:      {json.dumps(diverged.actual, ensure_ascii=False)}")
+        if diverged.expected["kind"] == diverged.actual["kind"] == "model_requested":
+            write("The request differs: in its instructions, tools, sampling or messages.")
+    else:
+        write(f"run {run} replays: every decision agrees with the record ({replayed.status})")
+    return EXIT_FAILED if replayed.diverged else 0
+
+
+def rebuild(as_json: Json = False) -> None:
+    """Recreate the projections from the log."""
+    with runtime_for() as runtime:
+        runs = runtime.rebuild() if store_exists(runtime._settings) else 0
+    if as_json:
+        write_json({"runs": runs})
+    else:
+        write(f"Rebuilt the index of {describe.counted(runs, 'run')}.")

@@ -1,0 +1,69 @@
+"""The circuit breaker: after repeated failures, one probe speaks for every waiting call."""
+
+import asyncio
+import time
+from contextlib import suppress
+from typing import Literal
+
+FAILURES_TO_OPEN = 5
+LONGEST_OPEN = 10
+"""In multiples of the first wait."""
+
+Admission = Literal["closed", "probe", "refused"]
+
+
+class Breaker:
+    def __init__(self, seconds: float) -> None:
+        self._first_wait = self._wait = seconds
+        self._failures = 0
+        self._failed_probes = 0
+        self._probe_at: float | None = None
+        self._probing = False
+        self._changed = asyncio.Event()
+
+    @property
+    def is_open(self) -> bool:
+        return self._probe_at is not None
+
+    async def admit(self) -> Admission:
+        """Wait until this call may go, as the probe if need be, or until another's probe fails."""
+        failed_probes = self._failed_probes
+        while self._probe_at is not None:
+            if self._failed_probes != failed_probes:
+                return "refused"
+            delay = self._probe_at - time.monotonic()
+            if delay <= 0 and not self._probing:
+                self._probing = True
+                return "probe"
+            with suppress(TimeoutError):
+                async with asyncio.timeout(None if self._probing else delay):
+                    await self._changed.wait()
+        return "closed"
+
+    def succeeded(self) -> None:
+        was_open = self.is_open
+        self._failures, self._probe_at, self._wait = 0, None, self._first_wait
+        if was_open:
+            self._announce()
+
+    def call_failed(self) -> bool:
+        """Count a call that used all its attempts. Return whether that opened the breaker."""
+        self._failures += 1
+        if self.is_open or self._failures < FAILURES_TO_OPEN:
+            return False
+        self._probe_at = time.monotonic() + self._wait
+        return True
+
+    def probe_failed(self) -> None:
+        self._failed_probes += 1
+        self._wait = min(2 * self._wait, LONGEST_OPEN * self._first_wait)
+        self._probe_at = time.monotonic() + self._wait
+
+    def probe_ended(self) -> None:
+        """With no verdict, as after a cancel, the next waiting call becomes the probe."""
+        self._probing = False
+        self._announce()
+
+    def _announce(self) -> None:
+        self._changed.set()
+        self._changed = asyncio.Event()

@@ -1,0 +1,45 @@
+"""What a run needs from a model, and what a provider needs from a vendor's adapter."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from steadrun.events.failures import Failure, FailureKind
+from steadrun.events.messages import AssistantMessage, Finish, Tokens
+from steadrun.events.request import ModelRequest
+from steadrun.events.run import ModelFailed, ModelReplied
+
+OnText = Callable[[int, str], None]
+"""Takes a piece of the reply and its offset. A retry starts again from offset 0."""
+
+
+class Model(Protocol):
+    async def ask(
+        self, request: ModelRequest, seconds: float | None, on_text: OnText | None
+    ) -> ModelReplied | ModelFailed:
+        """Report what came of the request, within `seconds` of work. Streams if given `on_text`."""
+        ...
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    message: AssistantMessage
+    finish: Finish = "stop"
+    tokens: Tokens = field(default_factory=Tokens)
+
+
+class VendorError(Exception):
+    """One attempt failed. `pause` is set when the vendor asked all its callers to slow down."""
+
+    def __init__(self, kind: FailureKind, message: str, pause: float | None = None) -> None:
+        super().__init__(message)
+        self.failure = Failure(kind=kind, message=message)
+        self.pause = pause
+
+
+class Adapter(Protocol):
+    async def complete(self, request: ModelRequest, on_text: OnText | None) -> Reply:
+        """Make exactly one request. Raise VendorError if it gives no whole reply."""
+        ...
+
+    async def close(self) -> None: ...

@@ -1,0 +1,123 @@
+"""Many runs of one agent. Done again, a batch finishes what is left and repeats nothing."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
+
+from steadrun.errors import SetupError
+from steadrun.events.transcript import digest_of
+from steadrun.projections.result import Result
+from steadrun.providers.endpoints import chosen_model
+from steadrun.runtime import opening, refs
+from steadrun.runtime.agent import own_model
+from steadrun.runtime.control import AgentOrRef, Control
+from steadrun.runtime.handle import RunHandle, on_rest_of, release_all
+
+
+@dataclass(frozen=True)
+class Item:
+    prompt: str
+    id: str | None
+    place: str
+    """Where it came from, for messages."""
+
+
+def items_in_file(path: Path) -> list[Item]:
+    try:
+        lines = path.read_text(encoding="utf-8-sig").split("\n")
+    except (OSError, UnicodeDecodeError) as error:
+        raise SetupError(f"cannot read {path} as UTF-8 text: {error}") from None
+    items = []
+    for number, line in enumerate(lines, 1):
+        if line.strip():
+            place = f"{path}, line {number}"
+            try:
+                items.append(_item(json.loads(line.strip()), place))
+            except json.JSONDecodeError as error:
+                raise SetupError(f"{place} is not JSON: {error.msg}") from None
+    return items
+
+
+def items_of(entries: Iterable[str | Mapping[str, Any]]) -> list[Item]:
+    return [
+        _item({"prompt": entry} if isinstance(entry, str) else entry, f"item {number}")
+        for number, entry in enumerate(entries, 1)
+    ]
+
+
+def _item(entry: object, place: str) -> Item:
+    if not isinstance(entry, Mapping):
+        raise SetupError(f'{place} must be an object, such as {{"prompt": "..."}}')
+    fields: dict[str, Any] = {}
+    for key, value in entry.items():
+        name = str(key).strip().lower()
+        if name in ("prompt", "id") and fields.setdefault(name, value) != value:
+            raise SetupError(f"{place} gives {name!r} twice")
+    if "prompt" not in fields:
+        raise SetupError(f'{place} has no "prompt"')
+    run_id = str(fields["id"]) if type(fields.get("id")) is int else fields.get("id")
+    try:
+        opening.check_prompt(fields["prompt"])
+        if run_id is not None:
+            opening.check_name("the id", run_id)
+    except SetupError as error:
+        raise SetupError(f"{place}: {error}") from None
+    return Item(fields["prompt"], run_id, place)
+
+
+class Batch:
+    """Checks every item when it is made, so that a bad one stops the batch before it starts."""
+
+    def __init__(
+        self, control: Control, agent: AgentOrRef, items: list[Item], model: str | None
+    ) -> None:
+        self._control, self._found = control, refs.find(agent)
+        self._model = chosen_model(model, own_model(self._found.agent), control.settings.model)
+        self._runs: dict[str, Item] = {}
+        occurrences: Counter[str] = Counter()
+        for item in items:
+            occurrences[item.prompt] += item.id is None
+            run_id = item.id or self._derived_id(item.prompt, occurrences[item.prompt])
+            if run_id in self._runs:
+                raise SetupError(
+                    f"{item.place} repeats the id {run_id!r} of {self._runs[run_id].place}"
+                )
+            opening.existing_run(control.store, run_id, item.prompt)
+            self._runs[run_id] = item
+
+    def _derived_id(self, prompt: str, occurrence: int) -> str:
+        found = self._found
+        parts = [found.origin.ref, found.agent.name, self._model, prompt, occurrence]
+        return f"b{digest_of(json.dumps(parts).encode()).hex()[:20]}"
+
+    def results(
+        self, concurrency: int | None, on_rest: Callable[[Result], object] = lambda _: None
+    ) -> Iterator[Result]:
+        """Yield the results in the items' order. `on_rest` is told in the order they come."""
+        width = self._control.settings.model_concurrency if concurrency is None else concurrency
+        if width < 1:
+            raise SetupError("concurrency must be at least 1")
+        unstarted = iter(self._runs.items())
+        rested: SimpleQueue[RunHandle] = SimpleQueue()
+        running: set[RunHandle] = set()
+        results: dict[str, Result] = {}
+        try:
+            for wanted in self._runs:
+                while wanted not in results:
+                    for run_id, item in islice(unstarted, width - len(running)):
+                        handle = self._control.start(
+                            self._found, item.prompt, run_id, model=self._model
+                        )
+                        running.add(handle)
+                        on_rest_of(handle, rested.put)
+                    running.remove(handle := rested.get())
+                    results[handle.run_id] = handle.result()
+                    on_rest(results[handle.run_id])
+                yield results.pop(wanted)
+        finally:
+            release_all(running)

@@ -1,0 +1,116 @@
+"""The runtime's line to its supervisor: jobs out; results, prints and text in."""
+
+import asyncio
+import logging
+import sys
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from steadrun.actors import mail
+from steadrun.actors.code import Code, Parcel
+from steadrun.actors.pool import Limits
+from steadrun.actors.workspace import Workspace
+from steadrun.errors import SteadrunError
+from steadrun.events.store import Store
+from steadrun.providers.endpoints import Endpoint
+from steadrun.runtime.backends import Backend
+
+STOP_PATIENCE_SECONDS = 5
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Equipment:
+    """All that a run needs besides its log, checked before anything is started."""
+
+    code: Code | Parcel
+    workspace: Workspace | None
+    endpoint: Endpoint | None
+
+
+class Dispatcher:
+    def __init__(
+        self, store: Store, backend: Backend, limits: Limits, on_start: Callable[[], None]
+    ) -> None:
+        self._store, self._backend, self._limits, self._on_start = store, backend, limits, on_start
+        self._supervisor: mail.Mailbox | None = None
+        self._listening: asyncio.Task[None] | None = None
+        self._starting = asyncio.Lock()
+        self._waiting: defaultdict[str, list[asyncio.Future[mail.Rested]]] = defaultdict(list)
+        self.replies: dict[str, tuple[int, str]] = {}
+        """For each run, the `seq` of the request in flight and the text so far."""
+        self.readers: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
+
+    async def start(self) -> mail.Mailbox:
+        async with self._starting:
+            if self._supervisor is None:
+                await asyncio.to_thread(self._backend.start)
+                self._on_start()
+                self._supervisor = self._backend.supervisor(self._store, self._limits)
+                self._listening = asyncio.create_task(self._listen(self._supervisor))
+            return self._supervisor
+
+    async def run(self, run_id: str, equipment: Equipment, stream: bool) -> mail.Rested:
+        supervisor = await self.start()
+        model = self._backend.model(equipment.endpoint) if equipment.endpoint else None
+        rested: asyncio.Future[mail.Rested] = asyncio.get_running_loop().create_future()
+        self._waiting[run_id].append(rested)
+        supervisor.send(mail.Job(run_id, equipment.code, model, equipment.workspace, stream))
+        try:
+            return await asyncio.shield(rested)
+        except asyncio.CancelledError:
+            if self._waiting.get(run_id) == [rested]:
+                supervisor.send(mail.Release(run_id))
+                await asyncio.wait([rested], timeout=STOP_PATIENCE_SECONDS)
+            with suppress(ValueError):
+                self._waiting.get(run_id, []).remove(rested)
+            raise
+
+    def withdraw(self, run_id: str) -> None:
+        if self._supervisor:
+            self._supervisor.send(mail.Withdraw(run_id))
+
+    async def stop(self) -> None:
+        if self._supervisor and self._listening:
+            self._supervisor.send(mail.Stop())
+            await asyncio.wait([self._listening], timeout=STOP_PATIENCE_SECONDS)
+            self._listening.cancel()
+            await asyncio.wait([self._listening])
+        await self._backend.drain()
+
+    async def _listen(self, supervisor: mail.Mailbox) -> None:
+        failure, ready = None, False
+        try:
+            while True:
+                for item in await supervisor.news():
+                    if isinstance(item, mail.Stopped):
+                        return
+                    ready = True
+                    self._hear(item)
+        except mail.Lost as cause:
+            # It keeps nothing that the log cannot restore, so its callers simply ask a new one.
+            log.info("the supervisor died: %s", cause)
+            failure = None if ready else SteadrunError(f"the supervisor cannot start: {cause}")
+        finally:
+            self._supervisor = None
+            supervisor.kill()
+            for run_id in list(self._waiting):
+                self._hear(mail.Rested(run_id, error=failure))
+
+    def _hear(self, item: mail.News) -> None:
+        match item:
+            case mail.Rested():
+                self.replies.pop(item.run_id, None)
+                for rested in self._waiting.pop(item.run_id, ()):
+                    rested.set_result(item)
+            case mail.Wrote():
+                _, text = self.replies.get(item.run_id, (0, ""))
+                self.replies[item.run_id] = item.seq, text[: item.offset] + item.text
+                for reader in self.readers.get(item.run_id, ()):
+                    reader.set()
+            case mail.Printed():
+                with suppress(OSError, ValueError):  # The user's stream is closed.
+                    print(item.text, end="", file=getattr(sys, item.channel), flush=True)

@@ -1,0 +1,97 @@
+"""Bringing a run into being: afresh, in a session, or as a fork."""
+
+import secrets
+from dataclasses import replace
+
+from steadrun.errors import Refused, SetupError
+from steadrun.events.base import Record
+from steadrun.events.run import RunForked, RunStarted, run_stream
+from steadrun.events.session import SessionContinued, session_stream
+from steadrun.events.store import Conflict, Store
+from steadrun.projections.runs import history_before, load_run, read_run
+from steadrun.projections.state import RunState, begin, fold
+
+MAX_PROMPT_CHARACTERS = 8_000_000
+MAX_NAME_CHARACTERS = 200
+
+
+def new_run_id() -> str:
+    return f"r{secrets.token_hex(6)}"
+
+
+def check_name(what: str, name: object) -> None:
+    if not isinstance(name, str) or not name.strip() or not name.isprintable():
+        raise SetupError(f"{what} must be printable text, and not blank")
+    if len(name) > MAX_NAME_CHARACTERS:
+        raise SetupError(f"{what} is over the limit of {MAX_NAME_CHARACTERS} characters")
+
+
+def check_prompt(prompt: object) -> None:
+    if not isinstance(prompt, str):
+        raise SetupError(f"the prompt must be text, not {type(prompt).__name__}")
+    if not prompt.strip():
+        raise SetupError("the prompt is empty")
+    if len(prompt) > MAX_PROMPT_CHARACTERS:
+        raise SetupError(f"the prompt is over the limit of {MAX_PROMPT_CHARACTERS:,} characters")
+
+
+def existing_run(store: Store, run_id: str, prompt: str) -> RunState | None:
+    """Return the run that a caller with this id and prompt joins, if there is one."""
+    if store.last(run_stream(run_id)) is None:
+        return None
+    state = load_run(store, run_id)
+    if state.setup.started.prompt != store.scrub.text(prompt):
+        raise Refused(f"run {run_id} exists with another prompt: choose another id")
+    return state
+
+
+def open_run(store: Store, run_id: str, started: RunStarted) -> RunState | None:
+    """Record the start. Return None if another writer took the id, or moved the session on."""
+    records = []
+    if started.session is not None:
+        stream = session_stream(started.session)
+        last = store.last(stream)
+        if last and isinstance(last.event, SessionContinued):
+            previous = last.event.run_id
+            if previous == run_id:
+                return None
+            if not fold(read_run(store, previous)).ending:
+                raise Refused(
+                    f"session {started.session!r} has an unfinished run, {previous}: "
+                    "resume or cancel it first"
+                )
+            started = started.model_copy(update={"follows": previous})
+        records.append(
+            Record.new(stream, last.seq + 1 if last else 1, SessionContinued(run_id=run_id))
+        )
+    first = Record.new(run_stream(run_id), 1, store.scrub(started))
+    history = history_before(store, first)
+    try:
+        store.append([first, *records])
+    except Conflict:
+        return None
+    return begin(first, history)
+
+
+def draft_fork(
+    store: Store, run_id: str, at: int, forked: RunForked
+) -> tuple[list[Record], RunState]:
+    """Return a fork's first records, for the caller to commit, and the state that they give."""
+    source, stream = read_run(store, forked.source), run_stream(run_id)
+    if not 1 <= at <= len(source):
+        raise Refused(f"run {forked.source} has events 1 to {len(source)}, and no event {at}")
+    cut = fold(source[:at])
+    if cut.ending:
+        raise Refused(f"run {forked.source} has ended by event {at}: fork it earlier")
+    for call in cut.calls:
+        if call.effect == "write" and call.phase != "done":
+            raise Refused(
+                f"event {at} is inside the write {call.id} ({call.tool}): "
+                "fork before it starts or after its result"
+            )
+    records = [
+        replace(Record.new(stream, record.seq, record.event), at=record.at, inherited=True)
+        for record in source[:at]
+    ]
+    records.append(Record.new(stream, at + 1, store.scrub(forked)))
+    return records, fold(records, history_before(store, records[0]))

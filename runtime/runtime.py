@@ -1,0 +1,297 @@
+"""`Runtime`: the public face of everything that can be done with runs."""
+
+import asyncio
+import builtins
+import logging
+import os
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from steadrun.actors.code import refuse_while_loading
+from steadrun.errors import SetupError, SteadrunError
+from steadrun.events.base import Record
+from steadrun.kernel.signals import Verdict
+from steadrun.projections import index
+from steadrun.projections.result import Result, Status, result_of
+from steadrun.projections.runs import load_run, read_run
+from steadrun.providers.endpoints import FAKE
+from steadrun.runtime import reading, refs
+from steadrun.runtime.agent import profile_of
+from steadrun.runtime.backends import Backend, RayBackend
+from steadrun.runtime.batch import Batch, items_in_file, items_of
+from steadrun.runtime.control import AgentOrRef, Control
+from steadrun.runtime.handle import RunHandle
+from steadrun.settings import Settings, load_settings
+
+PathLike = str | os.PathLike[str]
+
+
+class Runtime:
+    """Keeps Ray warm between runs. Each argument overrides the setting of the same name.
+
+    Methods that carry a run on return when it ends or waits, and have an `_async` twin. Where an
+    agent is optional, it is found in this process or by the run's recorded REF.
+    """
+
+    def __init__(
+        self,
+        *,
+        runs_per_actor: int = 1,
+        home: PathLike | None = None,
+        store: PathLike | None = None,
+        model: str | None = None,
+        model_concurrency: int | None = None,
+        max_actors: int | None = None,
+    ) -> None:
+        if not isinstance(runs_per_actor, int) or runs_per_actor < 1:
+            raise SetupError("runs_per_actor must be a whole number, at least 1")
+        self._runs_per_actor = runs_per_actor
+        settings = load_settings(
+            home=home,
+            store=None if store is None else os.fspath(store),
+            model=model,
+            model_concurrency=model_concurrency,
+            max_actors=max_actors,
+        )
+        self._settings = settings.anchored()
+        logging.getLogger("steadrun").setLevel(settings.log_level.upper())
+        self._opened: Control | None = None
+        self._closed = False
+        self._lock = threading.Lock()
+
+    def _backend(self) -> Backend:
+        return RayBackend(self._settings.log_level)
+
+    @property
+    def _control(self) -> Control:
+        with self._lock:
+            if self._closed:
+                raise SteadrunError("this runtime is closed: make another")
+            if self._opened is None:
+                store = reading.store_of(self._settings)
+                self._opened = Control(self._settings, store, self._backend(), self._runs_per_actor)
+            return self._opened
+
+    def __enter__(self) -> Self:
+        refuse_while_loading()
+        try:
+            self._control.warm_up()
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return await asyncio.to_thread(self.__enter__)
+
+    async def __aexit__(self, *_: object) -> None:
+        await asyncio.to_thread(self.close)
+
+    def close(self) -> None:
+        """Stop the actors. Runs in progress are released, and can be resumed."""
+        self._closed = True
+        if self._opened is not None:
+            self._opened.close()
+
+    def start(
+        self,
+        agent: AgentOrRef,
+        prompt: str,
+        id: str | None = None,
+        *,
+        session: str | None = None,
+        model: str | None = None,
+        stream: bool = True,
+    ) -> RunHandle:
+        """Record the run and return at once. An id that exists joins that run."""
+        return self._control.start(agent, prompt, id, session, model, stream)
+
+    def run(
+        self,
+        agent: AgentOrRef,
+        prompt: str,
+        id: str | None = None,
+        *,
+        session: str | None = None,
+        model: str | None = None,
+    ) -> Result:
+        return self._control.start(agent, prompt, id, session, model).result()
+
+    async def run_async(
+        self,
+        agent: AgentOrRef,
+        prompt: str,
+        id: str | None = None,
+        *,
+        session: str | None = None,
+        model: str | None = None,
+    ) -> Result:
+        return await _result(lambda: self._control.start(agent, prompt, id, session, model))
+
+    def resume(self, run_id: str, *, agent: AgentOrRef | None = None) -> Result:
+        """Carry an unfinished run on, or follow it if it is alive elsewhere."""
+        return self._control.resume(run_id, agent).result()
+
+    async def resume_async(self, run_id: str, *, agent: AgentOrRef | None = None) -> Result:
+        return await _result(lambda: self._control.resume(run_id, agent))
+
+    def approve(
+        self,
+        run_id: str,
+        call: str | None = None,
+        *,
+        edit: dict[str, Any] | None = None,
+        agent: AgentOrRef | None = None,
+    ) -> Result:
+        """Let a call run. `edit` replaces its arguments. Name the `call` if several wait."""
+        return self._control.approve(run_id, call, edit, agent).result()
+
+    async def approve_async(
+        self,
+        run_id: str,
+        call: str | None = None,
+        *,
+        edit: dict[str, Any] | None = None,
+        agent: AgentOrRef | None = None,
+    ) -> Result:
+        return await _result(lambda: self._control.approve(run_id, call, edit, agent))
+
+    def reject(
+        self,
+        run_id: str,
+        call: str | None = None,
+        *,
+        reason: str | None = None,
+        agent: AgentOrRef | None = None,
+    ) -> Result:
+        """Turn a call down. The model is told, with the reason, and goes on."""
+        return self._control.reject(run_id, call, reason, agent).result()
+
+    async def reject_async(
+        self,
+        run_id: str,
+        call: str | None = None,
+        *,
+        reason: str | None = None,
+        agent: AgentOrRef | None = None,
+    ) -> Result:
+        return await _result(lambda: self._control.reject(run_id, call, reason, agent))
+
+    def resolve(
+        self,
+        run_id: str,
+        call: str | None = None,
+        *,
+        result: str | None = None,
+        retry: bool = False,
+        fail: bool = False,
+        agent: AgentOrRef | None = None,
+    ) -> Result:
+        """Settle a call in doubt: give its result, run it again, or mark it as failed."""
+        return self._control.resolve(run_id, call, Verdict(result, retry, fail), agent).result()
+
+    async def resolve_async(
+        self,
+        run_id: str,
+        call: str | None = None,
+        *,
+        result: str | None = None,
+        retry: bool = False,
+        fail: bool = False,
+        agent: AgentOrRef | None = None,
+    ) -> Result:
+        verdict = Verdict(result, retry, fail)
+        return await _result(lambda: self._control.resolve(run_id, call, verdict, agent))
+
+    def cancel(self, run_id: str) -> Result:
+        """End a run as `aborted`. One that has ended stays as it is."""
+        return self._control.cancel(run_id).result()
+
+    async def cancel_async(self, run_id: str) -> Result:
+        return await _result(lambda: self._control.cancel(run_id))
+
+    def fork(
+        self,
+        run_id: str,
+        at: int,
+        *,
+        agent: AgentOrRef | None = None,
+        model: str | None = None,
+        allow_writes: bool = False,
+        id: str | None = None,
+    ) -> Result:
+        """Start a new run from events 1 to `at`. Its writes need approval unless allowed."""
+        return self._control.fork(run_id, at, agent, model, allow_writes, id).result()
+
+    async def fork_async(
+        self,
+        run_id: str,
+        at: int,
+        *,
+        agent: AgentOrRef | None = None,
+        model: str | None = None,
+        allow_writes: bool = False,
+        id: str | None = None,
+    ) -> Result:
+        return await _result(lambda: self._control.fork(run_id, at, agent, model, allow_writes, id))
+
+    def batch(
+        self,
+        agent: AgentOrRef,
+        items: PathLike | Iterable[str | Mapping[str, Any]],
+        *,
+        model: str | None = None,
+        concurrency: int | None = None,
+    ) -> builtins.list[Result]:
+        """Run each prompt, or each line of a JSON Lines file. Done again, it finishes the rest."""
+        is_file = isinstance(items, (str, os.PathLike))
+        checked = items_in_file(Path(items)) if is_file else items_of(items)  # type: ignore[arg-type]
+        return [*Batch(self._control, agent, checked, model).results(concurrency)]
+
+    def show(self, run_id: str) -> Result:
+        return result_of(load_run(self._control.store, run_id))
+
+    def list(
+        self, *, status: Status | None = None, limit: int | None = None
+    ) -> builtins.list[Result]:
+        """Return the runs, newest first."""
+        return [row.result for row in index.list_runs(self._control.store, status, limit)]
+
+    def events(self, run_id: str, *, follow: bool = False) -> Iterable[Record]:
+        """Return the run's events. With `follow`, go on yielding new ones until it ends."""
+        records = read_run(self._control.store, run_id)
+        return reading.follow(self._control.store, run_id, records) if follow else records
+
+    def replay(self, run_id: str, *, agent: AgentOrRef | None = None) -> reading.Replay:
+        """Decide every step again and compare with the record. Calls no model and no tool."""
+        profile = None if agent is None else profile_of(refs.find(agent).agent, FAKE)
+        return reading.replay(self._control.store, run_id, profile)
+
+    def rebuild(self) -> int:
+        """Recreate the projections from the log, and return the number of runs."""
+        return index.rebuild(self._control.store)
+
+
+async def _result(begin: Callable[[], RunHandle]) -> Result:
+    beginning = asyncio.ensure_future(asyncio.to_thread(begin))
+    try:
+        handle = await asyncio.shield(beginning)
+    except asyncio.CancelledError:
+        await asyncio.to_thread((await beginning).release)
+        raise
+    return await handle.result_async()
+
+
+_defaults: dict[Settings, Runtime] = {}
+
+
+def default_runtime() -> Runtime:
+    """Return the runtime that `Agent.run` shares. It follows the settings as they are now."""
+    refuse_while_loading()
+    runtime = Runtime()
+    return _defaults.setdefault(runtime._settings, runtime)

@@ -1,0 +1,3 @@
+from steadrun.cli.main import main
+
+main()

@@ -1,0 +1,74 @@
+"""For testing agents: a scripted model, a runtime without Ray, and recorded runs."""
+
+import json
+import os
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from steadrun.errors import SetupError, explain
+from steadrun.events import codec
+from steadrun.events.run import RunStarted
+from steadrun.projections.runs import read_run
+from steadrun.providers.endpoints import FAKE
+from steadrun.providers.scripted import ScriptedModel, call
+from steadrun.runtime import reading, refs
+from steadrun.runtime.agent import profile_of
+from steadrun.runtime.backends import Backend, LocalBackend
+from steadrun.runtime.control import AgentOrRef
+from steadrun.runtime.runtime import Runtime
+
+__all__ = ["LocalRuntime", "ScriptedModel", "assert_replays", "call", "save_run"]
+
+
+class LocalRuntime(Runtime):
+    """The same kernel, store and actors' code in this process, so tests can watch their tools.
+
+    Unless given a `home` or a `store`, it uses a temporary one.
+    """
+
+    def __init__(self, **settings: Any) -> None:
+        self._scratch = None
+        if "store" not in settings and "home" not in settings:
+            self._scratch = TemporaryDirectory(prefix="steadrun-")
+            settings["store"] = Path(self._scratch.name, "store.sqlite")
+        super().__init__(**settings)
+
+    def _backend(self) -> Backend:
+        return LocalBackend()
+
+    def close(self) -> None:
+        super().close()
+        if self._scratch:
+            self._scratch.cleanup()
+
+
+def save_run(runtime: Runtime, run_id: str, path: str | os.PathLike[str]) -> None:
+    """Write a run, after the earlier runs of its session, to a file for `assert_replays`."""
+    lines: list[str] = []
+    next_id: str | None = run_id
+    while next_id:
+        records = read_run(runtime._control.store, next_id)
+        lines[:0] = map(codec.to_line, records)
+        next_id = first.follows if isinstance(first := records[0].event, RunStarted) else None
+    Path(path).write_text("\n".join(lines) + "\n", encoding="utf-8")
+
+
+def assert_replays(path: str | os.PathLike[str], agent: AgentOrRef | None = None) -> None:
+    """Fail unless the agent would take every step of the saved run. Calls no model and no tool."""
+    try:
+        lines = Path(path).read_text(encoding="utf-8-sig").split("\n")
+        records = [codec.from_line(line) for line in lines if line.strip()]
+        run_id = records[-1].run_id
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        raise SetupError(f"{path} is not a file from save_run: {explain(error)}") from None
+    profile = None if agent is None else profile_of(refs.find(agent).agent, FAKE)
+    with LocalRuntime() as runtime:
+        runtime._control.store.append(records)
+        replay = reading.replay(runtime._control.store, run_id, profile)
+    if diverged := replay.diverged:
+        raise AssertionError(
+            f"run {run_id} diverges at event {diverged.seq}\n"
+            f"  recorded: {json.dumps(diverged.expected)}\n"
+            f"  now:      {json.dumps(diverged.actual)}"
+        )

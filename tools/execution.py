@@ -1,0 +1,106 @@
+"""One attempt at one tool call, from its arguments to its output."""
+
+import asyncio
+import inspect
+import logging
+import threading
+from collections.abc import Awaitable, Mapping
+from concurrent.futures import Future
+from typing import Any
+
+from pydantic import ValidationError
+
+from steadrun.errors import explain
+from steadrun.tools.context import ToolContext
+from steadrun.tools.function import Tool
+from steadrun.tools.results import ToolOutput, raised, returned
+from steadrun.tools.workers import Workers
+
+STOPPED = ToolOutput("the tool was stopped before it finished.", "cancelled")
+
+log = logging.getLogger(__name__)
+
+
+def refusal_of(tool: Tool[..., Any], arguments: Mapping[str, Any]) -> str | None:
+    """Say what is wrong with the arguments, if anything."""
+    try:
+        tool.parameters.bind(arguments, None)
+    except Exception as error:  # Users' validators may raise anything.
+        return _invalid(error).text
+    return None
+
+
+def _invalid(error: Exception) -> ToolOutput:
+    return ToolOutput(f"invalid arguments: {explain(error)}", "invalid-input")
+
+
+class Execution:
+    """Starts at once. `output` is set when the user's code has really ended, and never raises."""
+
+    def __init__(
+        self, tool: Tool[..., Any], arguments: Mapping[str, Any], context: ToolContext, on: Workers
+    ) -> None:
+        self.output: Future[ToolOutput] = Future()
+        self.output.set_running_or_notify_cancel()
+        self._tool, self._arguments, self._context, self._workers = tool, arguments, context, on
+        self._task: asyncio.Task[Any] | None = None
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._loop_answered = threading.Event()
+        if inspect.iscoroutinefunction(tool.function):
+            self._continue_on_loop(None)
+        else:
+            on.call(self._call).add_done_callback(lambda done: self._finish(done.result()))
+
+    def stop(self) -> None:
+        """Raise the stop signal, and cancel an async tool. A blocking one may ignore both."""
+        self._context.stop.set()
+        if self._loop is not None and not self._loop.is_closed():
+            self._loop.call_soon_threadsafe(self._cancel)
+
+    def give_up(self) -> None:
+        """The tool ignored `stop`. See that it holds up no other."""
+        if self._loop is self._workers.loop and not self._loop_answered.is_set():
+            self._workers.abandon_loop()
+
+    def _cancel(self) -> None:
+        self._loop_answered.set()
+        if self._task is not None:
+            self._task.cancel()
+
+    def _call(self) -> ToolOutput | Awaitable[Any]:
+        try:
+            positional, keywords = self._tool.parameters.bind(self._arguments, self._context)
+        except ValidationError as error:
+            return _invalid(error)
+        except Exception as error:
+            return self._raised(error)
+        try:
+            value = self._tool.function(*positional, **keywords)
+            return value if inspect.isawaitable(value) else returned(value)
+        except BaseException as error:
+            return self._raised(error)
+
+    def _finish(self, step: ToolOutput | Awaitable[Any]) -> None:
+        if isinstance(step, ToolOutput):
+            self.output.set_result(step)
+        else:
+            self._continue_on_loop(step)
+
+    def _continue_on_loop(self, begun: Awaitable[Any] | None) -> None:
+        self._loop = self._workers.loop
+        asyncio.run_coroutine_threadsafe(self._await(begun), self._loop)
+
+    async def _await(self, begun: Awaitable[Any] | None) -> None:
+        self._task = asyncio.current_task()
+        try:
+            step = STOPPED if self._context.stop.is_set() else begun or self._call()
+            output = step if isinstance(step, ToolOutput) else returned(await step)
+        except asyncio.CancelledError:
+            output = STOPPED
+        except BaseException as error:
+            output = self._raised(error)
+        self.output.set_result(output)
+
+    def _raised(self, error: BaseException) -> ToolOutput:
+        log.debug("tool %s raised", self._tool.spec.name, exc_info=error)
+        return raised(error)

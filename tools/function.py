@@ -1,0 +1,113 @@
+"""`@tool`: a Python function that a model may call."""
+
+import inspect
+import sys
+from collections.abc import Callable, Mapping
+from functools import partial, update_wrapper
+from pkgutil import resolve_name
+from typing import Any, Generic, ParamSpec, TypeVar, overload
+
+import docstring_parser
+from pydantic import ValidationError
+
+from steadrun.errors import SetupError, explain
+from steadrun.events.profile import Effect, ToolSpec
+from steadrun.tools.parameters import Parameters, parameters_of
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+FILE_MODULES = "_steadrun_file_"
+"""Starts the name of a module loaded from a path, which no other process can import."""
+
+
+class Tool(Generic[P, R]):
+    """Calling it calls the function, so the function's own tests still work."""
+
+    def __init__(self, function: Callable[P, R], spec: ToolSpec, parameters: Parameters) -> None:
+        update_wrapper(self, function, updated=())
+        self.function, self.spec, self.parameters = function, spec, parameters
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.function(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> "Tool[..., R]":
+        if instance is None:
+            return self
+        return Tool(self.function.__get__(instance), self.spec, self.parameters)
+
+    def __repr__(self) -> str:
+        return f"<tool {self.spec.name}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # By name where possible, so that the tool shares its module's state in the actor.
+        module, name = self.__module__, getattr(self, "__qualname__", "")
+        importable = module != "__main__" and not module.startswith(FILE_MODULES)
+        if importable and getattr(sys.modules.get(module), name, None) is self:
+            return resolve_name, (f"{module}:{name}",)
+        return Tool, (self.function, self.spec, self.parameters)
+
+
+@overload
+def tool(
+    function: Callable[P, R],
+    /,
+    *,
+    effect: Effect = "write",
+    approval: bool = False,
+    timeout: float | None = None,
+    name: str | None = None,
+    description: str | None = None,
+) -> Tool[P, R]: ...
+@overload
+def tool(
+    *,
+    effect: Effect = "write",
+    approval: bool = False,
+    timeout: float | None = None,
+    name: str | None = None,
+    description: str | None = None,
+) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
+def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """Make a function a tool. Its schema comes from its hints and its docstring.
+
+    `effect` says what happens if a crash interrupts it: a `read` runs again, an `idempotent` one
+    runs again with the same key, and a `write` waits for a person.
+    """
+    nearby = dict(sys._getframe(1).f_locals)
+
+    def describe(function: Callable[..., Any]) -> Tool[..., Any]:
+        return as_tool(function, nearby=nearby, **options)
+
+    return describe if function is None else describe(function)
+
+
+def as_tool(
+    function: Callable[..., Any], /, *, nearby: Mapping[str, Any], **options: Any
+) -> Tool[..., Any]:
+    if isinstance(function, Tool):
+        options = {**function.spec.model_dump(exclude={"parameters"}), **options}
+        function = function.function
+    if not callable(function):
+        raise SetupError(f"a tool must be a function, not {function!r}")
+    source = function.func if isinstance(function, partial) else function
+    name = options.pop("name", None) or getattr(source, "__name__", type(source).__name__)
+    if inspect.isgeneratorfunction(source) or inspect.isasyncgenfunction(source):
+        raise SetupError(f"tool {name!r} is a generator: return its result instead")
+    docstring = docstring_parser.parse(inspect.getdoc(source) or "")
+    description = options.pop("description", None) or (docstring.description or "").strip()
+    described = {entry.arg_name: entry.description for entry in docstring.params}
+    parameters = parameters_of(_as_the_model_sees(function), name, described, nearby)
+    try:
+        spec = ToolSpec(
+            name=name, description=description, parameters=parameters.schema(), **options
+        )
+    except ValidationError as error:
+        raise SetupError(f"tool {name!r}: {explain(error)}") from None
+    return Tool(function, spec, parameters)
+
+
+def _as_the_model_sees(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A method is decorated before it is bound, and its `self` is no argument of the model's."""
+    first = next(iter(inspect.signature(function).parameters), None)
+    return partial(function, None) if inspect.isfunction(function) and first == "self" else function
