@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 from steadrun.errors import SetupError, explain
@@ -25,6 +26,7 @@ SWITCHES = {
     "RAY_enable_metrics_collection": "0",
     "RAY_task_events_report_interval_ms": "0",
 }
+KEEPER_PATIENCE_SECONDS = 2
 LONGEST_TEMP_PATH = 16
 """Ray's sockets lie below its folder, and a socket's path has room for about 100 bytes."""
 
@@ -79,10 +81,12 @@ class EmbeddedRay:
     def _connect(self, address_pipe: int) -> None:
         with open(address_pipe) as pipe:
             import ray
-            from ray._private import ray_constants
+            from ray._private import ray_constants, worker
 
             # The switch is read on import, and the user may have imported Ray before it was set.
             ray_constants.ENABLE_RAY_CLUSTER = False
+            # Ray would print a notice on stdout for each actor that dies, which is routine here.
+            worker._worker_logs_enabled = False
             address = pipe.read()
         if not address:
             raise SetupError("its first process ended")
@@ -95,8 +99,10 @@ class EmbeddedRay:
         self._end_keeper()
 
     def _end_keeper(self) -> None:
-        end_session(self._keeper.pid)
-        self._keeper.communicate()
+        with suppress(subprocess.TimeoutExpired):
+            self._keeper.communicate(timeout=KEEPER_PATIENCE_SECONDS)
+        end_session(self._keeper.pid)  # In case the keeper was killed before it could.
+        self._keeper.wait()
         shutil.rmtree(self._folder, ignore_errors=True)
 
 

@@ -36,7 +36,7 @@ def check_open_calls(agent: Agent, state: RunState) -> None:
                 f"run {state.run_id} needs the tool {call.tool!r}, which agent {agent.name!r} lacks"
             )
         # Arguments that were always wrong are the model's mistake, and go back to it.
-        were_right = call.phase in ("screened", "awaiting_approval", "cleared")
+        were_right = call.phase != "new" and not call.attempt
         if not were_right and tool.spec.parameters == recorded.parameters:
             continue
         if refusal := refusal_of(tool, call.arguments):

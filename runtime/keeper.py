@@ -3,6 +3,7 @@
 It leads a session of its own, so Ctrl-C never reaches Ray, and every Ray process can be found.
 """
 
+import ctypes
 import os
 import select
 import shutil
@@ -12,6 +13,7 @@ from contextlib import suppress
 
 import psutil
 
+PR_SET_CHILD_SUBREAPER = 36
 PARENT_POLL_SECONDS = 0.2
 OBJECT_STORE_BYTES = 500_000_000
 
@@ -37,12 +39,18 @@ def _outlive(parent: int, folder: str) -> None:
     while not select.select([0], [], [], PARENT_POLL_SECONDS)[0] and os.getppid() == parent:
         pass
     end_session(os.getpid())
+    with suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
     shutil.rmtree(folder, ignore_errors=True)
     os._exit(0)
 
 
 def main(parent: int, folder: str, address_pipe: int) -> None:
     os.set_inheritable(address_pipe, False)
+    if sys.platform == "linux":
+        # Adopt Ray's orphans: in a container, nothing else may ever reap them.
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     watch = threading.Thread(target=_outlive, args=(parent, folder), daemon=True)
     watch.start()
     from ray.cluster_utils import Cluster

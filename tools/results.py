@@ -35,7 +35,19 @@ def raised(error: BaseException) -> ToolOutput:
 
 
 def _strict_json(value: Any) -> str:
-    return json.dumps(to_jsonable_python(value), ensure_ascii=False, allow_nan=False)
+    return json.dumps(_plain(value), ensure_ascii=False, allow_nan=False)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, (list, tuple)):
+        return [_plain(item) for item in value]
+    if not isinstance(value, dict):
+        return to_jsonable_python(value)
+    # Text keys bypass pydantic, which refuses one that holds a lone surrogate.
+    keys = (
+        key if isinstance(key, str) else next(iter(to_jsonable_python({key: 0}))) for key in value
+    )
+    return dict(zip(keys, map(_plain, value.values()), strict=True))
 
 
 def _unusable(problem: str) -> ToolOutput:

@@ -1,0 +1,134 @@
+import io
+import os
+from datetime import datetime
+
+import pytest
+
+from steadrun.cli.output import inert
+from support.shell import write
+from support.vendor import chunk, completion, failure, stream
+
+
+def test_run_prints_the_reply_and_reports_on_stderr(cli):
+    outcome = cli("run", "[bold]hello[/bold]", "--model", "FAKE", "--id", "r")
+    assert (outcome.code, outcome.out) == (
+        0,
+        "This is a scripted model. You said: [bold]hello[/bold]\n",
+    )
+    assert outcome.err.startswith("run r: success; 1 model call, 0 tool calls")
+
+
+def test_a_streamed_reply_is_printed_once(vendor, cli):
+    vendor.answers(stream(chunk(content="One "), chunk("stop", content="two.")))
+    assert cli("run", "go", "--model", "openai-chat:m", "--stream").out == "One two.\n"
+
+
+def test_a_run_that_ends_otherwise_exits_with_1(vendor, cli):
+    vendor.answers(failure(401))
+    outcome = cli("run", "go", "--model", "openai-chat:m", "--json")
+    assert (outcome.code, outcome.json["error"]["kind"]) == (1, "permission-denied")
+    assert vendor.requests[0].body["stream"] is False
+
+
+def test_a_waiting_run_exits_with_3_and_has_the_fixed_shape(cli, shop):
+    outcome = cli("run", "go", "--agent", shop, "--id", "r", "--json")
+    result = outcome.json
+    assert (outcome.code, result["status"], result["output"], result["error"]) == (
+        3,
+        "waiting",
+        None,
+        None,
+    )
+    assert result["pending"] == [
+        {"id": "c1", "kind": "approval", "tool": "refund", "arguments": {"cents": 5}}
+    ]
+    tokens = {"input_tokens", "cached_input_tokens", "output_tokens"}
+    assert set(result["usage"]) == tokens | {"model_calls", "tool_calls", "cost_usd"}
+    assert result["children"] == []
+    assert cli("show", "r", "--json").json == result
+    assert cli("list", "--json").json == [result]
+    assert "steadrun approve r c1" in cli("resume", "r").err
+
+
+@pytest.mark.parametrize(
+    "decision, output",
+    [
+        (["approve"], "refunded 5"),
+        (["approve", "c1", "--edit", '{"cents": 2}'], "refunded 2"),
+        (["reject", "--reason", "no"], "Their reason: no"),
+    ],
+)
+def test_a_decision_finds_the_agent_from_another_folder(cli, shop, monkeypatch, decision, output):
+    monkeypatch.setenv("STEADRUN_HOME", os.path.abspath("data"))
+    cli("run", "go", "--agent", "shop.py", "--id", "r")
+    monkeypatch.chdir("data")
+    outcome = cli(decision[0], "r", *decision[1:], "--json")
+    assert (outcome.code, outcome.json["output"].endswith(output)) == (0, True)
+
+
+def test_an_agent_in_a_package_is_found_again_by_its_module(cli, shop):
+    write("shop_package/__init__.py", "")
+    shop.rename("shop_package/agents.py")
+    cli("run", "go", "--agent", "shop_package.agents:agent", "--id", "r")
+    assert cli("events", "r").lines[0]["data"]["origin"]["ref"] == "shop_package.agents:agent"
+    assert cli("approve", "r").code == 0
+
+
+def test_a_moved_agent_is_named_again(cli, shop):
+    cli("run", "go", "--agent", shop, "--id", "r")
+    shop.rename("moved.py")
+    cli("approve", "r").assert_refused("shop.py", "--agent")
+    assert cli("approve", "r", "--agent", "moved.py").code == 0
+
+
+def test_events_show_replay_fork_cancel_and_rebuild(cli, shop):
+    cli("run", "go", "--agent", shop, "--id", "r")
+    cli("approve", "r")
+    events = cli("events", "r", "--follow").lines
+    assert [event["seq"] for event in events] == list(range(1, len(events) + 1))
+    assert {tuple(event) for event in events} == {("run_id", "seq", "kind", "at", "data")}
+    assert datetime.fromisoformat(events[0]["at"]).tzinfo is not None
+    assert cli("events", "r", "--json").json == events
+    assert "c1 returned: refunded 5" in cli("show", "r").out
+    assert cli("list").out.splitlines()[1].split()[:3] == ["r", "success", "shop"]
+
+    agreed = cli("replay", "r", "--json")
+    assert (agreed.code, agreed.json["diverged"]) == (0, None)
+    write("changed.py", shop.read_text().replace("Refund.", "Pay back."))
+    differs = cli("replay", "r", "--agent", "changed.py", "--json")
+    assert (differs.code, differs.json["diverged"]["seq"]) == (1, 3)
+
+    assert cli("fork", "r", "--at", 4, "--id", "f").code == 3
+    cancelled = cli("cancel", "f", "--json")
+    assert (cancelled.code, cancelled.json["status"]) == (0, "aborted")
+    assert cli("rebuild", "--json").json == {"runs": 2}
+
+
+def test_chat_keeps_a_conversation(vendor, cli, monkeypatch):
+    vendor.answers(completion("Hello, Ada."), completion("Ada."))
+    monkeypatch.setattr("sys.stdin", io.StringIO("I am Ada.\r\n\nWho am I?\n"))
+    outcome = cli("chat", "--model", "openai-chat:m")
+    assert (outcome.code, outcome.out) == (0, "Hello, Ada.\nAda.\n")
+    said = [message["content"] for message in vendor.requests[1].body["messages"][1:]]
+    assert said == ["I am Ada.", "Hello, Ada.", "Who am I?"]
+
+
+def test_a_piped_chat_never_approves(cli, shop, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.StringIO("refund me\ny\n"))
+    assert cli("chat", "--agent", shop).code == 3
+
+
+def test_doctor_names_what_is_wrong(cli, monkeypatch):
+    assert cli("doctor", "--json").json["ok"] is True
+    monkeypatch.setenv("STEADRUN_MODEL", "openai-chat:m")
+    outcome = cli("doctor")
+    assert (outcome.code, "set OPENAI_API_KEY" in outcome.out) == (2, True)
+
+
+def test_reading_creates_no_store(cli, tmp_path):
+    assert (cli("list", "--json").json, cli("show", "r").code) == ([], 2)
+    assert not list(tmp_path.iterdir())
+
+
+def test_control_characters_cannot_reach_a_terminal():
+    assert inert("a\x1b[2J\rb\u202e\r\n\t😀") == "a\\x1b[2J\\rb\\u202e\n\t😀"

@@ -1,0 +1,41 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from steadrun.testing import LocalRuntime
+from support.vendor import Vendor
+
+settings.register_profile(
+    "steadrun", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
+)
+settings.load_profile("steadrun")
+
+SETTING_PREFIXES = ("STEADRUN_", "OPENAI_")
+
+
+@pytest.fixture(autouse=True)
+def clean_surroundings(tmp_path, monkeypatch):
+    """No test sees the developer's keys, settings or store."""
+    monkeypatch.chdir(tmp_path)
+    for name in list(os.environ):
+        if name.startswith(SETTING_PREFIXES) or name.endswith("_API_KEY"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
+    monkeypatch.setenv("STEADRUN_RETRY_BASE_SECONDS", "0.01")
+
+
+@pytest.fixture
+def runtime(tmp_path):
+    """A runtime without Ray, on the store that the command line would use here."""
+    with LocalRuntime(home=tmp_path / ".steadrun") as local:
+        yield local
+
+
+@pytest.fixture
+def vendor(monkeypatch):
+    """A model's server on loopback. Ask for it before `runtime`, which reads the settings."""
+    with Vendor() as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
+        monkeypatch.setenv("OPENAI_API_KEY", server.key)
+        yield server

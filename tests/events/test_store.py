@@ -1,0 +1,108 @@
+"""The contract of every store."""
+
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+
+from steadrun.errors import StoreBusy
+from steadrun.events.base import Record
+from steadrun.events.run import HostFailed
+from steadrun.events.store import Conflict, StoreAddress
+from steadrun.events.stores import open_store
+from support.shell import spawn
+
+
+@pytest.fixture
+def store(tmp_path):
+    with closing(open_store(StoreAddress(str(tmp_path / "a b?#%.sqlite")))) as opened:
+        yield opened
+
+
+def note(stream, seq, text="x"):
+    return Record.new(stream, seq, HostFailed(message=text))
+
+
+@pytest.mark.parametrize("text", ["nul \0", r"spelt \u0000", "😀", '{"_type_": "x", "_data_": 1}'])
+def test_a_record_comes_back_as_it_went_in(store, text):
+    record = note("run:'; DROP TABLE events; --", 1, text)
+    store.append([record])
+    assert store.read(record.stream) == [record]
+
+
+def test_a_conflict_in_one_stream_appends_nothing_to_any(store):
+    store.append([note("a", 1)])
+    with pytest.raises(Conflict):
+        store.append([note("b", 1), note("a", 1)])
+    assert (len(store.read("a")), store.read("b")) == (1, [])
+
+
+def test_of_many_writers_to_one_place_exactly_one_wins(store):
+    def tries(writer):
+        try:
+            store.append([note("a", 1, str(writer))])
+        except Conflict:
+            return None
+        return str(writer)
+
+    with ThreadPoolExecutor(8) as pool:
+        winners = [winner for winner in pool.map(tries, range(8)) if winner]
+    assert winners == [store.last("a").event.message]
+
+
+@pytest.mark.parametrize("committed", [False, True])
+def test_a_passing_fault_leaves_exactly_one_record(store, monkeypatch, committed):
+    insert, faults = store._recorder.insert_events, [StoreBusy("lost")]
+
+    def flaky(rows):
+        if committed or not faults:
+            insert(rows)
+        if faults:
+            raise faults.pop()
+
+    monkeypatch.setattr(store._recorder, "insert_events", flaky)
+    store.append([record := note("a", 1)])
+    assert store.read("a") == [record]
+
+
+def test_changes_come_in_order_across_pages(store):
+    store.append([note(stream, seq) for seq in range(1, 1101) for stream in "ab"])
+    changes = list(store.changes(0, store.position()))
+    assert [(c.stream, c.seq) for c in changes] == [(s, n) for n in range(1, 1101) for s in "ab"]
+
+
+def test_a_projection_applies_each_stretch_once(store):
+    store.project("p", None, 0, [("CREATE TABLE seen (n INTEGER)", ())])
+    store.project("p", 0, 5, [("INSERT INTO seen VALUES (?)", [5])])
+    with pytest.raises(Conflict):
+        store.project("p", 0, 7, [("INSERT INTO seen VALUES (?)", [7])])
+    assert (store.checkpoint("p"), store.query("SELECT n FROM seen")) == (5, [(5,)])
+
+
+def test_an_owner_lives_until_it_lets_go(store):
+    lease = store.lease()
+    assert store.is_alive(lease.owner)
+    lease.release()
+    assert not store.is_alive(lease.owner)
+
+
+def test_an_owner_dies_with_its_process_though_its_fork_lives_on(store):
+    script = f"""
+import os, sys
+from steadrun.events.stores import StoreAddress, open_store
+lease = open_store(StoreAddress({store.address.location!r})).lease()
+if os.fork() == 0:
+    print(lease.owner, flush=True)
+os.read(0, 1)
+"""
+    reader, writer = os.pipe()
+    with spawn("-c", script, program=[sys.executable], stdin=reader) as owner:
+        name = owner.stdout.readline().strip()
+        was_alive = store.is_alive(name)
+        owner.kill()
+        owner.wait()
+        is_alive = store.is_alive(name)
+        os.close(writer)
+    assert (was_alive, is_alive) == (True, False)

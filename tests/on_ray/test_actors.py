@@ -1,0 +1,243 @@
+"""Real Ray, kept warm for the whole file."""
+
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from steadrun import Agent, Runtime, SetupError, ToolContext, tool
+from steadrun.runtime.embedded_ray import shared_ray
+from steadrun.testing import ScriptedModel, call
+from support import recordings
+from support.runs import events_of, kinds, until
+from support.shell import write
+from support.vendor import Response, Vendor, chunk, completion
+
+MODEL = "openai-chat:m"
+
+
+@pytest.fixture(scope="module")
+def vendor():
+    with Vendor() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("ray")
+
+
+@pytest.fixture(scope="module")
+def warm(vendor, folder):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OPENAI_BASE_URL", f"{vendor.url}/v1")
+        patch.setenv("OPENAI_API_KEY", vendor.key)
+        patch.setenv("no_proxy", "127.0.0.1")
+        with Runtime(home=folder / "home", runs_per_actor=4) as runtime:
+            yield runtime
+
+
+@pytest.fixture
+def runtime(warm, folder, monkeypatch):
+    # One working directory, so that the tests share their actors.
+    monkeypatch.chdir(folder)
+    return warm
+
+
+def agent_calling(function, **agent):
+    """Its answer is what the tool returned. Built from closures, which travel by value."""
+    script = ScriptedModel(call(function.__name__), lambda request: request.messages.last.text)
+    return Agent(model=script, tools=[function], **agent)
+
+
+def ray_processes():
+    return psutil.Process(shared_ray._embedded._keeper.pid).children(recursive=True)
+
+
+def kill_actor(title):
+    (actor,) = [
+        p for p in ray_processes() if p.status() != "zombie" and title in " ".join(p.cmdline())
+    ]
+    actor.kill()
+
+
+def owner_pid(runtime, run_id):
+    return int(events_of(runtime, run_id, "run_claimed")[-1].owner.partition("-")[0])
+
+
+@recordings.needed
+@pytest.mark.parametrize("name", ["tool-round-trip", "parallel-tools", "stream-tool-round-trip"])
+def test_the_main_job_on_recorded_traffic(vendor, runtime, name):
+    exchanges = recordings.load(f"openai-chat/{name}")["exchanges"]
+    vendor.answers(*map(recordings.response_of, exchanges))
+    wanted = exchanges[0]["expect"]["tool_calls"]
+
+    def anything(city: str = "", country: str = "", path: str = "") -> str:
+        return city + country + path
+
+    tools = [tool(anything, name=call["name"], approval=True) for call in wanted]
+    agent, streamed = Agent(model=MODEL, tools=tools), name.startswith("stream")
+    result = runtime.start(agent, "go", id=name, stream=streamed).result()
+    assert [item.arguments for item in result.pending] == [call["arguments"] for call in wanted]
+    os.kill(owner_pid(runtime, name), signal.SIGKILL)
+    for item in result.pending:
+        result = runtime._control.approve(name, item.id, None, None, streamed).result()
+
+    assert (result.status, result.output) == ("success", exchanges[1]["expect"]["text"])
+    assert result.usage.input_tokens == sum(e["expect"]["input_tokens"] for e in exchanges)
+    first, second = vendor.requests
+    sent = [
+        (m["tool_call_id"], m["content"]) for m in second.body["messages"] if m["role"] == "tool"
+    ]
+    assert sent == [(call["id"], anything(**call["arguments"])) for call in wanted]
+    assert (first.body["stream"], runtime.replay(name).diverged) == (streamed, None)
+
+
+def test_ray_is_on_loopback_with_its_outbound_defaults_off(runtime):
+    runtime.run(Agent(model="fake"), "go")
+    listeners = 0
+    for process in [psutil.Process(), *ray_processes()]:
+        if process.status() == psutil.STATUS_ZOMBIE:
+            continue
+        for connection in process.net_connections():
+            listeners += connection.status == psutil.CONN_LISTEN
+            for address in filter(None, (connection.laddr, connection.raddr)):
+                assert address.ip.removeprefix("::ffff:") == "127.0.0.1", process.cmdline()
+    assert listeners >= 4
+    servers = [p for p in ray_processes() if p.name() in ("gcs_server", "raylet")]
+    assert len(servers) == 2
+    for given in (server.environ() for server in servers):
+        assert given["RAY_USAGE_STATS_ENABLED"] == given["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] == "0"
+        assert (given["RAY_AUTH_MODE"], given["RAY_ENABLE_UV_RUN_RUNTIME_ENV"]) == ("token", "0")
+        assert Path(given["HOME"], "ray_bootstrap_config.yaml").is_file()
+
+
+def test_a_tool_runs_in_another_process_with_the_callers_surroundings(runtime, monkeypatch, capsys):
+    def look() -> str:
+        print("from Python")
+        subprocess.run(["sh", "-c", "echo from a child >&2"], check=True)
+        return f"{os.getpid()} {os.getcwd()} {Path.home()} {os.environ['COLOUR']} {'openai' in sys.modules}"
+
+    for colour in ("red", "blue"):
+        monkeypatch.setenv("COLOUR", colour)
+        pid, rest = runtime.run(agent_calling(look), "go").output.split(" ", 1)
+        assert (int(pid) != os.getpid(), rest) == (
+            True,
+            f"{os.getcwd()} {Path.home()} {colour} False",
+        )
+        assert capsys.readouterr() == ("from Python\n", "from a child\n")
+
+
+def test_what_cannot_travel_is_named_and_resources_are_the_way(runtime):
+    database = sqlite3.connect(":memory:")
+
+    def query() -> int:
+        return database.execute("SELECT 1").fetchone()[0]
+
+    with pytest.raises(SetupError, match=r"tool 'query' cannot be sent.*resources=factory"):
+        runtime.run(agent_calling(query), "go", id="never")
+    assert "never" not in [result.run_id for result in runtime.list()]
+
+    def count(context: ToolContext) -> int:
+        context.resources.execute("CREATE TABLE IF NOT EXISTS calls (n)")
+        return context.resources.execute("INSERT INTO calls VALUES (1)").lastrowid
+
+    agent = agent_calling(count, resources=lambda: sqlite3.connect(":memory:"))
+    assert [runtime.run(agent, "go").output for _ in range(2)] == ["1", "2"]
+
+
+def test_a_tool_of_an_importable_module_uses_that_modules_state(runtime, monkeypatch):
+    source = """
+        import threading
+        from steadrun import tool
+        lock = threading.Lock()
+
+        @tool
+        def locked() -> bool:
+            return lock.locked()
+        """
+    monkeypatch.syspath_prepend(write("library/locking_tools.py", source).parent)
+    from locking_tools import locked
+
+    assert runtime.run(agent_calling(locked), "go").output == "false"
+
+
+def test_an_actor_killed_in_a_write_leaves_it_in_doubt(runtime):
+    def pay() -> None:
+        with open("paid", "a") as ledger:
+            ledger.write("once\n")
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    result = runtime.run(agent_calling(pay), "go")
+    assert [item.kind for item in result.pending] == ["in_doubt"]
+    assert runtime.resolve(result.run_id, result="paid").output == "paid"
+    assert Path("paid").read_text() == "once\n"
+
+
+def test_a_run_that_keeps_killing_its_actor_ends_and_spares_its_neighbours(runtime):
+    @tool(effect="read")
+    def neighbour() -> str:
+        time.sleep(0 if Path("crashed").exists() else 30)
+        return "unharmed"
+
+    @tool(effect="read")
+    def poison() -> None:
+        Path("crashed").touch()
+        os._exit(1)
+
+    bystander = runtime.start(agent_calling(neighbour), "go")
+    until(lambda: "tool_started" in kinds(runtime, bystander.run_id))
+    poisoned = runtime.run(agent_calling(poison), "go")
+    assert (poisoned.status, poisoned.reason) == ("error", "crashes")
+    assert (bystander.result().output, bystander.result().diagnostics["takeovers"]) == (
+        "unharmed",
+        1,
+    )
+
+
+def test_an_actor_with_a_stuck_tool_is_retired(runtime):
+    @tool(effect="read", timeout=0.2)
+    def hang() -> None:
+        threading.Event().wait()
+
+    result = runtime.run(agent_calling(hang), "go")
+    assert "timed out" in result.output
+    until(lambda: not psutil.pid_exists(owner_pid(runtime, result.run_id)))
+
+
+def test_a_run_outlives_its_supervisor_and_its_provider(vendor, runtime):
+    vendor.answers(*[completion("lost", delay=20)] * 2, completion("Still here."))
+    handle = runtime.start(Agent(model=MODEL), "go", stream=False)
+    for calls, actor in enumerate(["SupervisorActor", "ProviderActor"], 1):
+        until(lambda calls=calls: len(vendor.requests) == calls)
+        kill_actor(actor)
+    result = handle.result()
+    assert (result.output, result.diagnostics) == (
+        "Still here.",
+        {"takeovers": 1, "provider_restarts": 1},
+    )
+
+
+def test_text_streams_through_ray_and_a_cancel_hangs_up_on_the_vendor(vendor, runtime):
+    hung_up = threading.Event()
+
+    def endless():
+        try:
+            for _ in range(600):
+                yield chunk(content="more ")
+                time.sleep(0.05)
+        finally:
+            hung_up.set()
+
+    vendor.answers(Response(endless, content_type="text/event-stream"))
+    handle = runtime.start(Agent(model=MODEL), "go")
+    assert next(handle.text()).startswith("more ")
+    assert runtime.cancel(handle.run_id).status == "aborted"
+    assert hung_up.wait(10)
