@@ -65,7 +65,8 @@ class _Screen:
             self._owned = True
         if line and stderr.is_terminal:
             say(f"  {line}", "dim")
-        self._spin("asking the model" if isinstance(event, run.ModelRequested) else "working")
+        if not isinstance(event, run.RunStarted):
+            self._spin("asking the model" if isinstance(event, run.ModelRequested) else "working")
 
     def _write(self, delta: TextDelta) -> None:
         self._live.stop()

@@ -123,7 +123,8 @@ def test_a_tool_runs_in_another_process_with_the_callers_surroundings(runtime, m
     def look() -> str:
         print("from Python")
         subprocess.run(["sh", "-c", "echo from a child >&2"], check=True)
-        return f"{os.getpid()} {os.getcwd()} {Path.home()} {os.environ['COLOUR']} {'openai' in sys.modules}"
+        place = f"{os.getpid()} {os.getcwd()} {Path.home()}"
+        return f"{place} {os.environ['COLOUR']} {'openai' in sys.modules}"
 
     for colour in ("red", "blue"):
         monkeypatch.setenv("COLOUR", colour)

@@ -97,7 +97,10 @@ def test_odd_characters_survive_everywhere(runtime, text, stored):
     as_argument = ToolCall(id="x", name="echo", arguments=json.dumps({"said": text}))
     agent = scripted(as_argument, text, tools=[echo])
     result = runtime.run(agent, text)
-    assert (results_seen(agent), result.output) == ([stored], stored)
+    # A tool is never run with an argument that had to be altered.
+    refusal = "Error: the arguments are not valid JSON."
+    assert results_seen(agent) == [refusal if "\ufffd" in stored else stored]
+    assert result.output == stored
     assert runtime.replay(result.run_id).diverged is None
 
 

@@ -1,0 +1,34 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from steadrun.testing import LocalRuntime
+from support.shell import write
+from support.vendor import completion
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    assert page.name == "README.md" or f"(docs/{page.name})" in PAGES[0].read_text()
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), anchor
+
+
+def test_the_readmes_agent_does_what_the_readme_says(vendor):
+    source = re.search(r"```python\n(.*?)```", PAGES[0].read_text(), re.DOTALL)[1]
+    refund = ("a", "refund", '{"order_id": "17", "cents": 2500}')
+    vendor.answers(completion(calls=[refund]), completion("Refunded."))
+    with LocalRuntime() as runtime:
+        assert runtime.run(write("support.py", source), "Refund order 17", "r1").status == "waiting"
+        assert runtime.approve("r1").output == "Refunded."
