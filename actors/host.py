@@ -19,6 +19,8 @@ from steadrun.events.watcher import Watcher
 from steadrun.projections.result import result_of
 from steadrun.projections.runs import load_run
 from steadrun.projections.state import RunState
+from steadrun.providers.endpoints import FAKE
+from steadrun.providers.routing import Router
 from steadrun.providers.scripted import fake_model
 from steadrun.tools.results import ToolOutput
 
@@ -92,7 +94,7 @@ class Host:
             raise SetupError(f"the run's working directory is unusable: {error}") from None
         code, toolbox = await self._loader.load(job.code)
         means = Means(
-            model=job.model or code.script or fake_model(),
+            model=Router({**job.models, FAKE: code.script or fake_model()}),
             toolbox=toolbox,
             on_abandon=partial(self._abandoned, job),
             on_text=partial(self._wrote, job.run_id) if job.stream else None,

@@ -4,6 +4,7 @@ Orders go down and news comes up, in order. None of it is truth: that is in the 
 """
 
 import asyncio
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -20,8 +21,8 @@ class Job:
 
     run_id: str
     code: Code | Parcel
-    model: Model | None
-    """None if the code holds a scripted one."""
+    models: Mapping[str, Model]
+    """All but the scripted one, which the code holds."""
     workspace: Workspace | None
     stream: bool = False
 

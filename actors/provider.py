@@ -18,8 +18,10 @@ from ray.exceptions import RayActorError
 
 from steadrun.events.failures import Failure
 from steadrun.events.messages import Message
-from steadrun.events.request import ModelRequest
+from steadrun.events.profile import Sampling
+from steadrun.events.request import ModelRequest, Preamble
 from steadrun.events.run import Incident, ModelFailed, ModelReplied
+from steadrun.events.transcript import EMPTY
 from steadrun.providers.endpoints import Endpoint
 from steadrun.providers.model import OnText
 from steadrun.providers.provider import Provider
@@ -31,14 +33,15 @@ RESTART_PATIENCE_SECONDS = 30
 Answer = ModelReplied | ModelFailed | None
 """None if the actor has forgotten the request that a sequel continues."""
 
+NO_PREAMBLE = Preamble("", (), Sampling())
 RESTARTED = Incident(kind="provider_restarts", detail="the provider actor died during the call")
 
 
 @dataclass(frozen=True, slots=True)
 class Sequel:
     added: list[Message]
-    allow_tools: bool
-    turn: int
+    rest: ModelRequest
+    """With no preamble and no messages."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,9 +81,7 @@ class ProviderActor:
             if earlier is None:
                 return None
             messages = earlier.messages.plus(*request.added)
-            request = replace(
-                earlier, messages=messages, allow_tools=request.allow_tools, turn=request.turn
-            )
+            request = replace(request.rest, preamble=earlier.preamble, messages=messages)
         answer = await self._provider.ask(request, question.seconds, on_text)
         if isinstance(answer, ModelReplied) and answer.message.tool_calls:
             self._latest[question.conversation] = request
@@ -147,7 +148,7 @@ class RemoteModel:
         if before and before.preamble is request.preamble and before.model == request.model:
             added = request.messages.since(before.messages)
             if added is not None:
-                return Sequel(added, request.allow_tools, request.turn)
+                return Sequel(added, replace(request, preamble=NO_PREAMBLE, messages=EMPTY))
         return request
 
     async def _put(self, question: Question, on_text: OnText | None) -> Answer:

@@ -11,7 +11,7 @@ from functools import partial, reduce
 
 from steadrun.actors.draft import Draft
 from steadrun.actors.journal import Journal
-from steadrun.actors.tool_work import OnAbandon, call_tool
+from steadrun.actors.tool_work import OnAbandon, call_tool, screen_call
 from steadrun.errors import explain
 from steadrun.events import run
 from steadrun.events.base import Outcome
@@ -98,8 +98,7 @@ class Runner:
             return await self._catch_up()
         draft, taken = self._draft_outcomes()
         while isinstance(wait := draft.advance(), ScreenCall):
-            refusal = await self._means.toolbox.screen(wait.call.tool, wait.call.arguments)
-            draft.add(run.CallScreened(call=wait.call.id, refusal=refusal))
+            draft.add(await screen_call(wait.call, draft.state, self._means.toolbox))
         if not await self._commit(draft):
             return None
         del self._outcomes[:taken]

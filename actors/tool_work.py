@@ -3,9 +3,10 @@
 import asyncio
 from collections.abc import Callable
 
-from steadrun.events.run import ToolInterrupted, ToolReturned, ToolStarted
+from steadrun.events.run import CallScreened, ToolInterrupted, ToolReturned, ToolStarted
 from steadrun.events.transcript import digest_of
 from steadrun.kernel.commands import CallTool
+from steadrun.projections.calls import Call
 from steadrun.projections.state import RunState
 from steadrun.tools.context import ToolContext
 from steadrun.tools.results import ToolOutput
@@ -24,13 +25,7 @@ async def call_tool(
     call, started = command.call, command.event
     if not toolbox.has(call.tool):
         return ToolReturned(call=call.id, output=gone(call.tool).message, failure="not-found")
-    context = ToolContext(
-        run_id=state.run_id,
-        call_id=call.id,
-        idempotency_key=_idempotency_key(state, call.id),
-        resources=toolbox.resources,
-    )
-    execution = toolbox.start(call.tool, call.arguments, context)
+    execution = toolbox.start(call.tool, call.arguments, _context(call, state, toolbox))
     output = asyncio.wrap_future(execution.output)
     cancelled = await _wait(output, command.timeout)
     if output.done():
@@ -53,6 +48,25 @@ async def call_tool(
     return _returned(started, failure, still_running)
 
 
+async def screen_call(call: Call, state: RunState, toolbox: Toolbox) -> CallScreened:
+    verdict = await toolbox.screen(call.tool, call.arguments, _context(call, state, toolbox))
+    return CallScreened(
+        call=call.id, refusal=verdict.refusal, effect=verdict.effect, approval=verdict.approval
+    )
+
+
+def _context(call: Call, state: RunState, toolbox: Toolbox) -> ToolContext:
+    return ToolContext(
+        run_id=state.run_id,
+        call_id=call.id,
+        idempotency_key=_idempotency_key(state, call.id),
+        resources=toolbox.resources,
+        _past=state.past,
+        _profile=state.profile,
+        _approved=call.approved,
+    )
+
+
 async def _wait(output: asyncio.Future[ToolOutput], seconds: float | None) -> bool:
     """Return whether the wait was cancelled."""
     try:
@@ -64,7 +78,12 @@ async def _wait(output: asyncio.Future[ToolOutput], seconds: float | None) -> bo
 
 def _returned(started: ToolStarted, output: ToolOutput, running: bool = False) -> ToolReturned:
     return ToolReturned(
-        call=started.call, output=output.text, failure=output.failure, still_running=running
+        call=started.call,
+        output=output.text,
+        failure=output.failure,
+        full=output.full,
+        facts=output.facts,
+        still_running=running,
     )
 
 

@@ -40,9 +40,8 @@ def main() -> int:
         ]
         ours, theirs = (median(turn[side]["steps_per_s"] for turn in turns) for side in (0, 1))
         stored = " against ".join(f"{side['store_bytes'] / 1000:,.0f}" for side in turns[-1])
-        print(
-            f"| {workload} | {ours:.0f} | {theirs:.0f} | {ours / theirs:.1f} | {target} | {stored} |"
-        )
+        cells = workload, f"{ours:.0f}", f"{theirs:.0f}", f"{ours / theirs:.1f}", target, stored
+        print("|", " | ".join(map(str, cells)), "|")
         missed += ours < target * theirs
     return missed
 

@@ -12,7 +12,7 @@ from steadrun.profiles.presets import DEFAULT
 from steadrun.projections.result import Result
 from steadrun.providers.endpoints import chosen_model
 from steadrun.runtime import refs
-from steadrun.runtime.agent import own_model
+from steadrun.runtime.agent import own_model, profile_of
 from steadrun.runtime.control import Control
 
 FAREWELLS = ("/exit", "/quit", "exit", "quit")
@@ -28,7 +28,7 @@ def chat(
     with runtime_for() as runtime:
         control = runtime._control
         chosen = chosen_model(model, own_model(found.agent), control.settings.model)
-        control.equip(found.agent, chosen, found.origin.cwd)
+        control.equip(found.agent, profile_of(found.agent, chosen), found.origin.cwd)
         say(f"Ctrl-D leaves. To come back, add --session {shlex.quote(name)}", "dim")
         while (prompt := _ask("> ")) is not None and prompt.lower() not in FAREWELLS:
             if not prompt:

@@ -10,6 +10,7 @@ FailureKind = Literal[
     "permission-denied",
     "needs-confirmation",
     "capability-mismatch",
+    "context-overflow",
     "unavailable",
     "timeout",
     "cancelled",

@@ -5,6 +5,8 @@ Request hashes leave out fields at their default, so a field added here changes 
 
 from typing import Literal
 
+from pydantic import JsonValue
+
 from steadrun.events.base import Value
 
 
@@ -16,13 +18,32 @@ class ToolCall(Value):
     """JSON text exactly as the model wrote it, valid or not."""
 
 
+class Attachment(Value):
+    """An image or a PDF."""
+
+    name: str
+    media_type: str
+    data: str
+    """Base64."""
+
+
 class UserMessage(Value):
     text: str
+    attachments: tuple[Attachment, ...] = ()
+
+
+class Native(Value):
+    """Parts of a reply that only their maker can read, such as reasoning and its signatures."""
+
+    vendor: str
+    data: JsonValue
 
 
 class AssistantMessage(Value):
     text: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
+    native: Native | None = None
+    """The kernel may drop it, or a message's calls, and may replace blank or equal call ids."""
 
     @property
     def is_empty(self) -> bool:
@@ -44,7 +65,8 @@ Finish = Literal["stop", "length", "refusal"]
 
 class Tokens(Value):
     input: int = 0
-    """All input, including what was read from a cache."""
+    """All input, including what was read from a cache or written to one."""
     cached_input: int = 0
+    cache_write: int = 0
     output: int = 0
     """All output, including reasoning."""

@@ -20,6 +20,8 @@ class ToolSpec(Value):
     effect: Effect = "write"
     approval: bool = False
     timeout: PositiveFloat | None = None
+    screened: bool = False
+    """Each call is screened first, which may refuse it or set its own effect and approval."""
 
 
 class Budget(Value):
@@ -45,6 +47,23 @@ class Sampling(Value):
     max_output_tokens: PositiveInt | None = None
 
 
+class OutputSpec(Value):
+    """The shape that a run's answer must have."""
+
+    name: str
+    json_schema: dict[str, Any]
+
+
+class ModelLimits(Value):
+    """What the registry knew of a model when the run started. None is unknown."""
+
+    window: PositiveInt | None = None
+    max_output: PositiveInt | None = None
+    input_usd: float | None = None
+    """The most that one token can cost, whatever the cache does and however long the prompt."""
+    output_usd: float | None = None
+
+
 class Profile(Value):
     name: Annotated[str, Field(min_length=1)]
     model: str
@@ -52,6 +71,16 @@ class Profile(Value):
     tools: tuple[ToolSpec, ...] = ()
     budget: Budget = Field(default_factory=Budget)
     sampling: Sampling = Field(default_factory=Sampling)
+    output: OutputSpec | None = None
+    fallback: tuple[str, ...] = ()
+    lite_model: str | None = None
+    """For summaries and small choices. None means the main model."""
+    limits: ModelLimits = Field(default_factory=ModelLimits)
+    """The tightest over the model and its fallbacks."""
+
+    @property
+    def models(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([self.model, *self.fallback, self.lite_model or self.model]))
 
     def tool(self, name: str) -> ToolSpec | None:
         return next((spec for spec in self.tools if spec.name == name), None)

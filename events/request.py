@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from functools import cached_property
 
-from steadrun.events.profile import Profile, Sampling, ToolSpec
+from steadrun.events.profile import OutputSpec, Profile, Sampling, ToolSpec
 from steadrun.events.transcript import Transcript, digest_of
 
 
@@ -15,15 +15,18 @@ class Preamble:
     instructions: str
     tools: tuple[ToolSpec, ...]
     sampling: Sampling
+    output: OutputSpec | None = None
 
     @classmethod
     def of(cls, profile: Profile) -> "Preamble":
-        return cls(profile.instructions, profile.tools, profile.sampling)
+        return cls(profile.instructions, profile.tools, profile.sampling, profile.output)
 
     @cached_property
     def digest(self) -> bytes:
         tools = [(spec.name, spec.description, spec.parameters) for spec in self.tools]
         shown = [self.instructions, tools, self.sampling.model_dump(exclude_defaults=True)]
+        if self.output:
+            shown.append(self.output.json_schema)
         return digest_of(json.dumps(shown, sort_keys=True).encode())
 
 
@@ -35,6 +38,16 @@ class ModelRequest:
     allow_tools: bool = True
     turn: int = 0
     """How many replies the run has recorded before this request."""
+    fallback: tuple[str, ...] = ()
+    """The models to try next, in order, if this one is unavailable."""
+    output_cap: int | None = None
+    """All the output that the run's budget can pay for."""
+
+    @property
+    def max_output_tokens(self) -> int | None:
+        """What to send the vendor. A hard budget relies on it."""
+        limits = (self.output_cap, self.preamble.sampling.max_output_tokens)
+        return min(filter(None, limits), default=None)
 
     @property
     def hash(self) -> str:

@@ -2,11 +2,11 @@
 
 from typing import ClassVar, Literal
 
-from pydantic import JsonValue
+from pydantic import Field, JsonValue
 
 from steadrun.events.base import Decision, Event, Outcome, Signal, Value
 from steadrun.events.failures import Failure, FailureKind
-from steadrun.events.messages import AssistantMessage, Finish, Tokens
+from steadrun.events.messages import AssistantMessage, Attachment, Finish, Tokens
 from steadrun.events.profile import Effect, Profile
 
 Ending = Literal["success", "blocked", "aborted", "timeout", "error"]
@@ -39,6 +39,7 @@ class RunStarted(Event):
     session: str | None = None
     follows: str | None = None
     """The session's previous run, whose conversation this one continues."""
+    attachments: tuple[Attachment, ...] = ()
 
 
 class RunForked(Event):
@@ -151,6 +152,10 @@ class CallScreened(Outcome):
     kind: ClassVar = "call_screened"
     call: str
     refusal: Failure | None = None
+    effect: Effect | None = None
+    """Replaces the tool's own, for this call."""
+    approval: bool = False
+    """This call needs approval, even if its tool does not."""
 
 
 class ApprovalRequested(Decision):
@@ -195,6 +200,10 @@ class ToolReturned(Outcome):
     call: str
     output: str
     failure: FailureKind | None = None
+    full: str | None = None
+    """All of the output, if the model was shown less."""
+    facts: dict[str, JsonValue] = Field(default_factory=dict)
+    """What a built-in tool did, for projections and audits. The model never sees them."""
     still_running: bool = False
     """The run gave up on the tool, but could not stop it."""
 

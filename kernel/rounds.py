@@ -1,7 +1,6 @@
 """Taking the calls of one reply to their results."""
 
 from steadrun.events.failures import Failure
-from steadrun.events.profile import ToolSpec
 from steadrun.events.run import ApprovalRequested, CallDoubted, CallSkipped, RunParked, ToolStarted
 from steadrun.kernel.commands import CallTool, Command, Note, ScreenCall, Wait
 from steadrun.kernel.endings import Stop
@@ -32,19 +31,16 @@ def _next_step(state: RunState, call: Call) -> Command:
         return Note(CallSkipped(call=call.id, failure=_no_such_tool(state, call)))
     if call.problem:
         return Note(CallSkipped(call=call.id, failure=call.problem))
-    if call.phase == "new" and _needs_approval(state, spec):
+    effect = (call.screening and call.screening.effect) or spec.effect
+    gated = spec.approval or (state.setup.writes_need_approval and effect == "write")
+    if call.phase == "new" and (gated or spec.screened):
         # Nobody should be asked to approve arguments that the tool would turn down.
         return ScreenCall(call)
-    if call.phase == "screened":
+    gated = gated or (call.screening is not None and call.screening.approval)
+    if call.phase == "screened" and gated and not call.approved:
         return Note(ApprovalRequested(call=call.id, tool=call.tool))
-    started = ToolStarted(
-        call=call.id, tool=call.tool, effect=spec.effect, attempt=call.attempt + 1
-    )
+    started = ToolStarted(call=call.id, tool=call.tool, effect=effect, attempt=call.attempt + 1)
     return CallTool(started, call, spec.timeout)
-
-
-def _needs_approval(state: RunState, spec: ToolSpec) -> bool:
-    return spec.approval or (state.setup.writes_need_approval and spec.effect == "write")
 
 
 def _no_such_tool(state: RunState, call: Call) -> Failure:

@@ -38,8 +38,11 @@ class Call:
     """Known once the call has started."""
     cause: Literal["crash", "timeout"] = "crash"
     """What interrupted it."""
+    approved: bool = False
     note: str = ""
     result: ToolMessage | None = None
+    screening: run.CallScreened | None = None
+    returned: run.ToolReturned | None = None
 
     @property
     def tool(self) -> str:
@@ -88,19 +91,20 @@ def _evolve(call: Call, event: Event) -> Call:
         case run.ToolStarted():
             return replace(call, phase="running", attempt=event.attempt, effect=event.effect)
         case run.ToolReturned():
-            return call.closed(event.output, failed=event.failure is not None)
+            return replace(call.closed(event.output, event.failure is not None), returned=event)
         case run.ToolReturnedLate() if event.attempt == call.attempt:
             return call.closed(event.output, failed=event.failure is not None)
         case run.CallSkipped(failure=refusal) | run.CallScreened(refusal=Failure() as refusal):
             return call.closed(refusal.message, failed=True)
         case run.CallScreened():
-            return replace(call, phase="screened")
+            return replace(call, phase="screened", screening=event)
         case run.ApprovalRequested():
             return replace(call, phase="awaiting_approval")
         case run.CallApproved(arguments=None):
-            return replace(call, phase="cleared")
+            return replace(call, phase="cleared", approved=True)
         case run.CallApproved(arguments=dict() as arguments):
-            return replace(call, phase="cleared", arguments=arguments, note=event.note)
+            # Screened again, since the verdict was on other arguments.
+            return replace(call, phase="new", arguments=arguments, note=event.note, approved=True)
         case run.CallRejected():
             return call.closed(event.output, failed=True)
         case run.ToolInterrupted():
@@ -109,7 +113,7 @@ def _evolve(call: Call, event: Event) -> Call:
             return replace(call, phase="interrupted", cause="crash")
         case run.RunForked() if call.attempt == 0:
             # An approval was given to the source run, and does not pass to its fork.
-            return replace(call, phase="new")
+            return replace(call, phase="new", approved=False)
         case run.CallDoubted():
             return replace(call, phase="in_doubt")
         case run.DoubtResolved(verdict="retry"):

@@ -19,6 +19,7 @@ from steadrun.projections.calls import Call, evolve_calls, open_calls
 from steadrun.projections.context import evolve_context
 from steadrun.projections.diagnostics import Diagnostics, count, troubles
 from steadrun.projections.ownership import Ownership, evolve_ownership
+from steadrun.projections.past import Past
 from steadrun.projections.progress import Progress, evolve_progress
 
 
@@ -47,6 +48,7 @@ class RunState:
     diagnostics: Diagnostics = field(default_factory=dict)
     halt: run.CancelRequested | run.HostFailed | None = None
     ending: run.RunEnded | None = None
+    past: Past = field(default_factory=Past)
 
     @property
     def run_id(self) -> str:
@@ -78,7 +80,10 @@ def begin(first: Record, history: Transcript = EMPTY) -> RunState:
         raise StoreError(f"the store is corrupt: {first.stream} begins with {first.kind}")
     setup = Setup(first, started, started.profile, Preamble.of(started.profile), started.origin)
     return RunState(
-        first.seq, setup, history.plus(UserMessage(text=started.prompt)), Spend(Usage())
+        first.seq,
+        setup,
+        history.plus(UserMessage(text=started.prompt, attachments=started.attachments)),
+        Spend(Usage()),
     )
 
 
@@ -104,6 +109,7 @@ def evolve(state: RunState, record: Record) -> RunState:
         count(diagnostics, *troubles(event)),
         state.halt,
         state.ending,
+        reduce(lambda past, call: past.plus(call, whole=True), finished, state.past),
     )
     return _evolve_life(evolved, event, was_owned=state.ownership.owner is not None)
 

@@ -36,7 +36,7 @@ def request_body(request: ModelRequest, stream: bool) -> bytes:
         "tools": tools if tools and request.allow_tools else None,
         "temperature": sampling.temperature,
         "reasoning_effort": sampling.reasoning_effort,
-        "max_completion_tokens": sampling.max_output_tokens,
+        "max_completion_tokens": request.max_output_tokens,
         "stream": stream,
         "stream_options": {"include_usage": True} if stream else None,
     }

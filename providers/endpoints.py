@@ -5,6 +5,7 @@ from hashlib import blake2b
 from urllib.parse import urlsplit
 
 from steadrun.errors import SetupError
+from steadrun.events.profile import Profile
 from steadrun.providers.model import Adapter
 from steadrun.settings import Settings
 
@@ -47,6 +48,11 @@ def chosen_model(*preferences: str | None) -> str:
     if vendor.lower() != "openai-chat" or not name.strip() or not name.isprintable():
         raise SetupError(f"unknown model {model!r}: use {CHOICES}")
     return f"{vendor.lower()}:{name.strip()}"
+
+
+def routes_of(profile: Profile, settings: Settings) -> dict[str, Endpoint]:
+    """Return every endpoint that a run may call, under the name by which its router knows it."""
+    return {model: endpoint_of(model, settings) for model in profile.models if model != FAKE}
 
 
 def endpoint_of(model: str, settings: Settings) -> Endpoint:

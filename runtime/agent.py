@@ -1,7 +1,6 @@
 """`Agent`: what to run."""
 
 import sys
-from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -14,7 +13,8 @@ from steadrun.projections.result import Result
 from steadrun.providers.endpoints import FAKE
 from steadrun.providers.scripted import ScriptedModel
 from steadrun.runtime.hooks import Hook
-from steadrun.tools.function import Tool, as_tool
+from steadrun.tools.function import Tool
+from steadrun.tools.registry import ToolEntry, ToolSet
 
 
 class Agent:
@@ -30,7 +30,7 @@ class Agent:
         *,
         model: str | ScriptedModel | None = None,
         instructions: str = "",
-        tools: Iterable[Callable[..., Any]] = (),
+        tools: Iterable[ToolEntry] = (),
         budget: Budget | None = None,
         temperature: float | None = None,
         reasoning_effort: str | None = None,
@@ -45,15 +45,12 @@ class Agent:
         for argument, value in {"tools": tools, "hooks": hooks}.items():
             _require(isinstance(value, Iterable), f"{argument} must be a list")
         self.name, self.model, self.instructions = name, model, instructions
-        self.tools = tuple(
-            t if isinstance(t, Tool) else as_tool(t, nearby=caller.f_locals) for t in tools
-        )
+        self._toolset = ToolSet(tools, caller.f_locals)
+        self.tools = self._toolset.entries
         self.budget = budget or Budget()
         self.temperature, self.reasoning_effort = temperature, reasoning_effort
         self.max_output_tokens = max_output_tokens
         self.resources, self.hooks = resources, tuple(hooks)
-        for tool_name, times in Counter(tool.spec.name for tool in self.tools).items():
-            _require(times == 1, f"two tools are named {tool_name!r}")
         profile_of(self, FAKE)
 
     def __repr__(self) -> str:
@@ -82,13 +79,17 @@ def own_model(agent: Agent) -> str | None:
     return FAKE if isinstance(agent.model, ScriptedModel) else agent.model
 
 
+def tools_of(agent: Agent) -> tuple[Tool[..., Any], ...]:
+    return agent._toolset.resolve()
+
+
 def profile_of(agent: Agent, model: str) -> Profile:
     try:
         return Profile(
             name=agent.name,
             model=model,
             instructions=agent.instructions,
-            tools=tuple(tool.spec for tool in agent.tools),
+            tools=tuple(tool.spec for tool in tools_of(agent)),
             budget=agent.budget,
             sampling=Sampling(
                 temperature=agent.temperature,
@@ -102,4 +103,4 @@ def profile_of(agent: Agent, model: str) -> Profile:
 
 def code_of(agent: Agent) -> Code:
     script = agent.model if isinstance(agent.model, ScriptedModel) else None
-    return Code(agent.tools, agent.resources, script)
+    return Code(tools_of(agent), agent.resources, script)

@@ -16,6 +16,7 @@ from steadrun.actors.pool import Limits
 from steadrun.errors import Refused, StoreError
 from steadrun.events import run
 from steadrun.events.base import Event
+from steadrun.events.profile import Profile
 from steadrun.events.store import Conflict, Store
 from steadrun.kernel import signals
 from steadrun.kernel.decide import VERSION, require_known_kernel
@@ -23,7 +24,7 @@ from steadrun.projections import index
 from steadrun.projections.result import Result
 from steadrun.projections.runs import is_owned, load_run
 from steadrun.projections.state import RunState
-from steadrun.providers.endpoints import FAKE, chosen_model, endpoint_of
+from steadrun.providers.endpoints import chosen_model, routes_of
 from steadrun.runtime import opening, refs
 from steadrun.runtime.agent import Agent, code_of, own_model, profile_of
 from steadrun.runtime.backends import Backend
@@ -75,10 +76,11 @@ class Control:
         found = agent if isinstance(agent, refs.Found) else refs.find(agent)
         while not (state := opening.existing_run(self.store, run_id, prompt)):
             chosen = chosen_model(model, own_model(found.agent), self.settings.model)
-            equipment = self.equip(found.agent, chosen, found.origin.cwd)
+            profile = profile_of(found.agent, chosen)
+            equipment = self.equip(found.agent, profile, found.origin.cwd)
             started = run.RunStarted(
                 prompt=prompt,
-                profile=profile_of(found.agent, chosen),
+                profile=profile,
                 origin=found.origin,
                 kernel=VERSION,
                 session=session,
@@ -168,9 +170,9 @@ class Control:
             raise Refused(f"run {fork_id} exists: choose another id") from None
         return self._launch(state, found.agent, equipment, at, stream)
 
-    def equip(self, agent: Agent, model: str, cwd: str) -> Equipment:
-        endpoint = None if model == FAKE else endpoint_of(model, self.settings)
-        return Equipment(*self._backend.ship(code_of(agent), cwd), endpoint)
+    def equip(self, agent: Agent, profile: Profile, cwd: str) -> Equipment:
+        routes = routes_of(profile, self.settings)
+        return Equipment(*self._backend.ship(code_of(agent), cwd), routes)
 
     def close(self) -> None:
         """Release the runs in progress, and stop every actor."""
@@ -242,7 +244,7 @@ class Control:
         agent = agent or self._agent_of(state, None)
         check_open_calls(agent, state)
         cwd = state.setup.origin.cwd
-        return self.equip(agent, state.profile.model, cwd if os.path.isdir(cwd) else os.getcwd())
+        return self.equip(agent, state.profile, cwd if os.path.isdir(cwd) else os.getcwd())
 
     def _launch(
         self,

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import sys
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -28,7 +28,7 @@ class Equipment:
 
     code: Code | Parcel
     workspace: Workspace | None
-    endpoint: Endpoint | None
+    routes: Mapping[str, Endpoint]
 
 
 class Dispatcher:
@@ -55,10 +55,10 @@ class Dispatcher:
 
     async def run(self, run_id: str, equipment: Equipment, stream: bool) -> mail.Rested:
         supervisor = await self.start()
-        model = self._backend.model(equipment.endpoint) if equipment.endpoint else None
+        models = {name: self._backend.model(route) for name, route in equipment.routes.items()}
         rested: asyncio.Future[mail.Rested] = asyncio.get_running_loop().create_future()
         self._waiting[run_id].append(rested)
-        supervisor.send(mail.Job(run_id, equipment.code, model, equipment.workspace, stream))
+        supervisor.send(mail.Job(run_id, equipment.code, models, equipment.workspace, stream))
         try:
             return await asyncio.shield(rested)
         except asyncio.CancelledError:

@@ -5,7 +5,7 @@ import json
 from steadrun.errors import Refused
 from steadrun.projections.calls import MAX_ARGUMENT_BYTES
 from steadrun.projections.state import RunState
-from steadrun.runtime.agent import Agent
+from steadrun.runtime.agent import Agent, tools_of
 from steadrun.tools.execution import refusal_of
 
 
@@ -24,7 +24,7 @@ def check_edit(edit: object) -> None:
 
 def check_open_calls(agent: Agent, state: RunState) -> None:
     """Refuse if a call that may yet run has lost its tool, or no longer suits it."""
-    tools = {tool.spec.name: tool for tool in agent.tools}
+    tools = {tool.spec.name: tool for tool in tools_of(agent)}
     for call in state.calls:
         recorded = state.profile.tool(call.tool)
         never_reruns = call.effect == "write" and call.phase != "cleared"
@@ -36,7 +36,7 @@ def check_open_calls(agent: Agent, state: RunState) -> None:
                 f"run {state.run_id} needs the tool {call.tool!r}, which agent {agent.name!r} lacks"
             )
         # Arguments that were always wrong are the model's mistake, and go back to it.
-        were_right = call.phase != "new" and not call.attempt
+        were_right = (call.phase != "new" or call.approved) and not call.attempt
         if not were_right and tool.spec.parameters == recorded.parameters:
             continue
         if refusal := refusal_of(tool, call.arguments):

@@ -4,6 +4,10 @@ import threading
 from dataclasses import dataclass, field
 from typing import Any
 
+from steadrun.events.profile import Profile
+from steadrun.projections.past import Past
+from steadrun.projections.quota import Quota
+
 
 @dataclass(frozen=True, kw_only=True)
 class ToolContext:
@@ -17,3 +21,8 @@ class ToolContext:
     """Set once the run has given up on the call. A long blocking tool should check it."""
     resources: Any = None
     """What the agent's `resources` factory built in this actor."""
+    _past: Past = field(default_factory=Past, repr=False)
+    _quota: Quota = field(default_factory=Quota, repr=False)
+    _profile: Profile | None = field(default=None, repr=False)
+    _approved: bool = field(default=False, repr=False)
+    """Whether a person approved this very call. Private fields serve the built-in tools."""

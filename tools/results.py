@@ -1,9 +1,10 @@
 """What a tool returned or raised, as the text that the model sees."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from pydantic import JsonValue
 from pydantic_core import to_jsonable_python
 
 from steadrun.errors import explain
@@ -17,10 +18,16 @@ MAX_ERROR_CHARACTERS = 4000
 class ToolOutput:
     text: str
     failure: FailureKind | None = None
+    full: str | None = None
+    """All of the output, if `text` is less."""
+    facts: dict[str, JsonValue] = field(default_factory=dict)
+    """Recorded beside the result, and not shown to the model."""
 
 
 def returned(value: Any) -> ToolOutput:
     """Text stays as it is, and all else becomes strict JSON."""
+    if isinstance(value, ToolOutput):
+        return value
     try:
         text = str.__str__(value) if isinstance(value, str) else _strict_json(value)
     except (ValueError, TypeError, RecursionError) as error:

@@ -2,13 +2,23 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from steadrun.events.failures import Failure
+from steadrun.events.profile import Effect
 from steadrun.tools.context import ToolContext
 from steadrun.tools.execution import Execution, refusal_of
 from steadrun.tools.function import Tool
 from steadrun.tools.workers import Workers
+
+
+@dataclass(frozen=True)
+class Screening:
+    refusal: Failure | None = None
+    effect: Effect | None = None
+    """Replaces the tool's own, for this call."""
+    approval: bool = False
 
 
 class Toolbox:
@@ -20,13 +30,15 @@ class Toolbox:
     def has(self, name: str) -> bool:
         return name in self._tools
 
-    async def screen(self, name: str, arguments: Mapping[str, Any]) -> Failure | None:
-        """Return why the call would be turned down, without running it."""
+    async def screen(
+        self, name: str, arguments: Mapping[str, Any], context: ToolContext
+    ) -> Screening:
+        """Judge a call without running it."""
         if not self.has(name):
-            return gone(name)
+            return Screening(gone(name))
         checking = self._workers.call(lambda: refusal_of(self._tools[name], arguments))
         refusal = await asyncio.wrap_future(checking)
-        return Failure(kind="invalid-input", message=refusal) if refusal else None
+        return Screening(Failure(kind="invalid-input", message=refusal) if refusal else None)
 
     def start(self, name: str, arguments: Mapping[str, Any], context: ToolContext) -> Execution:
         return Execution(self._tools[name], arguments, context, self._workers)

@@ -36,6 +36,7 @@ class Settings(BaseSettings):
     home: Path = Path(".steadrun")
     store: str | None = Field(default=None, repr=False)
     model: str | None = None
+    lite_model: str | None = None
     model_concurrency: PositiveInt = 16
     model_timeout_seconds: PositiveFloat = 120
     max_actors: PositiveInt = ACTORS_PER_CORE * (os.cpu_count() or 1)

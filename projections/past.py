@@ -1,0 +1,64 @@
+"""The tool calls that a run has finished, for built-in tools to build on."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from pydantic import JsonValue
+
+from steadrun.events.run import Arguments
+from steadrun.projections.calls import Call
+
+
+@dataclass(frozen=True, slots=True)
+class PastCall:
+    id: str
+    tool: str
+    arguments: Arguments
+    failed: bool
+    output: str
+    """What the tool gave for the model."""
+    full: str | None
+    """All of the output, if that is more."""
+    facts: Mapping[str, JsonValue]
+    whole: bool
+    """Whether `output` entered the context uncut."""
+    previous: "PastCall | None" = field(repr=False, compare=False)
+
+    @property
+    def number(self) -> int:
+        return int(self.id.removeprefix("c"))
+
+
+@dataclass(frozen=True, slots=True)
+class Past:
+    """Iterates over the calls of finished rounds, newest first."""
+
+    latest: PastCall | None = None
+    compressed_through: int = 0
+    """Compression may have cut or dropped the results up to this call's number."""
+
+    def __iter__(self) -> Iterator[PastCall]:
+        call = self.latest
+        while call is not None:
+            yield call
+            call = call.previous
+
+    def still_sees(self, call: PastCall) -> bool:
+        """Whether the model's context holds all of that call's `output`."""
+        return call.whole and call.number > self.compressed_through
+
+    def plus(self, call: Call, whole: bool) -> "Past":
+        assert call.result is not None
+        returned = call.returned
+        latest = PastCall(
+            call.id,
+            call.tool,
+            call.arguments,
+            call.result.is_error,
+            returned.output if returned else call.result.text,
+            returned.full if returned else None,
+            returned.facts if returned else {},
+            whole,
+            self.latest,
+        )
+        return Past(latest, self.compressed_through)
