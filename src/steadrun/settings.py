@@ -38,14 +38,27 @@ class Settings(BaseSettings):
     model: str | None = None
     lite_model: str | None = None
     model_concurrency: PositiveInt = 16
+    model_requests_per_minute: PositiveInt | None = None
+    model_tokens_per_minute: PositiveInt | None = None
+    models_file: Path | None = None
     model_timeout_seconds: PositiveFloat = 120
     max_actors: PositiveInt = ACTORS_PER_CORE * (os.cpu_count() or 1)
     log_level: LogLevel = "warning"
     retry_base_seconds: Annotated[float, Field(ge=0)] = 1
     breaker_seconds: PositiveFloat = 30
+    structured_proxy_url: str | None = Field(default=None, repr=False)
+    structured_proxy_token: SecretStr | None = None
 
     openai_api_key: SecretStr | None = _vendor_variable("OPENAI_API_KEY")
     openai_base_url: str | None = _vendor_variable("OPENAI_BASE_URL")
+    anthropic_api_key: SecretStr | None = _vendor_variable("ANTHROPIC_API_KEY")
+    anthropic_base_url: str | None = _vendor_variable("ANTHROPIC_BASE_URL")
+    gemini_api_key: SecretStr | None = _vendor_variable("GEMINI_API_KEY")
+    google_api_key: SecretStr | None = _vendor_variable("GOOGLE_API_KEY")
+    google_gemini_base_url: str | None = _vendor_variable("GOOGLE_GEMINI_BASE_URL")
+    deepseek_api_key: SecretStr | None = _vendor_variable("DEEPSEEK_API_KEY")
+    deepseek_base_url: str | None = _vendor_variable("DEEPSEEK_BASE_URL")
+    ollama_host: str | None = _vendor_variable("OLLAMA_HOST")
 
     @property
     def store_location(self) -> str:
@@ -56,8 +69,12 @@ class Settings(BaseSettings):
 
     def anchored(self) -> "Settings":
         """Return settings whose paths no longer depend on the working directory."""
-        store = self.store and self.store_location
-        return self.model_copy(update={"home": self.home.expanduser().resolve(), "store": store})
+        paths = {
+            "home": self.home.expanduser().resolve(),
+            "store": self.store and self.store_location,
+            "models_file": self.models_file and self.models_file.expanduser().resolve(),
+        }
+        return self.model_copy(update=paths)
 
     @property
     def secrets(self) -> tuple[str, ...]:
