@@ -11,7 +11,15 @@ settings.register_profile(
 )
 settings.load_profile("steadrun")
 
-SETTING_PREFIXES = ("STEADRUN_", "OPENAI_")
+SETTING_PREFIXES = (
+    "STEADRUN_",
+    "OPENAI_",
+    "ANTHROPIC_",
+    "GOOGLE_",
+    "DEEPSEEK_",
+    "OLLAMA_",
+    "OTEL_",
+)
 
 
 @pytest.fixture(autouse=True)
