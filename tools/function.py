@@ -75,6 +75,8 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     runs again with the same key, and a `write` waits for a person.
     """
     nearby = dict(sys._getframe(1).f_locals)
+    if unknown := options.keys() - {"effect", "approval", "timeout", "name", "description"}:
+        raise SetupError(f"tool() has no option {min(unknown)!r}")
 
     def describe(function: Callable[..., Any]) -> Tool[..., Any]:
         return as_tool(function, nearby=nearby, **options)

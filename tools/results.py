@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import JsonValue
 from pydantic_core import to_jsonable_python
 
-from steadrun.errors import explain
+from steadrun.errors import SteadrunError, explain
 from steadrun.events.failures import FailureKind
 
 MAX_RESULT_CHARACTERS = 16_000_000
@@ -24,6 +24,14 @@ class ToolOutput:
     """Recorded beside the result, and not shown to the model."""
 
 
+class ToolError(SteadrunError):
+    """A built-in tool turns a call down. The model sees the message as it is."""
+
+    def __init__(self, message: str, kind: FailureKind = "invalid-input") -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
 def returned(value: Any) -> ToolOutput:
     """Text stays as it is, and all else becomes strict JSON."""
     if isinstance(value, ToolOutput):
@@ -38,7 +46,8 @@ def returned(value: Any) -> ToolOutput:
 
 
 def raised(error: BaseException) -> ToolOutput:
-    return ToolOutput(explain(error)[:MAX_ERROR_CHARACTERS], "internal-error")
+    kind = error.kind if isinstance(error, ToolError) else "internal-error"
+    return ToolOutput(explain(error)[:MAX_ERROR_CHARACTERS], kind)
 
 
 def _strict_json(value: Any) -> str:

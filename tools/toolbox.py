@@ -2,23 +2,14 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from steadrun.events.failures import Failure
-from steadrun.events.profile import Effect
 from steadrun.tools.context import ToolContext
-from steadrun.tools.execution import Execution, refusal_of
+from steadrun.tools.execution import Execution
 from steadrun.tools.function import Tool
+from steadrun.tools.screening import Screening, screen
 from steadrun.tools.workers import Workers
-
-
-@dataclass(frozen=True)
-class Screening:
-    refusal: Failure | None = None
-    effect: Effect | None = None
-    """Replaces the tool's own, for this call."""
-    approval: bool = False
 
 
 class Toolbox:
@@ -36,9 +27,8 @@ class Toolbox:
         """Judge a call without running it."""
         if not self.has(name):
             return Screening(gone(name))
-        checking = self._workers.call(lambda: refusal_of(self._tools[name], arguments))
-        refusal = await asyncio.wrap_future(checking)
-        return Screening(Failure(kind="invalid-input", message=refusal) if refusal else None)
+        checking = self._workers.call(lambda: screen(self._tools[name], arguments, context))
+        return await asyncio.wrap_future(checking)
 
     def start(self, name: str, arguments: Mapping[str, Any], context: ToolContext) -> Execution:
         return Execution(self._tools[name], arguments, context, self._workers)

@@ -125,7 +125,7 @@ def generator():
         (lambda: tool(effect="delete")(ship), "effect"),
         (lambda: tool(timeout=-1)(ship), "timeout"),
         (lambda: Agent(tools=[ship, ship]), "two tools are named 'ship'"),
-        (lambda: Agent(tools=["ship"]), "must be a function"),
+        (lambda: Agent(tools=[17]), "must be a function"),
         (lambda: Agent(tools=ship), "tools must be a list"),
         (lambda: Agent(temperature=-1), "temperature"),
         (lambda: Agent(budget=Budget(rounds=0)), "rounds"),

@@ -1,0 +1,1 @@
+"""`code`: searching, reading and changing the files of the project."""

@@ -1,0 +1,146 @@
+"""The `code` tools, as the model sees them."""
+
+from dataclasses import replace
+from itertools import islice
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field, PositiveInt
+
+from steadrun.projections.files import Sighting, facts_of, in_view
+from steadrun.tools.code import reading, writing
+from steadrun.tools.code.outlines import GRAMMARS, Kind, outline
+from steadrun.tools.code.searching import search
+from steadrun.tools.code.source import Source, load
+from steadrun.tools.code.walking import walk
+from steadrun.tools.context import ToolContext
+from steadrun.tools.function import tool
+from steadrun.tools.output.fitting import fitted, room_in
+from steadrun.tools.project import Project
+from steadrun.tools.results import ToolError, ToolOutput
+
+MAX_ENTRIES = 5000
+
+_Text = Annotated[str, Field(min_length=1)]
+_one_is_a_list = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+
+
+@tool(effect="read")
+def code_search(
+    patterns: Annotated[list[_Text], Field(min_length=1, max_length=10), _one_is_a_list],
+    context: ToolContext,
+    glob: str | None = None,
+    max_results: Annotated[int, Field(ge=1, le=50)] = 10,
+    context_lines: Annotated[int, Field(ge=0, le=10)] = 2,
+    regex: bool = False,
+) -> ToolOutput:
+    """Find the project's lines that hold any of the patterns. Lower-case text matches any case."""
+    keep = min(max_results, context._quota.matches)
+    return fitted(search(Project.here(), patterns, glob, regex, keep, context_lines), context)
+
+
+@tool(effect="read")
+def code_read(
+    context: ToolContext,
+    path: str | None = None,
+    file_paths: Annotated[list[str], Field(max_length=5), _one_is_a_list] | None = None,
+    start_line: PositiveInt | None = None,
+    end_line: PositiveInt | None = None,
+    max_lines: PositiveInt | None = None,
+) -> ToolOutput:
+    """Read a file, or several, with line numbers. A long file gives an outline: ask for lines."""
+    paths = list(dict.fromkeys(filter(None, [path, *(file_paths or ())])))
+    if not paths:
+        raise ToolError("give a path, or file_paths.")
+    project, span = Project.here(), reading.Span(start_line, end_line, max_lines)
+    parts: list[str] = []
+    sightings: dict[str, Sighting] = {}
+    for index, one in enumerate(paths):
+        room = (room_in(context) - sum(len(part) + 2 for part in parts)) // (len(paths) - index)
+        try:
+            source = load(project, project.resolve(one))
+            text, sightings[source.name] = reading.read(source, span, context._past, room)
+        except (ToolError, OSError) as error:
+            if len(paths) == 1:
+                raise
+            text = f"Error: {error}"
+        parts.append(text)
+    output = fitted("\n\n".join(parts), context)
+    if output.full:
+        # Something was cut, so no line counts as seen.
+        sightings = {name: Sighting(fingerprint=s.fingerprint) for name, s in sightings.items()}
+    if not sightings:
+        return replace(output, failure="invalid-input")
+    return replace(output, facts=facts_of(sightings))
+
+
+@tool(effect="read")
+def code_outline(
+    path: str,
+    context: ToolContext,
+    kinds: list[Kind] | None = None,
+    max_depth: PositiveInt | None = None,
+) -> ToolOutput:
+    """List a source file's declarations with their line ranges."""
+    project = Project.here()
+    source = load(project, project.resolve(path))
+    declarations = outline(source)
+    if declarations is None:
+        raise ToolError(f"{source.name} has no outline. Outlines cover {' '.join(GRAMMARS)}.")
+    lines = [
+        str(found)
+        for found in declarations
+        if (not kinds or found.kind in kinds) and found.depth <= (max_depth or found.depth)
+    ]
+    heading = f"{source.name}: {len(source.lines)} lines, {len(lines)} declarations"
+    return fitted("\n".join([heading, *lines]), context)
+
+
+@tool(effect="read")
+def code_structure(
+    context: ToolContext, directory: str = ".", depth: Annotated[int, Field(ge=1, le=5)] = 3
+) -> ToolOutput:
+    """Show a directory as a tree."""
+    project = Project.here()
+    folder = project.folder(directory)
+    above = len(folder.relative_to(project.root).parts)
+    # A shallower tree tells more than a deep one with its middle cut out.
+    for levels in range(depth, 0, -1):
+        lines = [f"{project.name_of(folder)}/"]
+        for path in islice(walk(project, folder, levels), MAX_ENTRIES):
+            parts = path.rstrip("/").split("/")
+            lines.append("  " * (len(parts) - above) + parts[-1] + "/" * path.endswith("/"))
+        if len(lines) > MAX_ENTRIES:
+            lines.append(f"[stopped at {MAX_ENTRIES} entries]")
+        if levels < depth:
+            lines.append(f"[cut to depth {levels}: ask for one directory]")
+        if len(text := "\n".join(lines)) <= room_in(context):
+            break
+    return fitted(text, context)
+
+
+@tool(effect="idempotent")
+def code_write(
+    path: str, content: str, context: ToolContext, create_directories: bool = False
+) -> ToolOutput:
+    """Create a file, or replace all of one that you have read."""
+    project = Project.here()
+    source = writing.write(project, project.resolve(path), content, create_directories, context)
+    return _changed("Wrote", source, reading.sighting_of(source, 1, len(source.lines)))
+
+
+@tool(effect="idempotent")
+def code_edit(path: str, old: _Text, new: str, context: ToolContext) -> ToolOutput:
+    """Replace text that occurs exactly once in a file you have read. One edit per file per turn."""
+    project = Project.here()
+    source = writing.edit(project, project.resolve(path), old, new, context)
+    # A model that knew the whole file still does.
+    for seen in in_view(context._past, source.name):
+        if seen.start == 1 and seen.to_the_end:
+            whole = reading.sighting_of(source, 1, len(source.lines), seen.since)
+            return _changed("Edited", source, whole)
+    return _changed("Edited", source, Sighting(fingerprint=source.fingerprint))
+
+
+def _changed(verb: str, source: Source, sighting: Sighting) -> ToolOutput:
+    facts = {**facts_of({source.name: sighting}), "changed": source.name}
+    return ToolOutput(f"{verb} {source.name}: it has {len(source.lines)} lines.", facts=facts)

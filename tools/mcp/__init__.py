@@ -1,0 +1,1 @@
+"""An MCP client. Only `server` may be imported without the `mcp` extra."""

@@ -1,0 +1,114 @@
+"""This process's connections to MCP servers, on one event loop of their own."""
+
+import asyncio
+import atexit
+import os
+import sys
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from typing import Any
+
+import httpx2
+from mcp import Client, StdioServerParameters
+from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.types import CallToolResult
+
+from steadrun.errors import explain
+from steadrun.tools.mcp.server import MCPServer
+from steadrun.tools.workers import Workers
+
+CONNECT_SECONDS = 30.0
+CLOSE_SECONDS = 3
+
+workers = Workers()
+_connections: dict[tuple[str, str], "Connection"] = {}
+
+
+@asynccontextmanager
+async def connected(server: MCPServer) -> AsyncIterator[Client]:
+    async with asyncio.timeout(CONNECT_SECONDS) as deadline, AsyncExitStack() as stack:
+        if server.command:
+            program = StdioServerParameters(
+                command=server.command, args=list(server.args), env=dict(server.env), cwd=server.cwd
+            )
+            # The real one, since an actor's sys.stderr has no descriptor to hand down.
+            transport = stdio_client(program, sys.__stderr__ or sys.stderr)
+        else:
+            # A call may take as long as its tool's timeout and the run's seconds allow.
+            patience = httpx2.Timeout(CONNECT_SECONDS, read=None)
+            http = httpx2.AsyncClient(headers=dict(server.headers), timeout=patience)
+            await stack.enter_async_context(http)
+            transport = streamable_http_client(str(server.url), http_client=http)
+        client = await stack.enter_async_context(Client(transport, validate_tool_results=False))
+        deadline.reschedule(None)
+        yield client
+
+
+def cause_of(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return "it did not answer in time" if isinstance(error, TimeoutError) else explain(error)
+
+
+class Connection:
+    """One task enters and leaves the client, as the SDK demands; any task may call through it."""
+
+    def __init__(self, server: MCPServer) -> None:
+        self._client: asyncio.Future[Client] = asyncio.get_running_loop().create_future()
+        self._closing = asyncio.Event()
+        self.holder = asyncio.create_task(self._hold(server))
+
+    async def _hold(self, server: MCPServer) -> str:
+        """Return why the connection ended."""
+        try:
+            async with connected(server) as client:
+                self._client.set_result(client)
+                await self._closing.wait()
+        except Exception as error:
+            return cause_of(error)
+        return "the connection closed"
+
+    @property
+    def is_open(self) -> bool:
+        return not (self._closing.is_set() or self.holder.done())
+
+    def close(self) -> None:
+        self._closing.set()
+
+    async def ready(self) -> None:
+        await self._while_open(self._client)
+
+    async def call(self, name: str, arguments: dict[str, Any]) -> CallToolResult:
+        calling = asyncio.create_task(self._client.result().call_tool(name, arguments))
+        try:
+            await self._while_open(calling)
+            return calling.result()
+        finally:
+            calling.cancel()
+
+    async def _while_open(self, work: asyncio.Future[Any]) -> None:
+        await asyncio.wait([work, self.holder], return_when=asyncio.FIRST_COMPLETED)
+        if not work.done():
+            raise ConnectionError(self.holder.result())
+
+
+def connection_to(server: MCPServer) -> Connection:
+    """Return the open connection, or begin another. Call it on `workers.loop`."""
+    key = (os.getcwd(), server.model_dump_json())
+    if key not in _connections or not _connections[key].is_open:
+        _connections[key] = Connection(server)
+    return _connections[key]
+
+
+@atexit.register
+def close_all() -> None:
+    async def close() -> None:
+        closing = [_connections.pop(key) for key in list(_connections)]
+        for connection in closing:
+            connection.close()
+        await asyncio.wait([connection.holder for connection in closing])
+
+    if _connections:
+        with suppress(TimeoutError):
+            workers.run(close()).result(CLOSE_SECONDS)

@@ -1,0 +1,42 @@
+"""Linters and type checkers: counts, every error on one line, then warnings and notes."""
+
+import re
+from collections import defaultdict
+
+from steadrun.tools.output.summary import Summary
+
+_ONE_LINE = re.compile(r"(?P<path>[^\s:(][^:(]*)[:(](?P<line>\d+)(?:[:,]\d+)*\)?: (?P<text>.+)")
+_ARROW = re.compile(r" *--> (?P<path>.+?):(?P<line>\d+):\d+")
+
+
+def diagnostics(lines: list[str]) -> Summary | None:
+    found: list[tuple[str, str, str]] = []
+    others = []
+    for previous, line in zip(["", *lines], lines, strict=False):
+        if arrow := _ARROW.fullmatch(line):
+            found.append((arrow["path"], arrow["line"], previous))
+        elif single := _ONE_LINE.fullmatch(line):
+            found.append((single["path"], single["line"], single["text"]))
+        elif re.match(r"(\S+: )?(error|warning)\b", line):
+            others.append(line)
+    minor = [item for item in found if item[2].startswith(("note:", "warning"))]
+    errors = [item for item in found if not item[2].startswith(("note:", "warning"))]
+    claimed = re.search(r"^Found (\d+) error", "\n".join(lines), re.MULTILINE)
+    if not found or (claimed and int(claimed[1]) != len(errors)):
+        return None
+    warnings = sum(text.startswith("warning") for _, _, text in minor)
+    return Summary(
+        [f"{len(errors)} errors, {warnings} warnings", *others, *_grouped(errors)], _grouped(minor)
+    )
+
+
+def _grouped(items: list[tuple[str, str, str]]) -> list[str]:
+    """Each file once, and each of its messages once, with all the lines that have it."""
+    files: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for path, line, text in items:
+        files[path][text.removeprefix("error: ")].append(line)
+    return [
+        line
+        for path, messages in files.items()
+        for line in (path, *(f"  {','.join(at)}: {text}" for text, at in messages.items()))
+    ]

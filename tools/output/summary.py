@@ -1,0 +1,16 @@
+"""What a parser makes of a program's output."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Summary:
+    essentials: Sequence[str]
+    """Totals, and each failure or error."""
+    details: Sequence[str] = ()
+    """Shown as far as there is room."""
+
+
+Parser = Callable[[list[str]], Summary | None]
+"""From lines of output. Returns None for output that is not of the form it knows."""

@@ -1,0 +1,1 @@
+"""`terminal`: commands that are judged first, and then run in a sandbox."""

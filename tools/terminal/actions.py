@@ -1,0 +1,93 @@
+"""`terminal_exec`, as the model sees it."""
+
+import hashlib
+import shutil
+from dataclasses import replace
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+from pydantic import Field, JsonValue
+
+from steadrun.tools.context import ToolContext
+from steadrun.tools.function import tool
+from steadrun.tools.output.compression import compress
+from steadrun.tools.project import Project
+from steadrun.tools.results import ToolError, ToolOutput
+from steadrun.tools.screening import Screening, screened_by
+from steadrun.tools.terminal import process
+from steadrun.tools.terminal.allowlist import Purpose, canonical
+from steadrun.tools.terminal.environment import environment, git_identity
+from steadrun.tools.terminal.policy import Verdict, judge
+from steadrun.tools.terminal.sandbox import Access, confinement, find_sandbox
+from steadrun.tools.terminal.settings import sandbox_is_required
+
+_ACCESS: dict[Purpose | None, Access] = {"inspect": "read", "check": "files", None: "all"}
+
+
+def _screen(command: str, cwd: str | None, **_: object) -> Screening:
+    verdict = judge(command, cwd, Project.here())
+    _sandbox()
+    return Screening(effect="read") if verdict.purpose else Screening(effect="write", approval=True)
+
+
+def _sandbox() -> str | None:
+    required, sandbox = sandbox_is_required(), find_sandbox()
+    if required and not sandbox:
+        problem = "STEADRUN_SANDBOX is required, and bubblewrap is missing or cannot start here."
+        raise ToolError(problem, "unavailable")
+    return sandbox
+
+
+@screened_by(_screen)
+@tool(effect="write")
+def terminal_exec(
+    command: str,
+    context: ToolContext,
+    cwd: str | None = None,
+    timeout: Annotated[float, Field(gt=0, le=120)] = 30,
+) -> ToolOutput:
+    """Run a command in the project, without network or input.
+
+    One plain command that reads (ls, cat, grep, find, git status, diff, log) or that tests, lints
+    or type-checks runs at once. Anything else, even a pipe or `&&`, waits for a person.
+    """
+    project = Project.here()
+    # Judged again: a link or a glob may mean something else by now.
+    verdict = judge(command, cwd, project)
+    if not verdict.purpose and not context._approved:
+        raise ToolError("this command needs a person's approval.", "needs-confirmation")
+    sandbox = _sandbox()
+    finished = _run(verdict, project, sandbox, timeout, context)
+    ending = finished.ending
+    facts: dict[str, JsonValue] = {
+        "command_sha256": hashlib.sha256(command.encode()).hexdigest(),
+        "outcome": f"exit {ending}" if isinstance(ending, int) else ending,
+        "seconds": finished.seconds,
+        "output_bytes": finished.size,
+        "sandboxed": sandbox is not None,
+    }
+    if isinstance(ending, int):
+        words = canonical(verdict.words) if verdict.words else []
+        heading = f"Exit code {ending}." if ending else ""
+        return replace(compress(words, finished.output, heading, context), facts=facts)
+    why = f"timed out after {timeout:g} s" if ending == "timeout" else "was cancelled"
+    output = compress([], finished.output, f"the command {why}. Its output until then:", context)
+    return replace(output, failure=ending, facts=facts)
+
+
+def _run(
+    verdict: Verdict, project: Project, sandbox: str | None, seconds: float, context: ToolContext
+) -> process.Finished:
+    argv, access = verdict.argv, _ACCESS[verdict.purpose]
+    variables = environment(project.root, project_programs=access != "read")
+    if "/" not in argv[0] and not shutil.which(argv[0], path=variables["PATH"]):
+        raise ToolError(f"{argv[0]} is not installed.", "not-found")
+    if access == "all" and "git" in argv[-1]:
+        variables |= git_identity(project.root)
+    if sandbox:
+        # Git would take a hidden file for a changed one, and it prints only what it tracks.
+        hide_env = not (argv[0] == "git" and (project.root / ".git").exists())
+        argv = [sandbox, *confinement(project, verdict.cwd, access, variables, hide_env), *argv]
+    with TemporaryDirectory(prefix="steadrun-", ignore_cleanup_errors=True) as scratch:
+        variables["HOME"] = "/tmp" if sandbox else scratch
+        return process.run(argv, verdict.cwd, variables, seconds, context.stop)
