@@ -3,19 +3,24 @@
 import platform
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from tempfile import TemporaryDirectory
 from typing import Literal
 
 from steadrun.cli.options import Json, runtime_for
 from steadrun.cli.output import EXIT_MISUSE, write, write_json
-from steadrun.errors import SteadrunError
-from steadrun.providers.endpoints import CHOICES, FAKE, chosen_model, endpoint_of
+from steadrun.errors import SetupError, SteadrunError
+from steadrun.providers.endpoints import CHOICES, FAKE, chosen_model, endpoint_of, has_key, proxy_of
+from steadrun.providers.overrides import overrides_of
+from steadrun.providers.probe import probe_proxy, served_models
+from steadrun.providers.vendors import VENDORS, name_of, vendor_of
 from steadrun.runtime.agent import Agent
 from steadrun.runtime.reading import store_exists
 from steadrun.runtime.runtime import Runtime
-from steadrun.settings import load_settings
+from steadrun.settings import Settings, load_settings
 
 
 class Advice(Exception):
@@ -30,14 +35,18 @@ class Finding:
 
 
 def doctor(as_json: Json = False) -> int:
-    """Check the set-up: settings, store, model and Ray. Calls no model."""
-    load_settings()
-    checks = {"versions": _versions, "store": _store, "model": _model, "ray": _ray}
+    """Check the set-up: settings, store, models, keys, endpoints and Ray. Calls no model."""
+    settings = load_settings()
+    checks: dict[str, Callable[[], str]] = {"versions": _versions, "store": _store, "model": _model}
+    checks |= {vendor: partial(_vendor, vendor, settings) for vendor in _vendors_set_up(settings)}
+    if settings.structured_proxy_url:
+        checks["proxy"] = lambda: probe_proxy(proxy_of(settings))
+    checks["ray"] = _ray
     findings = []
     for name, check in checks.items():
         findings.append(finding := _find(name, check))
         if not as_json:
-            write(f"{finding.status:<7}{finding.check:<10}{finding.detail}")
+            write(f"{finding.status:<7}{finding.check:<12}{finding.detail}")
     healthy = all(finding.status != "failed" for finding in findings)
     if as_json:
         write_json({"ok": healthy, "checks": findings})
@@ -70,13 +79,54 @@ def _store() -> str:
 
 def _model() -> str:
     settings = load_settings()
+    overrides_of(settings)
+    if settings.lite_model and (lite := chosen_model(settings.lite_model)) != FAKE:
+        endpoint_of(lite, settings)
     if settings.model is None:
         raise Advice(f"agents must name their own, as STEADRUN_MODEL is not set. Use {CHOICES}")
     model = chosen_model(settings.model)
     if model == FAKE:
         raise Advice("STEADRUN_MODEL is the scripted model")
     endpoint_of(model, settings)
-    return f"{model} has a key and an address"
+    return f"{model} is set up"
+
+
+def _chosen(settings: Settings) -> list[str]:
+    models = []
+    for model in filter(None, (settings.model, settings.lite_model)):
+        # The model's own check reports a wrong name.
+        with suppress(SetupError):
+            models.append(chosen_model(model))
+    return models
+
+
+def _vendors_set_up(settings: Settings) -> list[str]:
+    used = {vendor_of(model) for model in _chosen(settings)}
+    spare = {
+        "openai": "openai-chat" not in used,
+        "openai-chat": False,
+        "ollama": bool(settings.ollama_host),
+    }
+    wanted = (vendor for vendor in VENDORS if vendor in used or spare.get(vendor, True))
+    return [vendor for vendor in wanted if has_key(vendor, settings)]
+
+
+def _vendor(vendor: str, settings: Settings) -> str:
+    """A fault at a vendor that the settings choose no model from is only worth a note."""
+    names = [name_of(model) for model in _chosen(settings) if vendor_of(model) == vendor]
+    try:
+        endpoint = endpoint_of(vendor, settings)
+        served = served_models(endpoint)
+    except SetupError as error:
+        if names:
+            raise
+        raise Advice(str(error)) from None
+    if served is None:
+        raise Advice(f"{endpoint.address} answers, but lists no models, so the key is untested")
+    for name in names:
+        if not served & {name, f"{name}:latest"}:
+            raise Advice(f"{endpoint.address} answers, but does not list {name}")
+    return f"{endpoint.address} answers{' and takes the key' if endpoint.api_key else ''}"
 
 
 def _ray() -> str:

@@ -25,8 +25,11 @@ class Breaker:
     def is_open(self) -> bool:
         return self._probe_at is not None
 
-    async def admit(self) -> Admission:
-        """Wait until this call may go, as the probe if need be, or until another's probe fails."""
+    async def admit(self, patient: bool = True) -> Admission:
+        """Wait until this call may go, as the probe if need be, or until another's probe fails.
+
+        A call that is not patient has a fallback, and is refused where another would wait.
+        """
         failed_probes = self._failed_probes
         while self._probe_at is not None:
             if self._failed_probes != failed_probes:
@@ -35,6 +38,8 @@ class Breaker:
             if delay <= 0 and not self._probing:
                 self._probing = True
                 return "probe"
+            if not patient:
+                return "refused"
             with suppress(TimeoutError):
                 async with asyncio.timeout(None if self._probing else delay):
                     await self._changed.wait()

@@ -8,6 +8,7 @@ from steadrun.events.failures import Failure, FailureKind
 from steadrun.events.messages import AssistantMessage, Finish, Tokens
 from steadrun.events.request import ModelRequest
 from steadrun.events.run import ModelFailed, ModelReplied
+from steadrun.providers.cards import Card
 
 OnText = Callable[[int, str], None]
 """Takes a piece of the reply and its offset. A retry starts again from offset 0."""
@@ -29,16 +30,27 @@ class Reply:
 
 
 class VendorError(Exception):
-    """One attempt failed. `pause` is set when the vendor asked all its callers to slow down."""
+    """One attempt failed.
 
-    def __init__(self, kind: FailureKind, message: str, pause: float | None = None) -> None:
+    `pause` is set when the vendor asked all its callers to slow down, and `stale_reasoning` when it
+    refused the reasoning or the signatures in the history.
+    """
+
+    def __init__(
+        self,
+        kind: FailureKind,
+        message: str,
+        pause: float | None = None,
+        stale_reasoning: bool = False,
+    ) -> None:
         super().__init__(message)
         self.failure = Failure(kind=kind, message=message)
         self.pause = pause
+        self.stale_reasoning = stale_reasoning
 
 
 class Adapter(Protocol):
-    async def complete(self, request: ModelRequest, on_text: OnText | None) -> Reply:
+    async def complete(self, request: ModelRequest, card: Card, on_text: OnText | None) -> Reply:
         """Make exactly one request. Raise VendorError if it gives no whole reply."""
         ...
 

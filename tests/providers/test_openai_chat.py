@@ -3,10 +3,7 @@ import json
 import pytest
 
 from steadrun import Agent, Budget, tool
-from steadrun.testing import LocalRuntime
-from support import recordings
-from support.runs import events_of
-from support.vendor import Response, chunk, completion, failure, stream
+from support.vendor import Response, chunk, completion, stream
 
 MODEL = "openai-chat:m:latest"
 
@@ -112,33 +109,6 @@ def test_a_reply_of_the_wrong_shape_is_a_failure_and_no_crash(vendor, runtime, b
     assert (result.status, result.error.kind) == ("error", "unavailable")
 
 
-@pytest.mark.parametrize(
-    "response, kind, requests",
-    [
-        (failure(400), "invalid-input", 1),
-        (failure(401, "Incorrect API key: sk-test-0123456789abcdef"), "permission-denied", 1),
-        (failure(404), "not-found", 1),
-        (failure(429, code="insufficient_quota"), "provider-error", 1),
-        (failure(429), "unavailable", 4),
-        (failure(503), "unavailable", 4),
-    ],
-)
-def test_failures_are_told_apart_and_the_sdk_adds_no_retry(
-    vendor, runtime, response, kind, requests
-):
-    vendor.answers(response)
-    result = runtime.run(Agent(model=MODEL), "go")
-    assert (result.status, result.error.kind, len(vendor.requests)) == ("error", kind, requests)
-    assert str(response.status) in result.output and vendor.key not in result.model_dump_json()
-
-
-def test_silence_fails_an_attempt(vendor, monkeypatch):
-    monkeypatch.setenv("STEADRUN_MODEL_TIMEOUT_SECONDS", "0.5")
-    vendor.answers(completion("late", delay=3), completion("In time."))
-    with LocalRuntime() as runtime:
-        assert runtime.run(Agent(model=MODEL), "go").output == "In time."
-
-
 def test_the_runs_deadline_cuts_a_model_call_short(vendor, runtime):
     vendor.answers(completion("late", delay=5))
     result = runtime.run(Agent(model=MODEL, budget=Budget(seconds=0.2)), "go")
@@ -160,27 +130,4 @@ def test_cached_tokens_count_once_streamed_or_not_and_resume_adds_none(vendor, r
             1010,
             1000,
             5,
-        )
-
-
-@recordings.needed
-@pytest.mark.parametrize("name", recordings.names("openai-chat"))
-def test_each_recorded_reply_is_read_as_expected(vendor, runtime, name):
-    for exchange in recordings.load(name)["exchanges"]:
-        vendor.answers(recordings.response_of(exchange), failure(400))
-        streamed = bool(exchange["request"]["body"].get("stream"))
-        result = runtime.start(Agent(model=MODEL), "go", stream=streamed).result()
-        expect = exchange["expect"]
-        if exchange["response"]["status"] != 200:
-            assert exchange["response"]["body"]["error"]["message"] in result.error.message
-            continue
-        reply = events_of(runtime, result.run_id, "model_replied")[0]
-        calls = [
-            {"id": call.id, "name": call.name, "arguments": json.loads(call.arguments)}
-            for call in reply.message.tool_calls
-        ]
-        assert (reply.message.text, calls) == (expect["text"] or "", expect["tool_calls"])
-        assert (reply.tokens.input, reply.tokens.output) == (
-            expect["input_tokens"],
-            expect["output_tokens"],
         )

@@ -72,6 +72,8 @@ class Vendor:
                 with suppress(ConnectionError):
                     vendor._serve(self)
 
+            do_GET = do_POST
+
             def log_message(self, *_):
                 pass
 
@@ -95,7 +97,7 @@ class Vendor:
         self.requests, self.peak, self._respond = [], 0, respond
 
     def _serve(self, http):
-        body = json.loads(http.rfile.read(int(http.headers["content-length"])))
+        body = json.loads(http.rfile.read(int(http.headers.get("content-length", 0))) or "{}")
         headers = {name.lower(): value for name, value in http.headers.items()}
         with self._lock:
             self.requests.append(request := Request(http.path, headers, body, time.monotonic()))
