@@ -119,7 +119,9 @@ class ResponsesReply:
     def finished(self) -> Reply:
         if self._response is None:
             raise broken_off()
-        return self.whole({**self._response, "output": self._response.get("output") or self._items})
+        # The last event repeats the items, or none of them, or adds one that was cut off.
+        rest = (self._response.get("output") or [])[len(self._items) :]
+        return self.whole({**self._response, "output": [*self._items, *rest]})
 
     def whole(self, body: dict[str, Any]) -> Reply:
         if body.get("error"):

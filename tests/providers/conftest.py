@@ -79,7 +79,8 @@ class Dialect(Vendor):
         return Response({"error": {"message": message, **fields}}, status, headers or {})
 
     def bad_key(self):
-        return self.error(401, f"Incorrect API key provided: {self.key}")
+        sent = self.key if self.key in self.environment.values() else "none"
+        return self.error(401, f"Incorrect API key provided: {sent}")
 
     def spent_quota(self):
         if self.name == "deepseek":
@@ -329,6 +330,7 @@ DIALECTS = {
 @pytest.fixture
 def serve(monkeypatch):
     """Start a vendor's server, and point the settings at it. Do so before making a runtime."""
+    monkeypatch.setenv("STEADRUN_RETRY_BASE_SECONDS", "0")
     with ExitStack() as stack:
 
         def start(name):
