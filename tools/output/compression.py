@@ -59,7 +59,9 @@ def _shortened(line: str) -> str:
 
 
 def _within(summary: Summary, room: int, remedy: str) -> str:
-    text = clip("\n".join(summary.essentials), room, remedy)
+    text = "\n".join(summary.essentials)
+    if len(text) > room:
+        return clip("\n".join(summary.briefest) or text, room, remedy)
     for shown, line in enumerate(summary.details):
         notice = f"\n[{len(summary.details) - shown} more lines]"
         if len(text) + len(line) + 1 + len(notice) > room:

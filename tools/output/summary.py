@@ -10,6 +10,8 @@ class Summary:
     """Totals, and each failure or error."""
     details: Sequence[str] = ()
     """Shown as far as there is room."""
+    briefest: Sequence[str] = ()
+    """Stands in for the essentials where even those do not fit."""
 
 
 Parser = Callable[[list[str]], Summary | None]

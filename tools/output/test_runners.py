@@ -37,7 +37,16 @@ def pytest(lines: list[str]) -> Summary | None:
                 details.append("  " + " ".join(line.split()))
     if len(failures) < sum(map(int, re.findall(r"(\d+) (?:failed|error)", totals[1]))):
         return None  # Options have turned the list off, and only the whole text names them all.
-    return Summary([totals[1], *notes, *failures], details)
+    return Summary([totals[1], *notes, *failures], details, [totals[1], *_names(failures)])
+
+
+def _names(failures: list[str]) -> list[str]:
+    """Each file once, with the tests that failed in it."""
+    files: dict[str, list[str]] = {}
+    for failure in failures:
+        file, _, test = failure.partition(" - ")[0].partition("::")
+        files.setdefault(file, []).append(test)
+    return [f"{file}: {', '.join(tests)}".removesuffix(": ") for file, tests in files.items()]
 
 
 def unittest(lines: list[str]) -> Summary | None:

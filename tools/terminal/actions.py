@@ -3,6 +3,7 @@
 import hashlib
 import shutil
 from dataclasses import replace
+from pathlib import PurePath
 from tempfile import TemporaryDirectory
 from typing import Annotated
 
@@ -67,7 +68,7 @@ def terminal_exec(
         "sandboxed": sandbox is not None,
     }
     if isinstance(ending, int):
-        words = canonical(verdict.words) if verdict.words else []
+        words = verdict.words and canonical([PurePath(verdict.words[0]).name, *verdict.words[1:]])
         heading = f"Exit code {ending}." if ending else ""
         return replace(compress(words, finished.output, heading, context), facts=facts)
     why = f"timed out after {timeout:g} s" if ending == "timeout" else "was cancelled"

@@ -20,6 +20,7 @@ _TEXT_OPTIONS = {
     "grep": re.compile(rf"-e|{_SEARCH_VALUES}"),
     "rg": re.compile(rf"-[egtT]|{_SEARCH_VALUES}"),
     "find": re.compile(r"-i?(name|path|wholename|regex)"),
+    **dict.fromkeys(("cut", "awk", "sort"), re.compile(r"-[dFt]/")),
     "git": re.compile(r"--(message|grep|author|format|pretty)"),
 }
 """Options whose value is a pattern or a message, and is never opened."""
@@ -42,17 +43,24 @@ def check_paths(commands: list[Command], project: Project, cwd: Path) -> None:
             for path in _paths_in(word.text):
                 project.resolve(path, cwd)
         for word in command.words[1:]:
-            for match in expand(word, cwd) if word.is_glob and program != "find" else ():
-                # `ls *` may name node_modules. What a glob finds outside is still refused.
-                if match != word.text and match != "node_modules":
-                    project.resolve(match, cwd)
+            if word.is_glob and not word.text.startswith("-"):
+                _check_glob(word, project, cwd)
         if program == "cd" and command.words[1:]:
             cwd = project.resolve(command.words[-1].text, cwd)
 
 
+def _check_glob(word: Word, project: Project, cwd: Path) -> None:
+    # The pattern first, so that no search of the disk begins outside the project.
+    for path in _paths_in(word.text):
+        project.resolve(path, cwd)
+    for match in expand(word, cwd):
+        if match not in (word.text, "node_modules"):  # Or `ls *` would be refused.
+            project.resolve(match, cwd)
+
+
 def _operands(program: str, words: list[Word]) -> Iterator[Word]:
     """The arguments that could name a file."""
-    if program in ("echo", "printf"):
+    if program in ("echo", "printf", "tr"):
         return
     options = _TEXT_OPTIONS.get(program)
     texts = [word.text for word in words]
@@ -67,7 +75,7 @@ def _operands(program: str, words: list[Word]) -> Iterator[Word]:
         if is_value:
             is_value = False
         elif not ended and options and (options.fullmatch(name) or is_message):
-            is_value = not equals
+            is_value = not equals and not name.endswith("/")
         elif pattern_is_next and (ended or not word.text.startswith("-")):
             pattern_is_next = False
         else:
@@ -91,4 +99,6 @@ def _paths_in(argument: str) -> Iterator[str]:
 def _is_text(piece: str) -> bool:
     """sed's `/todo/d` and a route such as `/api/users` lead nowhere on this machine."""
     top = re.match(r"/+([^/]+)/", piece)
+    if "/.." in piece:
+        return False
     return bool(top and not glob.has_magic(top[1]) and not os.path.lexists(f"/{top[1]}"))

@@ -1,6 +1,7 @@
 """The variables that a command gets. All others, keys among them, are left out."""
 
 import os
+import shutil
 import subprocess
 import sys
 from contextlib import suppress
@@ -37,7 +38,7 @@ def environment(root: Path, project_programs: bool) -> dict[str, str]:
         str(folder)
         for folder in folders
         if folder.is_absolute() and os.path.isdir(folder)
-        if project_programs or not folder.is_relative_to(root)
+        if project_programs or not (folder.is_relative_to(root) or root in folder.resolve().parents)
     )
     variables = {name: os.environ[name] for name in INHERITED if name in os.environ}
     rustup = os.environ.get("RUSTUP_HOME", os.path.expanduser("~/.rustup"))
@@ -46,12 +47,19 @@ def environment(root: Path, project_programs: bool) -> dict[str, str]:
     return {"LANG": "C.UTF-8", **variables, **UNATTENDED, "PATH": ":".join(dict.fromkeys(path))}
 
 
+def host_program(name: str, root: Path) -> str | None:
+    """Find a program to run outside the sandbox: never one that a command could have planted."""
+    return shutil.which(name, path=environment(root, project_programs=False)["PATH"])
+
+
 def git_identity(root: Path) -> dict[str, str]:
     """Who commits. The rest of the user's git configuration may hold credentials, and stays out."""
     identity: dict[str, str] = {}
+    if not (git := host_program("git", root)):
+        return identity
     for key in ("name", "email"):
         with suppress(OSError, subprocess.SubprocessError):
-            ask = ["git", "config", f"user.{key}"]
+            ask = [git, "config", f"user.{key}"]
             value = subprocess.check_output(ask, cwd=root, text=True, timeout=5).strip()
             identity |= {f"GIT_{role}_{key.upper()}": value for role in ("AUTHOR", "COMMITTER")}
     return identity

@@ -53,6 +53,7 @@ def _discreet(words: list[str]) -> list[str]:
         options = [f"--glob=!{name}" for name in (*secrets, *PROTECTED_FOLDERS)]
     else:
         return words
-    # Last among the options, since a later one overrides an earlier.
+    # Last, since a later option overrides an earlier; and the first of them twice, since a
+    # dangling `-e` would take it for its value.
     end = words.index("--") if "--" in words else len(words)
-    return [*words[:end], *options, *words[end:]]
+    return [*words[:end], options[0], *options, *words[end:]]

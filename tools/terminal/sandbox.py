@@ -1,7 +1,6 @@
 """bubblewrap: no network, and no files but the project's and the installed programs'."""
 
 import os
-import shutil
 import subprocess
 from collections.abc import Iterator, Mapping
 from functools import cache
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from steadrun.tools.project import Project, is_env_file
+from steadrun.tools.terminal.environment import host_program
 
 Access = Literal["read", "files", "all"]
 """What a command may change: nothing, the project's files, or those and its git history."""
@@ -23,7 +23,7 @@ _SCRATCH_BYTES = 1 << 30
 
 def find_sandbox() -> str | None:
     """Return bubblewrap's path, if it is installed and this machine lets it work."""
-    program = shutil.which("bwrap")
+    program = host_program("bwrap", Path.cwd())
     return program if program and _works(program) else None
 
 
@@ -90,12 +90,13 @@ def _git_folders(root: Path) -> Iterator[Path]:
         return
     yield git
     if git.is_file():
-        # A worktree's history is elsewhere. It counts only if it names this worktree in return.
+        # A worktree's history is elsewhere. A command could have written this pointer, so it
+        # counts only if a file that no command can reach points back.
         own = (root / git.read_text().removeprefix("gitdir:").strip()).resolve()
-        if (own / "gitdir").is_file() and (
-            own / (own / "gitdir").read_text().strip()
-        ).resolve() == git:
-            yield (own / (own / "commondir").read_text().strip()).resolve()
+        back = own / "gitdir"
+        is_worktree = own.parent.name == "worktrees" and root not in own.parents and back.is_file()
+        if is_worktree and (own / back.read_text().strip()).resolve() == git:
+            yield own.parent.parent
 
 
 def _secrets(project: Project, env_files: bool) -> list[Path]:
