@@ -90,9 +90,9 @@ def test_path_rules_apply_to_arguments(verdict, command):
     ls *
     grep -rn "a|b; c > d" .
     grep -i '$(sudo)' sub/a.py
-    grep -rn /usr/bin --include=*.py sub
+    grep -rn /api/users --include=*.py --exclude-dir node_modules sub
     grep "end$" sub/a.py
-    grep -rn .env sub
+    grep -rn '\.env' sub
     find . -name '*.py' -not -path './.git/*'
     git --no-pager log --oneline -5 main..HEAD
     git diff HEAD~1 -- sub
@@ -132,6 +132,9 @@ def test_the_allowlist_runs_at_once_as_a_read(verdict, command):
     find . -exec cat {} +
     find . -fprint out
     grep -Rn x .
+    grep - ../outside.txt
+    grep -3ex ../outside.txt
+    rg x --sort -e .env
     rg --pre=cat x
     tail -f sub/a.py
     git diff --outp=out

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from steadrun.tools.project import Project
+from steadrun.tools.project import PROTECTED_FOLDERS, Project
 from steadrun.tools.results import ToolError
 from steadrun.tools.terminal.blocklist import program_of
 from steadrun.tools.terminal.syntax import Command, Word
@@ -47,6 +47,20 @@ def check_paths(commands: list[Command], project: Project, cwd: Path) -> None:
                 _check_glob(word, project, cwd)
         if program == "cd" and command.words[1:]:
             cwd = project.resolve(command.words[-1].text, cwd)
+
+
+def pattern_may_be_a_path(command: Command, project: Project, cwd: Path) -> bool:
+    """Which word of a search is its pattern depends on every option, and so can be mistaken."""
+    if program_of(command) not in ("grep", "rg"):
+        return False
+    for word in command.words[1:]:
+        try:
+            project.resolve(word.text, cwd)
+        except ToolError:
+            is_exclusion = word.text in PROTECTED_FOLDERS and program_of(command) == "grep"
+            if os.path.exists(cwd / word.text) and word.text not in HARMLESS and not is_exclusion:
+                return True
+    return False
 
 
 def _check_glob(word: Word, project: Project, cwd: Path) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from steadrun.tools.project import PROTECTED_FOLDERS, Project
 from steadrun.tools.results import ToolError
 from steadrun.tools.terminal.allowlist import Purpose, purpose_of
-from steadrun.tools.terminal.arguments import check_paths, expand
+from steadrun.tools.terminal.arguments import check_paths, expand, pattern_may_be_a_path
 from steadrun.tools.terminal.blocklist import commands_in, refuse_blocked
 from steadrun.tools.terminal.syntax import parse
 
@@ -37,7 +37,8 @@ def judge(command: str, cwd: str | None, project: Project) -> Verdict:
     words = []
     if line.plain:
         words = [text for word in line.commands[0].words for text in expand(word, folder)]
-        if purpose := purpose_of(words):
+        purpose = purpose_of(words)
+        if purpose and not pattern_may_be_a_path(commands[0], project, folder):
             return Verdict(_discreet(words), folder, purpose, words)
     shell = "bash" if shutil.which("bash") else "sh"
     return Verdict([shell, "-c", command.replace("\r\n", "\n")], folder, None, words)

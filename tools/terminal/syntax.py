@@ -95,7 +95,7 @@ def parse(text: str) -> Line:
 
 def _expands(character: str, rest: str, begins_word: bool) -> bool:
     if character == "{":
-        return bool(re.match(r"[^\s}]*(,|\.\.)[^\s}]*\}", rest[:200]))
+        return bool(re.match(r"[^\s}]*?(,|\.\.)", rest[:200]))
     return (character == "$" and bool(rest[:1].strip())) or (character == "~" and begins_word)
 
 
