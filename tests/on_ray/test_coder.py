@@ -62,7 +62,7 @@ def test_coder_fixes_a_failing_test_though_it_is_killed_midway(vendor):
     finally:
         driver.kill()
     finish(driver)
-    psutil.wait_procs(family, timeout=10)
+    until(lambda: all(has_ended(process.pid) for process in family), 20)
     hold.unlink()
     resumed = steadrun("resume", "r", "--json")
 
