@@ -29,12 +29,17 @@ def teach(runtime, session):
         )
 
 
-@pytest.mark.parametrize("stream", [False, True])
-def test_the_main_job_on_a_real_model(ollama, monkeypatch, stream):
+@pytest.mark.parametrize(
+    "vendor, stream",
+    [("ollama", False), ("ollama", True), ("openai-chat", False), ("openai", True)],
+)
+def test_the_main_job_on_a_real_model(ollama, monkeypatch, vendor, stream):
+    """Ollama serves OpenAI's two formats as well."""
+    monkeypatch.setenv("OLLAMA_HOST", ollama)
     monkeypatch.setenv("OPENAI_BASE_URL", f"{ollama}/v1")
     monkeypatch.setenv("OPENAI_API_KEY", "none")
     tools = [weather_tool(approval=True)]
-    agent = Agent(model="openai-chat:smol", tools=tools, temperature=0, max_output_tokens=60)
+    agent = Agent(model=f"{vendor}:smol", tools=tools, temperature=0, max_output_tokens=60)
     with Runtime() as runtime:
         teach(runtime, "s")
         handle = runtime.start(
