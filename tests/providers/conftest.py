@@ -4,7 +4,9 @@ import asyncio
 import json
 import re
 from contextlib import ExitStack
+from pathlib import Path
 
+import certifi
 import pytest
 
 from steadrun.events.messages import UserMessage
@@ -322,15 +324,25 @@ DIALECTS = {
     "openai-chat": (Chat, "gpt-4o", "OPENAI_BASE_URL", "OPENAI_API_KEY"),
     "anthropic": (Claude, "claude-sonnet-5-5", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"),
     "gemini": (Gemini, "gemini-3-flash-preview", "GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY"),
-    "deepseek": (Chat, "deepseek-v3.2", "DEEPSEEK_BASE_URL", "DEEPSEEK_API_KEY"),
+    "deepseek": (Chat, "deepseek-v4-pro", "DEEPSEEK_BASE_URL", "DEEPSEEK_API_KEY"),
     "ollama": (Chat, "qwen3:0.6b", "OLLAMA_HOST", None),
 }
 
 
+@pytest.fixture(scope="session")
+def one_certificate(tmp_path_factory):
+    """Each new client would spend longer loading every authority than its test takes."""
+    bundle = Path(certifi.where()).read_text(encoding="utf-8")
+    path = tmp_path_factory.mktemp("tls") / "one.pem"
+    path.write_text("".join(bundle.partition("-----END CERTIFICATE-----")[:2]), encoding="utf-8")
+    return path
+
+
 @pytest.fixture
-def serve(monkeypatch):
+def serve(monkeypatch, one_certificate):
     """Start a vendor's server, and point the settings at it. Do so before making a runtime."""
     monkeypatch.setenv("STEADRUN_RETRY_BASE_SECONDS", "0")
+    monkeypatch.setenv("SSL_CERT_FILE", str(one_certificate))
     with ExitStack() as stack:
 
         def start(name):

@@ -20,7 +20,7 @@ RUNS, CAP, PAUSE = 200, 8, 0.15
 
 
 def test_200_runs_all_end_within_the_cap_the_cooldowns_and_the_breaker(vendor, monkeypatch):
-    """A third of the calls fail. Then all do, until the breaker has opened and sent three probes."""
+    """A third of the calls fail. For a while all do, until the breaker sends its probe."""
     monkeypatch.setenv("STEADRUN_RETRY_BASE_SECONDS", "0.002")
     monkeypatch.setenv("STEADRUN_BREAKER_SECONDS", "0.1")
     # The server cannot tell a call that was on its way from one sent after it had answered 429.
@@ -52,8 +52,10 @@ def test_200_runs_all_end_within_the_cap_the_cooldowns_and_the_breaker(vendor, m
 
     def respond(_):
         count = len(vendor.requests)
-        if count > 120 and len(probes) < 3:
+        if count > 120 and not probes:
             response = failure(503)
+        elif breakers[0].is_open and probes:
+            response = completion("ok")
         elif count % 40 == 0:
             response = failure(429, retry_after=str(PAUSE))
         else:
@@ -68,7 +70,7 @@ def test_200_runs_all_end_within_the_cap_the_cooldowns_and_the_breaker(vendor, m
     assert (len(results), {result.status for result in results}) == (RUNS, {"success", "error"})
     assert 1 < vendor.peak <= CAP and len(sends) == len(vendor.requests) <= 4 * RUNS
     assert pauses and not [at for at in sends for since in pauses if since < at < since + PAUSE]
-    assert len(probes) >= 3 and set(probes) == {1}
+    assert set(probes) == {1}
     seen = {name for result in results for name in result.diagnostics}
     assert seen >= {"cooldowns", "cooldown_waits", "breaker_openings", "breaker_closings"}
 

@@ -1,13 +1,16 @@
 """Limits, prices, the user's overrides and the parameter guard."""
 
 import json
+from datetime import UTC, datetime
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from steadrun import Agent, SetupError, tool
 from steadrun.events.messages import Tokens
 from steadrun.events.profile import ModelLimits, Profile
+from steadrun.providers import prices
 from steadrun.providers.endpoints import chosen_model, endpoint_of, routes_of
 from steadrun.providers.registry import entry_of, limits_of
 from steadrun.settings import load_settings
@@ -22,7 +25,7 @@ WORKED = {
     "openai-chat": ((1010, 1000, 0, 200), 10 * 2.5 + 1000 * 1.25 + 200 * 10),
     "anthropic": ((1510, 1000, 500, 200), 10 * 2 + 1000 * 0.1 + 500 * 2.5 + 200 * 10),
     "gemini": ((1010, 1000, 0, 200), 10 * 0.5 + 1000 * 0.05 + 200 * 3),
-    "deepseek": ((1010, 1000, 0, 200), 10 * 0.28 + 1000 * 0.028 + 200 * 0.42),
+    "deepseek": ((1010, 1000, 0, 200), 10 * 1.32 + 1000 * 0.044 + 200 * 3.96),
     "ollama": ((1010, 0, 0, 200), None),
 }
 
@@ -33,7 +36,10 @@ def act() -> str:
     return "done"
 
 
-def test_tokens_and_cost_match_a_worked_example_and_resume_adds_nothing(server):
+def test_tokens_and_cost_match_a_worked_example_and_resume_adds_nothing(server, monkeypatch):
+    # Prices change by the day, and DeepSeek's by the hour: this is one of its peak hours.
+    moment = datetime(2026, 12, 1, 2, tzinfo=UTC)
+    monkeypatch.setattr(prices, "datetime", SimpleNamespace(now=lambda _: moment))
     usage, millionths = WORKED[server.name]
     server.gives(
         server.reply(calls=[("a", "act", {})], usage=usage), server.reply("ok", usage=usage)
