@@ -45,7 +45,7 @@ _CLAUDE = "anthropic:claude-"
 # Every row whose pattern matches the start of a model string applies, later ones last.
 _FAMILIES: list[tuple[str, dict[str, Any]]] = [
     (_OPENAI + r"gpt-(3\.5|4)", {"efforts": ()}),
-    (_OPENAI + r"gpt-(3\.5|4$|4-)", {"structured": "never"}),
+    (_OPENAI + r"gpt-(3\.5|4$|4-)", {"structured": "never", "max_output": 4096}),
     (_OPENAI + r"(gpt-3\.5|gpt-4$|o[13]-mini)", _TEXT_ONLY),
     (_OPENAI + r"gpt-4o", {"max_output": 16_384}),
     (_OPENAI + r"gpt-4\.1", {"max_output": 32_768}),
