@@ -1,48 +1,16 @@
-"""The part of an agent that the log does not hold, and how it travels to an actor."""
+"""How an agent's code travels to an actor."""
 
 import sys
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import cloudpickle
 
 from steadrun.errors import SetupError, explain
 from steadrun.events.transcript import digest_of
-from steadrun.providers.scripted import ScriptedModel
-from steadrun.tools.function import FILE_MODULES, Tool
-
-_loading: ContextVar[str | None] = ContextVar("loading", default=None)
-
-
-@contextmanager
-def loading(what: str) -> Iterator[None]:
-    """Mark the import of a user's code, which must not start runs of its own."""
-    token = _loading.set(what)
-    try:
-        yield
-    finally:
-        _loading.reset(token)
-
-
-def refuse_while_loading() -> None:
-    if what := _loading.get():
-        raise SetupError(
-            f'{what} starts a run when it is imported: put that under `if __name__ == "__main__":`'
-        )
-
-
-@dataclass(frozen=True)
-class Code:
-    tools: tuple[Tool[..., Any], ...] = ()
-    resources: Callable[[], Any] | None = None
-    script: ScriptedModel | None = None
-
-    @property
-    def resources_key(self) -> Hashable:
-        return self.resources
+from steadrun.profiles.code import Code
+from steadrun.profiles.modules import loading
+from steadrun.tools.function import FILE_MODULES
 
 
 @dataclass(frozen=True)
@@ -50,7 +18,6 @@ class Parcel:
     """Code as bytes. It passes through the supervisor unopened, and is never stored."""
 
     pickled: bytes
-    resources_key: Hashable
 
     def open(self) -> Code:
         with loading("the agent's module"):
@@ -63,19 +30,34 @@ def pack(code: Code) -> Parcel:
         if name.startswith(FILE_MODULES):
             cloudpickle.register_pickle_by_value(module)
     try:
-        return Parcel(cloudpickle.dumps(code), digest_of(cloudpickle.dumps(code.resources)))
+        return Parcel(cloudpickle.dumps(_keyed(code)))
     except Exception as error:
+        culprit = next((name for name, piece in _pieces(code) if not _travels(piece)), "the agent")
         raise SetupError(
-            f"{_culprit(code)} cannot be sent to an actor ({explain(error)}): open connections "
+            f"{culprit} cannot be sent to an actor ({explain(error)}): open connections "
             "inside Agent(resources=factory), and reach them through ToolContext"
         ) from None
 
 
-def _culprit(code: Code) -> str:
-    parts: dict[str, object] = {f"tool {tool.spec.name!r}": tool for tool in code.tools}
-    for name, part in {**parts, "the resources factory": code.resources}.items():
-        try:
-            cloudpickle.dumps(part)
-        except Exception:
-            return name
-    return "the scripted model"
+def _keyed(code: Code) -> Code:
+    """Two copies of one factory are different objects in the actor, but have equal bytes."""
+    key = code.resources and digest_of(cloudpickle.dumps(code.resources))
+    parts = {name: _keyed(part) for name, part in code.parts.items()}
+    return replace(code, resources_key=key, parts=parts)
+
+
+def _pieces(code: Code) -> Iterator[tuple[str, object]]:
+    yield from ((f"tool {tool.spec.name!r}", tool) for tool in code.tools)
+    yield from ((f"policy {type(policy).__name__}", policy) for policy in code.policies)
+    yield from ((f"the gate of stage {name!r}", gate) for name, gate in code.gates.items())
+    yield from (("the resources factory", code.resources), ("the scripted model", code.script))
+    for part in code.parts.values():
+        yield from _pieces(part)
+
+
+def _travels(piece: object) -> bool:
+    try:
+        cloudpickle.dumps(piece)
+    except Exception:
+        return False
+    return True

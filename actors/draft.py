@@ -3,28 +3,35 @@
 from collections.abc import Callable
 
 from steadrun.events.base import Event, Record
-from steadrun.events.run import RunClaimed
+from steadrun.events.run import RunClaimed, run_stream
 from steadrun.events.store import Conflict, Store
-from steadrun.kernel.commands import CallModel, CallTool, Note, ScreenCall, Wait
+from steadrun.events.tree import ChildStarted
+from steadrun.kernel.children import first_event
+from steadrun.kernel.commands import Note, ScreenCall, Wait, Work
 from steadrun.kernel.decide import decide
-from steadrun.projections.runs import is_owned, load_run
+from steadrun.projections.runs import load_run
 from steadrun.projections.state import RunState, evolve
+
+NO_ACTOR = "none"
 
 
 class Draft:
     """Thrown away if its commit meets a conflict, so nothing in it may have been acted on."""
 
     def __init__(self, store: Store, state: RunState) -> None:
-        self._scrub = store.scrub
+        self._store = store
         self.state = state
         self.records: list[Record] = []
-        self.work: list[tuple[int, CallModel | CallTool]] = []
+        self.work: list[tuple[int, Work]] = []
         """What to start after the commit, each with the `seq` of its event."""
 
     def add(self, event: Event) -> None:
-        record = Record.new(self.state.stream, self.state.seq + 1, self._scrub(event))
+        record = Record.new(self.state.stream, self.state.seq + 1, self._store.scrub(event))
         self.state = evolve(self.state, record)
         self.records.append(record)
+        if isinstance(record.event, ChildStarted):
+            stream = run_stream(self.state.children[record.event.key].run_id)
+            self.records.append(Record.new(stream, 1, first_event(self.state, record.event)))
 
     def advance(self) -> Wait | ScreenCall:
         """Take the kernel's decisions until it needs something from outside."""
@@ -34,6 +41,14 @@ class Draft:
                 self.work.append((self.state.seq, command))
         return command
 
+    def commit(self) -> bool:
+        """Return False if another writer came first."""
+        try:
+            self._store.append(self.records)
+        except Conflict:
+            return False
+        return True
+
 
 def signal(store: Store, run_id: str, make: Callable[[RunState], Event | None]) -> RunState:
     """Append what `make` returns, to the very state that it was shown."""
@@ -42,21 +57,13 @@ def signal(store: Store, run_id: str, make: Callable[[RunState], Event | None]) 
         if (event := make(draft.state)) is None:
             return draft.state
         draft.add(event)
-        try:
-            store.append(draft.records)
-        except Conflict:
-            continue
-        return draft.state
+        if draft.commit():
+            return draft.state
 
 
-def wind_up(store: Store, state: RunState) -> None:
-    """End a halted run that nobody owns. That starts no work, so it needs no actor."""
-    if is_owned(store, state):
-        return
+def without_an_actor(store: Store, state: RunState) -> Draft | None:
+    """Draft an unowned run's next decisions, if they bring it to rest and start no work."""
     draft = Draft(store, state)
-    draft.add(RunClaimed(owner="none"))
+    draft.add(RunClaimed(owner=NO_ACTOR))
     draft.advance()
-    try:
-        store.append(draft.records)
-    except Conflict:
-        return
+    return draft if draft.state.at_rest and not draft.work else None

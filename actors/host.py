@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from steadrun.actors import mail
+from steadrun.actors.check_work import Checker
 from steadrun.actors.draft import signal
 from steadrun.actors.journal import Journal
 from steadrun.actors.loader import Loader
@@ -33,7 +34,7 @@ class Host:
         self._store, self._flush_prints = store, flush_prints
         self._lease = store.lease()
         self._desk = Desk(store, Journal(store), Watcher(store, FOREIGN_KINDS), self._lease.owner)
-        self._loader = Loader()
+        self._loader = Loader(store)
         self._runners: dict[str, Runner | None] = {}
         """None until the run's code is loaded."""
         self._released: set[str] = set()
@@ -71,7 +72,9 @@ class Host:
     async def _host(self, job: mail.Job) -> None:
         try:
             state = await self._carry_on(job)
-            rested = mail.Rested(job.run_id, result_of(state) if state.ending else None)
+            rested = mail.Rested(
+                job.run_id, result_of(self._store, state) if state.ending else None
+            )
         except Exception as error:
             log.debug("run %s failed in its actor", job.run_id, exc_info=True)
             # The run may still name this owner, and only the lease's end can free it.
@@ -92,10 +95,11 @@ class Host:
                 job.workspace.enter()
         except OSError as error:
             raise SetupError(f"the run's working directory is unusable: {error}") from None
-        code, toolbox = await self._loader.load(job.code)
+        code, toolbox = await self._loader.load(job.code, state.setup.started.lineage)
         means = Means(
             model=Router({**job.models, FAKE: code.script or fake_model()}),
             toolbox=toolbox,
+            checker=Checker(self._store, code, self._loader),
             on_abandon=partial(self._abandoned, job),
             on_text=partial(self._wrote, job.run_id) if job.stream else None,
         )
@@ -127,7 +131,7 @@ class Host:
             signal, self._store, job.run_id, lambda state: None if state.ending else event
         )
         if not state.at_rest and job.run_id not in self._released:
-            self.outbox.post(mail.Woke(job))
+            self.outbox.post(mail.Woke(job.run_id))
 
     async def _stop(self, grace: float) -> None:
         for run_id in list(self._runners):

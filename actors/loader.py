@@ -1,4 +1,4 @@
-"""Opening a job's code in an actor, and building its resources once."""
+"""Opening a job's code in an actor, building its resources once, and running it."""
 
 import asyncio
 import inspect
@@ -6,54 +6,62 @@ from collections.abc import Awaitable, Callable, Hashable
 from functools import lru_cache
 from typing import Any
 
-from steadrun.actors.code import Code, Parcel
+from steadrun.actors.code import Parcel
 from steadrun.errors import SetupError, explain
+from steadrun.events.run import Lineage
+from steadrun.events.store import Store
+from steadrun.profiles.code import Code
 from steadrun.tools.toolbox import Toolbox
 from steadrun.tools.workers import Workers
 
 OPEN_PARCELS = 32
 
 
+class Raised(Exception):
+    """A user's code raised. The message says what."""
+
+
 class Loader:
-    def __init__(self) -> None:
+    def __init__(self, store: Store) -> None:
+        self._store = store
         self._workers = Workers()
         self._open = lru_cache(OPEN_PARCELS)(Parcel.open)
         self._resources: dict[Hashable, Any] = {}
         self._lock = asyncio.Lock()
 
-    async def load(self, sent: Code | Parcel) -> tuple[Code, Toolbox]:
-        async with self._lock:
-            if isinstance(sent, Code):
-                code = sent
-            else:
-                code = await self._run("the agent's code", lambda: self._open(sent))
-            key = sent.resources_key
-            if code.resources and key not in self._resources:
-                self._resources[key] = await self._run("the resources factory", code.resources)
-        return code, Toolbox(code.tools, self._resources.get(key), self._workers)
+    async def load(self, sent: Code | Parcel, lineage: Lineage | None) -> tuple[Code, Toolbox]:
+        doing = "the agent's code"
+        try:
+            async with self._lock:
+                root: Code = sent if isinstance(sent, Code) else await self.call(self._open, sent)
+                code, doing = root.of(lineage), "the resources factory"
+                if code.resources and code.resources_key not in self._resources:
+                    self._resources[code.resources_key] = await self.call(code.resources)
+        except Raised as error:
+            raise SetupError(f"{doing} failed in the actor: {error}") from None
+        return code, Toolbox(
+            code.tools, self._resources.get(code.resources_key), self._workers, self._store
+        )
 
     def close(self) -> None:
         self._workers.close()
 
-    async def _run(self, what: str, function: Callable[[], Any]) -> Any:
-        """Run it where tools will run, so that what it opens belongs to their thread or loop."""
+    async def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Run a user's function, plain or async, on the threads and the loop that tools use."""
 
-        def failed(error: BaseException) -> SetupError:
-            return SetupError(f"{what} failed in the actor: {explain(error)}")
-
-        def call() -> Any:
+        def begin() -> Any:
             try:
-                return function()
+                return function(*arguments)
             except (Exception, SystemExit) as error:
-                raise failed(error) from None
+                raise Raised(explain(error)) from None
 
         async def finish(begun: Awaitable[Any]) -> Any:
             try:
                 return await begun
             except (Exception, SystemExit) as error:
-                raise failed(error) from None
+                raise Raised(explain(error)) from None
 
-        value = await asyncio.wrap_future(self._workers.call(call))
+        value = await asyncio.wrap_future(self._workers.call(begin))
         if inspect.iscoroutine(value):
             return await asyncio.wrap_future(self._workers.run(finish(value)))
         return value

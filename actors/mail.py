@@ -8,9 +8,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from steadrun.actors.code import Code, Parcel
+from steadrun.actors.code import Parcel
 from steadrun.actors.workspace import Workspace
 from steadrun.errors import SteadrunError
+from steadrun.profiles.code import Code
 from steadrun.projections.result import Result
 from steadrun.providers.model import Model
 
@@ -69,7 +70,7 @@ class Rested:
 class Woke:
     """A late result has given a parked run work again."""
 
-    job: Job
+    run_id: str
 
 
 @dataclass(frozen=True)

@@ -9,16 +9,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
 
+from steadrun.actors.check_work import Checker
 from steadrun.actors.draft import Draft
 from steadrun.actors.journal import Journal
 from steadrun.actors.tool_work import OnAbandon, call_tool, screen_call
 from steadrun.errors import explain
 from steadrun.events import run
 from steadrun.events.base import Outcome
+from steadrun.events.checks import CheckReturned
 from steadrun.events.failures import Failure
-from steadrun.events.store import Conflict, Store
+from steadrun.events.store import Change, Conflict, Store
 from steadrun.events.watcher import Watcher
-from steadrun.kernel.commands import CallModel, CallTool, ScreenCall, Wait
+from steadrun.kernel.commands import CallModel, CallTool, Check, ScreenCall, Wait, Work
 from steadrun.kernel.replies import with_distinct_ids
 from steadrun.projections.runs import is_owned
 from steadrun.projections.state import RunState, evolve
@@ -47,6 +49,7 @@ class Means:
 
     model: Model
     toolbox: Toolbox
+    checker: Checker
     on_abandon: OnAbandon
     on_text: Callable[[int, int, str], None] | None
     """Takes the `seq` of the request, then what `OnText` takes."""
@@ -57,7 +60,7 @@ class Runner:
         self._desk, self._means = desk, means
         self.state = state
         self._outcomes: list[Outcome] = []
-        self._work: dict[asyncio.Task[Outcome], CallModel | CallTool] = {}
+        self._work: dict[asyncio.Task[Outcome], Work] = {}
         self._stirred = asyncio.Event()
         self._newest_seq = 0
         self._releasing = False
@@ -98,7 +101,8 @@ class Runner:
             return await self._catch_up()
         draft, taken = self._draft_outcomes()
         while isinstance(wait := draft.advance(), ScreenCall):
-            draft.add(await screen_call(wait.call, draft.state, self._means.toolbox))
+            screened = await screen_call(wait.call, draft.state, self._means.toolbox)
+            draft.add(await self._means.checker.guard(screened, wait.call))
         if not await self._commit(draft):
             return None
         del self._outcomes[:taken]
@@ -129,9 +133,9 @@ class Runner:
         records = await asyncio.to_thread(self._desk.store.read, self.state.stream, self.state.seq)
         self.state = reduce(evolve, records, self.state)
 
-    def _noticed(self, seq: int) -> None:
-        if seq > self.state.seq:
-            self._newest_seq = seq
+    def _noticed(self, change: Change) -> None:
+        if change.seq > self.state.seq:
+            self._newest_seq = change.seq
             self._stirred.set()
 
     async def _wait(self, wait: Wait) -> None:
@@ -144,10 +148,12 @@ class Runner:
             self._outcomes.append(run.DeadlinePassed())
         return None
 
-    def _start(self, seq: int, command: CallModel | CallTool) -> None:
+    def _start(self, seq: int, command: Work) -> None:
         task: asyncio.Task[Outcome]
         if isinstance(command, CallModel):
             task = asyncio.create_task(self._call_model(seq, command))
+        elif isinstance(command, Check):
+            task = asyncio.create_task(self._means.checker.check(command, self.state))
         else:
             means = self._means
             task = asyncio.create_task(
@@ -188,7 +194,7 @@ class Runner:
             await self._commit(self._draft_outcomes()[0])
 
 
-def _outcome_of(task: asyncio.Task[Outcome], command: CallModel | CallTool) -> Outcome:
+def _outcome_of(task: asyncio.Task[Outcome], command: Work) -> Outcome:
     try:
         return task.result()
     except asyncio.CancelledError:
@@ -197,14 +203,18 @@ def _outcome_of(task: asyncio.Task[Outcome], command: CallModel | CallTool) -> O
         failure = Failure(kind="internal-error", message=explain(error))
     if isinstance(command, CallModel):
         return run.ModelFailed(failure=failure)
+    if isinstance(command, Check):
+        return CheckReturned(problem=failure.message)
     return run.ToolReturned(call=command.call.id, output=failure.message, failure=failure.kind)
 
 
-def _is_write(command: CallModel | CallTool) -> bool:
+def _is_write(command: Work) -> bool:
     return isinstance(command, CallTool) and command.event.effect == "write"
 
 
 def _was_cut_short(outcome: Outcome) -> bool:
     if isinstance(outcome, run.ModelFailed):
         return outcome.failure.kind == "cancelled"
+    if isinstance(outcome, CheckReturned):
+        return outcome.problem == CANCELLED.message
     return isinstance(outcome, run.ToolReturned) and outcome.failure == "cancelled"

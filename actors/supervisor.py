@@ -112,8 +112,6 @@ class Supervisor:
                 member.ready = True
             case mail.Spent():
                 member.spent = True
-            case mail.Woke():
-                self._admit(item.job)
             case mail.Stopped():
                 return False
             case mail.Rested():

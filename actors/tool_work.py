@@ -7,6 +7,8 @@ from steadrun.events.run import CallScreened, ToolInterrupted, ToolReturned, Too
 from steadrun.events.transcript import digest_of
 from steadrun.kernel.commands import CallTool
 from steadrun.projections.calls import Call
+from steadrun.projections.gauge import context_budget
+from steadrun.projections.quota import quota
 from steadrun.projections.state import RunState
 from steadrun.tools.context import ToolContext
 from steadrun.tools.results import ToolOutput
@@ -25,6 +27,8 @@ async def call_tool(
     call, started = command.call, command.event
     if not toolbox.has(call.tool):
         return ToolReturned(call=call.id, output=gone(call.tool).message, failure="not-found")
+    if command.delay:
+        await asyncio.sleep(command.delay)
     execution = toolbox.start(call.tool, call.arguments, _context(call, state, toolbox))
     output = asyncio.wrap_future(execution.output)
     cancelled = await _wait(output, command.timeout)
@@ -62,7 +66,10 @@ def _context(call: Call, state: RunState, toolbox: Toolbox) -> ToolContext:
         idempotency_key=_idempotency_key(state, call.id),
         resources=toolbox.resources,
         _past=state.past,
+        _quota=quota(state.context_tokens, context_budget(state.profile), len(state.calls)),
         _profile=state.profile,
+        _run=state,
+        _store=toolbox.store,
         _approved=call.approved,
     )
 

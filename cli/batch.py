@@ -18,7 +18,7 @@ from steadrun.cli.output import (
     stderr,
     write_json,
 )
-from steadrun.profiles.presets import DEFAULT
+from steadrun.profiles.root import DEFAULT_AGENT
 from steadrun.runtime.batch import Batch, items_in_file
 
 
@@ -26,7 +26,7 @@ def batch(
     file: Annotated[
         Path, typer.Argument(metavar="FILE", help="JSON lines, with `prompt` and optional `id`.")
     ],
-    agent: Ref = DEFAULT,
+    agent: Ref = DEFAULT_AGENT,
     model: Model = None,
     concurrency: Annotated[
         int | None, typer.Option(min=1, help="Runs at once. [default: STEADRUN_MODEL_CONCURRENCY]")

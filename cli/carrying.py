@@ -13,10 +13,12 @@ from steadrun.cli.options import (
     Id,
     Json,
     Model,
+    Namespace,
     OtherRef,
     Ref,
     Run,
     Session,
+    Skill,
     Stream,
     runtime_for,
 )
@@ -24,27 +26,39 @@ from steadrun.cli.output import EXIT_FAILED, EXIT_WAITING, reserving_stdout, say
 from steadrun.cli.watching import watch
 from steadrun.errors import Refused
 from steadrun.kernel.signals import Verdict
-from steadrun.profiles.presets import DEFAULT
+from steadrun.profiles.root import DEFAULT_AGENT
 from steadrun.projections.result import Result
 from steadrun.runtime.control import Control
 from steadrun.runtime.handle import RunHandle
+from steadrun.runtime.opening import RunOptions
 
 
 def run(
     prompt: Annotated[str, typer.Argument(metavar="PROMPT", help="What to ask.")],
-    agent: Ref = DEFAULT,
+    agent: Ref = DEFAULT_AGENT,
     model: Model = None,
     run_id: Id = None,
     session: Session = None,
+    attach: Annotated[
+        list[str] | None, typer.Option(metavar="FILE", help="An image or a PDF. May be repeated.")
+    ] = None,
+    skill: Skill = None,
+    namespace: Namespace = None,
+    sender: Annotated[str | None, typer.Option(help="Who asks, for policies to judge.")] = None,
     stream: Stream = None,
     as_json: Json = False,
 ) -> int:
     """Run an agent until it ends or waits. An id that exists joins that run."""
+    options = RunOptions(
+        session=session,
+        model=model,
+        attachments=attach,
+        skill=skill,
+        namespace=namespace,
+        sender=sender,
+    )
     return _carry(
-        None,
-        as_json,
-        stream,
-        lambda on, live: on.start(agent, prompt, run_id, session, model, live),
+        None, as_json, stream, lambda on, live: on.start(agent, prompt, run_id, live, **options)
     )
 
 

@@ -5,35 +5,45 @@ import shlex
 import sys
 
 from steadrun.cli import describe
-from steadrun.cli.options import Model, Ref, Session, Stream, runtime_for
+from steadrun.cli.options import Model, Namespace, Ref, Session, Skill, Stream, runtime_for
 from steadrun.cli.output import EXIT_WAITING, say, stderr
 from steadrun.cli.watching import watch
-from steadrun.profiles.presets import DEFAULT
+from steadrun.profiles.root import DEFAULT_AGENT
 from steadrun.projections.result import Result
-from steadrun.providers.endpoints import chosen_model
 from steadrun.runtime import refs
-from steadrun.runtime.agent import own_model, profile_of
 from steadrun.runtime.control import Control
 
 FAREWELLS = ("/exit", "/quit", "exit", "quit")
 
 
 def chat(
-    agent: Ref = DEFAULT, model: Model = None, session: Session = None, stream: Stream = None
+    agent: Ref = DEFAULT_AGENT,
+    model: Model = None,
+    session: Session = None,
+    skill: Skill = None,
+    namespace: Namespace = None,
+    stream: Stream = None,
 ) -> int:
     """Hold a conversation. Each message is a run of one session."""
     name = session or f"chat-{secrets.token_hex(4)}"
     live = sys.stdout.isatty() if stream is None else stream
-    found = refs.find(agent)
     with runtime_for() as runtime:
         control = runtime._control
-        chosen = chosen_model(model, own_model(found.agent), control.settings.model)
-        control.equip(found.agent, profile_of(found.agent, chosen), found.origin.cwd)
+        found = refs.find(agent, control.settings)
+        control.kits.for_new_run(found, model, skill)
         say(f"Ctrl-D leaves. To come back, add --session {shlex.quote(name)}", "dim")
         while (prompt := _ask("> ")) is not None and prompt.lower() not in FAREWELLS:
             if not prompt:
                 continue
-            handle = control.start(found, prompt, session=name, model=chosen, stream=live)
+            handle = control.start(
+                found,
+                prompt,
+                stream=live,
+                session=name,
+                model=model,
+                skill=skill,
+                namespace=namespace,
+            )
             result = _with_approvals(control, watch(handle, live, show_output=True), live)
             if result.status != "success":
                 say("\n".join(describe.standing(result)))

@@ -4,9 +4,9 @@ import json
 import shlex
 from collections.abc import Iterator
 
-from steadrun.events import run
+from steadrun.events import checks, run, tree
 from steadrun.events.base import Event
-from steadrun.projections.budget import Usage
+from steadrun.events.spending import Usage
 from steadrun.projections.result import Pending, Result
 
 PREVIEW = 100
@@ -50,6 +50,22 @@ def step(event: Event) -> str | None:
             return f"{event.call} {event.tool} is in doubt after a {event.cause}"
         case run.DoubtResolved():
             return f"{event.call} resolved: {event.verdict}"
+        case run.ContextCompressed():
+            return f"context compressed ({event.stage}) from about {event.tokens:,} tokens"
+        case checks.SkillLoaded():
+            return f"skill {event.name} loaded"
+        case checks.MemoryRecalled(entries=entries) if entries:
+            return f"recalled {len(entries)} from memory"
+        case checks.CheckReturned(problem=str() as problem):
+            return f"a check failed: {brief(problem)}"
+        case checks.CheckReturned(value={"action": action, "reason": reason}):
+            return f"gate: {action} {brief(str(reason))}".strip()
+        case tree.ChildStarted():
+            return f"child {event.number} started: {event.key}"
+        case tree.ChildEnded():
+            return f"child {event.run_id} ended as {event.status}: {brief(event.output)}"
+        case tree.StrategyChosen():
+            return f"strategy: {event.strategy}"
         case run.RunForked():
             return f"forked from {event.source}"
         case run.HookFailed():
@@ -75,6 +91,7 @@ def standing(result: Result) -> Iterator[str]:
     """Say how a run stands, and what a person can do about it."""
     why = f" ({result.error.message.rstrip('.')})" if result.error else ""
     yield f"run {result.run_id}: {result.status}{why}; {spending(result.usage)}"
+    yield from (f"  warning: {warning}" for warning in result.warnings)
     for item in result.pending:
         target = f"{shlex.quote(result.run_id)} {item.id}"
         call = pending_call(item)

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from steadrun.cli import batch, carrying, chat, demo, doctor, reading
+from steadrun.cli import batch, carrying, chat, context, demo, doctor, reading, resources
 from steadrun.cli.output import EXIT_INTERRUPTED, EXIT_MISUSE, say
 from steadrun.errors import SteadrunError
 
@@ -28,7 +28,9 @@ for command in (
     reading.list_runs,
     reading.show,
     reading.events,
+    context.context,
     reading.replay,
+    resources.resources,
     reading.rebuild,
     doctor.doctor,
     demo.demo,
@@ -38,12 +40,12 @@ for command in (
 
 @app.callback(invoke_without_command=True)
 def _steadrun(
-    context: typer.Context,
+    invocation: typer.Context,
     show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
     """Run LLM agents that survive crashes. Start with `steadrun demo`."""
-    if show_version or context.invoked_subcommand is None:
-        print(f"steadrun {version('steadrun')}" if show_version else context.get_help())
+    if show_version or invocation.invoked_subcommand is None:
+        print(f"steadrun {version('steadrun')}" if show_version else invocation.get_help())
         raise typer.Exit
 
 

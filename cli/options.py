@@ -22,6 +22,8 @@ OtherRef = Annotated[
 Model = Annotated[str | None, typer.Option("--model", help="Use this model, not the agent's.")]
 Id = Annotated[str | None, typer.Option("--id", help="The id to give the run.")]
 Session = Annotated[str | None, typer.Option("--session", help="Continue this conversation.")]
+Skill = Annotated[str | None, typer.Option("--skill", help="Use this skill: a name or a folder.")]
+Namespace = Annotated[str | None, typer.Option("--namespace", help="Whose memory to use.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value, and nothing else.")]
 Stream = Annotated[
     bool | None,

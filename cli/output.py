@@ -3,11 +3,13 @@
 import json
 import re
 import sys
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext, redirect_stdout
 from typing import TextIO
 
 from pydantic_core import to_jsonable_python
 from rich.console import Console
+from rich.table import Table
 
 EXIT_FAILED = 1
 EXIT_MISUSE = 2
@@ -30,6 +32,14 @@ def write(text: str, end: str = "\n") -> None:
 
 def write_json(value: object, to: TextIO | None = None) -> None:
     print(json.dumps(to_jsonable_python(value)), file=to, flush=True)
+
+
+def write_table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(*map(str.upper, columns), box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(inert, row))
+    # Wide enough never to cut an id, which people copy from here.
+    Console(markup=False, highlight=False, emoji=False, width=1000).print(table)
 
 
 def say(text: str, style: str | None = None) -> None:

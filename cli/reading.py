@@ -4,18 +4,25 @@ import json
 from typing import Annotated
 
 import typer
-from rich.console import Console
-from rich.table import Table
 
 from steadrun.cli import describe
 from steadrun.cli.options import Json, OtherRef, Run, runtime_for
-from steadrun.cli.output import EXIT_FAILED, inert, reserving_stdout, say, write, write_json
+from steadrun.cli.output import (
+    EXIT_FAILED,
+    reserving_stdout,
+    say,
+    write,
+    write_json,
+    write_table,
+)
+from steadrun.events.store import Store
 from steadrun.projections import index
 from steadrun.projections.result import result_of
-from steadrun.projections.runs import is_owned, read_run
-from steadrun.projections.state import fold
+from steadrun.projections.runs import is_owned, load_run, read_run
+from steadrun.projections.state import RunState, fold
 from steadrun.runtime.handle import resume_command
 from steadrun.runtime.reading import store_exists
+from steadrun.runtime.updates import places_now
 
 STATUSES = ("queued", "running", "waiting", "success", "blocked", "aborted", "timeout", "error")
 
@@ -36,14 +43,17 @@ def list_runs(
         return write_json([row.result for row in rows])
     if not rows:
         return say("No runs.")
-    table = Table("RUN", "STATUS", "AGENT", "UPDATED", "PROMPT", box=None, pad_edge=False)
-    for row in rows:
-        shown = f"{row.result.status}{' (interrupted)' if row.owner in dead else ''}"
-        updated = f"{row.updated_at.astimezone():%Y-%m-%d %H:%M}"
-        cells = (row.result.run_id, shown, row.agent, updated, describe.brief(row.prompt, 50))
-        table.add_row(*map(inert, cells))
-    # Wide enough never to cut an id, which people copy from here.
-    return Console(markup=False, highlight=False, emoji=False, width=1000).print(table)
+    cells = (
+        (
+            row.result.run_id,
+            f"{row.result.status}{' (interrupted)' if row.owner in dead else ''}",
+            row.agent,
+            f"{row.updated_at.astimezone():%Y-%m-%d %H:%M}",
+            describe.brief(row.prompt, 50),
+        )
+        for row in rows
+    )
+    return write_table(("run", "status", "agent", "updated", "prompt"), cells)
 
 
 def show(run: Run, as_json: Json = False) -> None:
@@ -51,8 +61,8 @@ def show(run: Run, as_json: Json = False) -> None:
     with runtime_for(run) as runtime:
         records = read_run(runtime._control.store, run)
         state = fold(records)
-        stranded = not state.at_rest and not is_owned(runtime._control.store, state)
-    result = result_of(state)
+        stranded = _is_stranded(runtime._control.store, state)
+        result = result_of(runtime._control.store, state)
     if as_json:
         return write_json(result)
     lines = [f"{state.profile.name} on {state.profile.model}"]
@@ -66,6 +76,13 @@ def show(run: Run, as_json: Json = False) -> None:
     if stranded:
         lines.append(f"No actor holds it. Carry it on with: {resume_command(run)}")
     return write("\n".join(lines))
+
+
+def _is_stranded(store: Store, state: RunState) -> bool:
+    """Whether there is work to do in the tree, and no living actor to do it."""
+    states = [state, *(load_run(store, run_id) for run_id in list(places_now(store, state))[1:])]
+    has_work = any(not one.at_rest for one in states) or any(one.ending for one in states[1:])
+    return has_work and not any(is_owned(store, one) for one in states)
 
 
 def events(
@@ -90,7 +107,7 @@ def replay(run: Run, agent: OtherRef = None, as_json: Json = False) -> int:
     if as_json:
         write_json(replayed)
     elif diverged := replayed.diverged:
-        write(f"run {run} diverges at event {diverged.seq}")
+        write(f"run {diverged.run_id or run} diverges at event {diverged.seq}")
         write(f"  recorded: {json.dumps(diverged.expected, ensure_ascii=False)}")
         write(f"  now:      {json.dumps(diverged.actual, ensure_ascii=False)}")
         if diverged.expected["kind"] == diverged.actual["kind"] == "model_requested":

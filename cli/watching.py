@@ -3,6 +3,7 @@
 import sys
 
 import typer
+from pydantic_core import to_json
 from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
@@ -18,7 +19,7 @@ from steadrun.runtime.text import TextDelta
 
 def watch(handle: RunHandle, show_text: bool, show_output: bool) -> Result:
     """Wait for the run, with its steps on a terminal. On Ctrl-C, say how to resume it."""
-    screen = _Screen(show_text)
+    screen = _Screen(handle.run_id, show_text)
     try:
         with screen:
             if show_text or stderr.is_terminal:
@@ -29,20 +30,23 @@ def watch(handle: RunHandle, show_text: bool, show_output: bool) -> Result:
         say(f"Interrupted. The run is saved. Carry it on with: {resume_command(handle.run_id)}")
         handle.release()
         raise typer.Exit(EXIT_INTERRUPTED) from None
-    if show_output and result.output is not None and result.output != screen.latest_text:
-        write(str(result.output))
+    if show_output and isinstance(result.output, str):
+        if result.output != screen.latest_text:
+            write(result.output)
+    elif show_output and result.output is not None and not screen.latest_text:
+        write(to_json(result.output, indent=2).decode())
     return result
 
 
 class _Screen:
-    def __init__(self, show_text: bool) -> None:
-        self._show_text = show_text
+    def __init__(self, run_id: str, show_text: bool) -> None:
+        self._run_id, self._show_text = run_id, show_text
         self._spinner = Spinner("dots")
         self._live = Live(
             self._spinner, console=stderr, transient=True, redirect_stdout=sys.stdout.isatty()
         )
         self._mid_reply = False
-        self._owned = False
+        self._owned: set[str] = set()
         self.latest_text = ""
 
     def __enter__(self) -> None:
@@ -57,14 +61,18 @@ class _Screen:
             if self._show_text:
                 self._write(update)
             return
-        self._end_reply()
+        if update.run_id == self._run_id or stderr.is_terminal:
+            self._end_reply()
         event = update.event
         line = describe.step(event)
         if isinstance(event, run.RunClaimed):
-            line = "its actor died, and another took over" if self._owned else None
-            self._owned = True
+            line = "its actor died, and another took over" if update.stream in self._owned else None
+            self._owned.add(update.stream)
+        elif isinstance(event, (run.RunParked, run.RunReleased)):
+            self._owned.discard(update.stream)
         if line and stderr.is_terminal:
-            say(f"  {line}", "dim")
+            child = update.run_id.removeprefix(self._run_id)
+            say(f"  {child} {line}" if child else f"  {line}", "dim")
         if not isinstance(event, run.RunStarted):
             self._spin("asking the model" if isinstance(event, run.ModelRequested) else "working")
 

@@ -55,6 +55,8 @@ class ToolMessage(Value):
     tool: str
     text: str
     is_error: bool = False
+    ref: str = ""
+    """The run's own id for the call. No vendor is sent it."""
 
 
 Message = UserMessage | AssistantMessage | ToolMessage

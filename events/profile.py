@@ -1,11 +1,13 @@
 """The profile: all of an agent except its code, recorded when a run starts."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic import Field, PositiveFloat, PositiveInt
 
-from steadrun.errors import SetupError, explain
 from steadrun.events.base import Value
+from steadrun.events.spending import Budget
+from steadrun.events.strategies import SingleSpec, StrategySpec
 
 Effect = Literal["read", "idempotent", "write"]
 
@@ -22,21 +24,8 @@ class ToolSpec(Value):
     timeout: PositiveFloat | None = None
     screened: bool = False
     """Each call is screened first, which may refuse it or set its own effect and approval."""
-
-
-class Budget(Value):
-    """What a run may spend. None lifts a limit."""
-
-    rounds: PositiveInt | None = 20
-    """Model calls with their tool calls. The closing summary comes on top."""
-    seconds: PositiveFloat | None = 300
-    """Working time: not time queued, waiting for a person or dead."""
-
-    def __init__(self, **limits: float | None) -> None:
-        try:
-            super().__init__(**limits)
-        except ValidationError as error:
-            raise SetupError(f"Budget: {explain(error)}") from None
+    part: str | None = None
+    """A call starts a child run of this part of the profile."""
 
 
 class Sampling(Value):
@@ -64,6 +53,28 @@ class ModelLimits(Value):
     output_usd: float | None = None
 
 
+class Compression(Value):
+    """How a run keeps its conversation inside the model's window."""
+
+    tokens: PositiveInt | None = None
+    """The budget for a request, if less than three quarters of the window."""
+    summarize: bool = False
+    """Have the lite model sum up old history, before resorting to a bare tally of it."""
+
+
+class PolicySpec(Value):
+    name: str
+    moments: tuple[Literal["round", "call", "answer"], ...]
+
+
+class SkillSpec(Value):
+    """Enough to choose a skill by. Its text is recorded only if it is chosen."""
+
+    name: str
+    description: str
+    keywords: tuple[str, ...] = ()
+
+
 class Profile(Value):
     name: Annotated[str, Field(min_length=1)]
     model: str
@@ -77,6 +88,32 @@ class Profile(Value):
     """For summaries and small choices. None means the main model."""
     limits: ModelLimits = Field(default_factory=ModelLimits)
     """The tightest over the model and its fallbacks."""
+    compression: Compression = Field(default_factory=Compression)
+    policies: tuple[PolicySpec, ...] = ()
+    skills: tuple[SkillSpec, ...] = ()
+    memory: str | None = None
+    """The mix of memory's tiers in the prompt. None recalls nothing."""
+    strategy: StrategySpec = Field(default_factory=SingleSpec)
+    parts: dict[str, "Profile"] = Field(default_factory=dict)
+    """The profiles of its children."""
+
+    def tree(self) -> Iterator["Profile"]:
+        yield self
+        for part in self.parts.values():
+            yield from part.tree()
+
+    def with_models_of(self, other: "Profile") -> "Profile":
+        parts = {
+            key: part.with_models_of(other.parts[key]) if key in other.parts else part
+            for key, part in self.parts.items()
+        }
+        models = {
+            name: getattr(other, name) for name in ("model", "fallback", "lite_model", "limits")
+        }
+        return self.model_copy(update={**models, "parts": parts})
+
+    def has_policy(self, moment: str) -> bool:
+        return any(moment in policy.moments for policy in self.policies)
 
     @property
     def models(self) -> tuple[str, ...]:

@@ -22,12 +22,20 @@ class Preamble:
         return cls(profile.instructions, profile.tools, profile.sampling, profile.output)
 
     @cached_property
-    def digest(self) -> bytes:
+    def _shown(self) -> bytes:
         tools = [(spec.name, spec.description, spec.parameters) for spec in self.tools]
         shown = [self.instructions, tools, self.sampling.model_dump(exclude_defaults=True)]
         if self.output:
             shown.append(self.output.json_schema)
-        return digest_of(json.dumps(shown, sort_keys=True).encode())
+        return json.dumps(shown, sort_keys=True).encode()
+
+    @cached_property
+    def digest(self) -> bytes:
+        return digest_of(self._shown)
+
+    @property
+    def size(self) -> int:
+        return len(self._shown)
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,9 +8,13 @@ from steadrun.events.base import Decision, Event, Outcome, Signal, Value
 from steadrun.events.failures import Failure, FailureKind
 from steadrun.events.messages import AssistantMessage, Attachment, Finish, Tokens
 from steadrun.events.profile import Effect, Profile
+from steadrun.events.spending import Cost
 
 Ending = Literal["success", "blocked", "aborted", "timeout", "error"]
 Arguments = dict[str, JsonValue]
+Purpose = Literal["round", "summary", "choice", "compression"]
+"""The last two are asides: their replies never enter the conversation."""
+Stage = Literal["trim", "merge", "summary", "fold", "squeeze"]
 
 
 def run_stream(run_id: str) -> str:
@@ -24,6 +28,17 @@ class Origin(Value):
     cwd: str
     import_root: str | None = None
     """The folder from which a `module:name` was imported."""
+
+
+class Lineage(Value):
+    """A child's place in its tree."""
+
+    parent: str
+    root: str
+    depth: int
+    path: tuple[str, ...]
+    """The parts that lead from the root's agent to the child's."""
+    writes_need_approval: bool = False
 
 
 # The life of a run
@@ -40,6 +55,12 @@ class RunStarted(Event):
     follows: str | None = None
     """The session's previous run, whose conversation this one continues."""
     attachments: tuple[Attachment, ...] = ()
+    lineage: Lineage | None = None
+    skill: str | None = None
+    """The caller's choice."""
+    sender: str | None = None
+    namespace: str = "default"
+    """Whose memory the run reads and adds to."""
 
 
 class RunForked(Event):
@@ -64,7 +85,7 @@ class RunReleased(Outcome):
 
 
 class RunParked(Decision):
-    """Only a person can move the run on, so its owner lets go."""
+    """Only a person or a child can move the run on, so its owner lets go."""
 
     kind: ClassVar = "run_parked"
 
@@ -96,6 +117,9 @@ class RunEnded(Decision):
     reason: str
     output: str
     error: Failure | None = None
+    value: JsonValue = None
+    """The output as data, if the run was to give it a shape."""
+    warnings: tuple[str, ...] = ()
 
 
 # Model calls
@@ -111,7 +135,9 @@ class Incident(Value):
 class ModelRequested(Decision):
     kind: ClassVar = "model_requested"
     hash: str
-    purpose: Literal["round", "summary"] = "round"
+    purpose: Purpose = "round"
+    reserved: Cost | None = None
+    """The most that the call can cost. If its reply is lost, that is what it costs."""
 
 
 class ModelOutcome(Outcome):
@@ -141,6 +167,15 @@ class Nudged(Decision):
     reason: str
     text: str
     stop: bool = False
+
+
+class ContextCompressed(Decision):
+    """Folding applies the stage again, so the event holds none of the history."""
+
+    kind: ClassVar = "context_compressed"
+    stage: Stage
+    tokens: int
+    """The estimate that called for it."""
 
 
 # Tool calls. `call` is the run's own id for one: c1, c2, ...

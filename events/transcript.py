@@ -8,6 +8,9 @@ from steadrun.events.messages import AssistantMessage, Message
 
 T = TypeVar("T")
 
+IMAGE_WEIGHT = 5600
+PDF_BYTES_PER_CHARACTER = 20
+
 
 def digest_of(*parts: bytes) -> bytes:
     return blake2b(b"\0".join(parts), digest_size=16).digest()
@@ -16,7 +19,7 @@ def digest_of(*parts: bytes) -> bytes:
 class Transcript:
     """An immutable list of messages, which shares all but its last with the one before it."""
 
-    __slots__ = ("_encodings", "_last", "_previous", "digest", "length", "size")
+    __slots__ = ("_encodings", "_last", "_previous", "digest", "length", "size", "weight")
 
     def __init__(self) -> None:
         self._previous: Transcript | None = None
@@ -26,6 +29,8 @@ class Transcript:
         self.length = 0
         self.size = 0
         """Bytes of JSON in all its messages."""
+        self.weight = 0
+        """The same, with each attachment counted as the text that it is roughly worth."""
 
     def plus(self, *messages: Message) -> "Transcript":
         head = self
@@ -36,6 +41,7 @@ class Transcript:
             longer._previous, longer._last = head, message
             longer.digest = digest_of(head.digest, role, encoded)
             longer.length, longer.size = head.length + 1, head.size + len(encoded)
+            longer.weight = head.weight + len(encoded) + _attachments_discount(message)
             head = longer
         return head
 
@@ -87,6 +93,14 @@ class Transcript:
 
     def __repr__(self) -> str:
         return f"Transcript({list(self)!r})"
+
+
+def _attachments_discount(message: Message) -> int:
+    return sum(
+        (len(item.data) // PDF_BYTES_PER_CHARACTER if "pdf" in item.media_type else IMAGE_WEIGHT)
+        - len(item.data)
+        for item in getattr(message, "attachments", ())
+    )
 
 
 EMPTY = Transcript()

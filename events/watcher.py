@@ -5,14 +5,15 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import accumulate
 
 from steadrun.errors import StoreError
 from steadrun.events.store import Change, Store
+from steadrun.events.tree import CHILD_MARK
 
 POLL_SECONDS = 0.05
 
-Listener = Callable[[int], None]
-"""Called with the `seq` of a new event."""
+Listener = Callable[[Change], None]
 
 log = logging.getLogger(__name__)
 
@@ -25,8 +26,11 @@ class Watcher:
         self._polling: asyncio.Task[None] | None = None
 
     @contextmanager
-    def watching(self, stream: str, listener: Listener) -> Iterator[None]:
+    def watching(
+        self, stream: str, listener: Listener, with_children: bool = False
+    ) -> Iterator[None]:
         """Enter before reading the stream, and no event falls between the read and the watch."""
+        stream += CHILD_MARK * with_children
         if self._polling is None:
             self._polling = asyncio.create_task(self._poll(self._store.position()))
         self._listeners[stream].append(listener)
@@ -49,8 +53,10 @@ class Watcher:
                 log.info("cannot watch the store just now: %s", error)
                 continue
             for change in changes:
-                for listener in self._listeners.get(change.stream, ()):
-                    listener(change.seq)
+                trees = accumulate(part + CHILD_MARK for part in change.stream.split(CHILD_MARK))
+                for watched in (change.stream, *trees):
+                    for listener in self._listeners.get(watched, ()):
+                        listener(change)
 
     def _since(self, position: int) -> tuple[int, list[Change]]:
         newest = self._store.position()

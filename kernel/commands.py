@@ -1,8 +1,12 @@
 """What the kernel asks of the actor. A command's event is committed before it is carried out."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
+from pydantic import JsonValue
+
 from steadrun.events.base import Decision
+from steadrun.events.checks import CheckStarted
 from steadrun.events.request import ModelRequest
 from steadrun.events.run import ModelRequested, ToolStarted
 from steadrun.projections.calls import Call
@@ -27,6 +31,15 @@ class CallTool:
     event: ToolStarted
     call: Call
     timeout: float | None
+    delay: float = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """Have the actor find something out. It changes nothing, so a crash only repeats it."""
+
+    event: CheckStarted
+    question: Mapping[str, JsonValue]
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,4 +59,5 @@ class Wait:
     """Stop whatever is in flight, which then reports how it ended."""
 
 
-Command = Note | CallModel | CallTool | ScreenCall | Wait
+Work = CallModel | CallTool | Check
+Command = Note | Work | ScreenCall | Wait

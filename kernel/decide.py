@@ -5,11 +5,12 @@ resuming, replaying and forking are all this.
 """
 
 from steadrun.errors import StoreError
-from steadrun.events.run import CancelRequested, HostFailed
-from steadrun.kernel import endings
+from steadrun.events.run import CancelRequested, HostFailed, RunParked
+from steadrun.events.tree import ChildStopped
+from steadrun.kernel import endings, strategies
 from steadrun.kernel.commands import Command, Note, Wait
-from steadrun.kernel.react import react
-from steadrun.kernel.rounds import abandon
+from steadrun.kernel.rounds import abandon, advance
+from steadrun.projections.children import unfinished
 from steadrun.projections.state import RunState
 
 VERSION = 1
@@ -22,11 +23,28 @@ MAX_TAKEOVERS = 3
 def decide(state: RunState) -> Command:
     if state.at_rest:
         return Wait()
-    stop = _reason_to_stop(state)
-    if stop is None:
-        return react(state)
-    if state.progress.asking or any(call.phase == "running" for call in state.calls):
+    progress = state.progress
+    if stop := _reason_to_stop(state):
+        return _wind_down(state, stop)
+    if progress.asking:
+        return Wait()
+    if progress.checking:
+        return Wait(state.spend.seconds_left(state.profile.budget))
+    return advance(state) if state.calls else strategies.proceed(state)
+
+
+def _wind_down(state: RunState, stop: endings.Stop) -> Command:
+    """Stop the work in flight, then the children, and close every call before the ending."""
+    running = unfinished(state.children)
+    if child := next((child for child in running if not child.stopping), None):
+        return Note(ChildStopped(key=child.started.key))
+    progress = state.progress
+    if progress.asking or progress.checking or any(call.phase == "running" for call in state.calls):
         return Wait(stop_work=True)
+    if unstarted := strategies.never_started(state):
+        return unstarted
+    if running:
+        return Note(RunParked())
     return abandon(state.calls, stop) or Note(stop.ending())
 
 
@@ -48,6 +66,7 @@ def _reason_to_stop(state: RunState) -> endings.Stop | None:
     # A final reply in hand is never thrown away for being late, and nor is the reason for closing.
     has_final_reply = progress.reply and not progress.reply.message.tool_calls
     has_final_reply = has_final_reply and not progress.empty_replies
+    has_final_reply = has_final_reply and not (progress.checking and state.spend.out_of_time)
     if state.spend.seconds_left(budget) == 0 and not has_final_reply and not progress.closing:
         return endings.out_of_time(budget)
     return None

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from steadrun.events.failures import Failure, FailureKind
-from steadrun.events.profile import Budget
 from steadrun.events.run import Ending, RunEnded
+from steadrun.events.spending import Budget
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,13 @@ LOOPING = Stop("blocked", "loop", "partial", "it was in a loop, repeating calls 
 CUT_OFF = Stop("blocked", "output_limit", "partial", "the model's reply hit its output limit.")
 SILENT = Stop("error", "empty_replies", "provider-error", "the model kept sending empty replies.")
 
-SUMMARISED = {stop.reason: stop for stop in (OUT_OF_ROUNDS, LOOPING, CUT_OFF, SILENT)}
+OUT_OF_TOKENS = Stop("blocked", "tokens", "partial", "its token budget cannot pay for more.")
+OUT_OF_MONEY = Stop("blocked", "usd", "partial", "its money budget cannot pay for more.")
+
+SUMMARISED = {
+    stop.reason: stop
+    for stop in (OUT_OF_ROUNDS, LOOPING, CUT_OFF, SILENT, OUT_OF_TOKENS, OUT_OF_MONEY)
+}
 """The stops that earn one more model call, to say what was found."""
 
 
@@ -52,3 +58,12 @@ def crashing(times: int) -> Stop:
 
 def model_failed(failure: Failure) -> Stop:
     return Stop("error", "model_failure", failure.kind, failure.message)
+
+
+def misshapen(name: str, problem: str) -> Stop:
+    message = f"the model's answer is not a valid {name}, even when asked again: {problem}"
+    return Stop("error", "invalid_output", "invalid-input", message)
+
+
+def check_failed(what: str, problem: str) -> Stop:
+    return Stop("error", "check_failure", "internal-error", f"its {what} failed: {problem}")

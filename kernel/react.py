@@ -1,11 +1,15 @@
 """The ReAct loop: ask the model, run its calls, and go round until it answers or must stop."""
 
-from steadrun.events.request import ModelRequest
-from steadrun.events.run import ModelReplied, ModelRequested, Nudged, RunEnded
+from steadrun.events.run import Nudged
 from steadrun.kernel import endings
-from steadrun.kernel.commands import CallModel, Command, Note, Wait
+from steadrun.kernel.answers import conclude
+from steadrun.kernel.asking import ask
+from steadrun.kernel.commands import Command, Note
+from steadrun.kernel.compressing import make_room, overflowed
+from steadrun.kernel.funds import funds_of
 from steadrun.kernel.loops import repetitions
-from steadrun.kernel.rounds import advance
+from steadrun.kernel.policies import police
+from steadrun.kernel.preparing import prepare
 from steadrun.projections.state import RunState
 
 EMPTY_REPLY_RETRIES = 2
@@ -24,35 +28,31 @@ SUMMARY_NUDGE = (
 
 def react(state: RunState) -> Command:
     progress = state.progress
-    if progress.asking:
-        return Wait()
-    if state.calls:
-        return advance(state)
+    if overflowed(state) and (room := make_room(state)):
+        return room
     if progress.closing:
         return _close(state, endings.SUMMARISED[progress.closing])
     if progress.failure:
         return Note(endings.model_failed(progress.failure).ending())
-    if progress.reply and (ending := _ending_of(progress.reply)):
-        return Note(ending)
-    if nudge := _nudge(state):
-        return Note(nudge)
-    return _ask(state, allow_tools=True)
+    if progress.reply and (conclusion := conclude(state, progress.reply)):
+        return conclusion
+    return police(state) or prepare(state) or _nudge(state) or make_room(state) or _round(state)
 
 
-def _ending_of(reply: ModelReplied) -> RunEnded | None:
-    message = reply.message
-    if reply.finish == "refusal":
-        return endings.REFUSED.ending(message.text)
-    if message.tool_calls:
-        return None
-    if reply.finish == "length":
-        return endings.CUT_OFF.ending(message.text)
-    if message.is_empty:
-        return None
-    return RunEnded(status="success", reason="answered", output=message.text)
+def _round(state: RunState) -> Command:
+    # Before the first round there is nothing to sum up, so it may have all that there is.
+    asking = ask(state, "round", then_close=True)
+    if asking is None and not state.spend.rounds:
+        asking = ask(state, "round", then_close=False)
+    if asking:
+        return asking
+    funds, limits = funds_of(state), state.profile.limits
+    by_money = limits.input_usd and funds.usd / limits.input_usd < funds.tokens
+    stop = endings.OUT_OF_MONEY if by_money else endings.OUT_OF_TOKENS
+    return _ask_for_summary(stop) if state.spend.rounds else Note(stop.ending())
 
 
-def _nudge(state: RunState) -> Nudged | None:
+def _nudge(state: RunState) -> Note | None:
     progress, rounds = state.progress, state.profile.budget.rounds
     repeats = repetitions(progress.recent_rounds)
     if progress.empty_replies > EMPTY_REPLY_RETRIES:
@@ -64,28 +64,21 @@ def _nudge(state: RunState) -> Nudged | None:
     elif rounds is not None and state.spend.rounds >= rounds:
         stop = endings.OUT_OF_ROUNDS
     elif repeats == REPETITIONS_BEFORE_NUDGE and "repeating" not in progress.nudges:
-        return Nudged(reason="repeating", text=LOOP_NUDGE)
+        return Note(Nudged(reason="repeating", text=LOOP_NUDGE))
     else:
         return None
-    return Nudged(reason=stop.reason, text=SUMMARY_NUDGE.format(why=stop.message), stop=True)
+    return _ask_for_summary(stop)
+
+
+def _ask_for_summary(stop: endings.Stop) -> Note:
+    return Note(Nudged(reason=stop.reason, text=SUMMARY_NUDGE.format(why=stop.message), stop=True))
 
 
 def _close(state: RunState, stop: endings.Stop) -> Command:
     progress = state.progress
     if progress.reply and not progress.reply.message.is_empty:
         return Note(stop.ending(progress.reply.message.text))
+    tally = Note(stop.ending_with_tally(progress.tools_used))
     if progress.reply or progress.failure or state.spend.seconds_left(state.profile.budget) == 0:
-        return Note(stop.ending_with_tally(progress.tools_used))
-    return _ask(state, allow_tools=False)
-
-
-def _ask(state: RunState, allow_tools: bool) -> CallModel:
-    request = ModelRequest(
-        model=state.profile.model,
-        preamble=state.setup.preamble,
-        messages=state.context,
-        allow_tools=allow_tools,
-        turn=state.spend.usage.model_calls,
-    )
-    event = ModelRequested(hash=request.hash, purpose="round" if allow_tools else "summary")
-    return CallModel(event, request, state.spend.seconds_left(state.profile.budget))
+        return tally
+    return make_room(state) or ask(state, "summary", then_close=False) or tally

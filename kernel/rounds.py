@@ -2,6 +2,8 @@
 
 from steadrun.events.failures import Failure
 from steadrun.events.run import ApprovalRequested, CallDoubted, CallSkipped, RunParked, ToolStarted
+from steadrun.events.tree import MAX_CHILDREN
+from steadrun.kernel.children import start_child
 from steadrun.kernel.commands import CallTool, Command, Note, ScreenCall, Wait
 from steadrun.kernel.endings import Stop
 from steadrun.projections.calls import Call
@@ -33,14 +35,29 @@ def _next_step(state: RunState, call: Call) -> Command:
         return Note(CallSkipped(call=call.id, failure=call.problem))
     effect = (call.screening and call.screening.effect) or spec.effect
     gated = spec.approval or (state.setup.writes_need_approval and effect == "write")
-    if call.phase == "new" and (gated or spec.screened):
+    screened = spec.screened or spec.part or state.profile.has_policy("call")
+    if call.phase == "new" and (gated or screened):
         # Nobody should be asked to approve arguments that the tool would turn down.
         return ScreenCall(call)
     gated = gated or (call.screening is not None and call.screening.approval)
     if call.phase == "screened" and gated and not call.approved:
         return Note(ApprovalRequested(call=call.id, tool=call.tool))
+    if spec.part:
+        return _delegate(state, call, spec.part)
     started = ToolStarted(call=call.id, tool=call.tool, effect=effect, attempt=call.attempt + 1)
-    return CallTool(started, call, spec.timeout)
+    return CallTool(
+        started, call, spec.timeout, state.progress.step.delay if state.progress.step else 0
+    )
+
+
+def _delegate(state: RunState, call: Call, part: str) -> Note:
+    if len(state.children) >= MAX_CHILDREN:
+        message = f"this run has started its limit of {MAX_CHILDREN:,} children."
+        return Note(CallSkipped(call=call.id, failure=Failure(kind="unavailable", message=message)))
+    # One share stays with the parent, which has yet to read what its children say.
+    sharers = [other for other in state.calls if other.phase not in ("delegated", "done")]
+    ways = 1 + sum(bool(getattr(state.profile.tool(other.tool), "part", None)) for other in sharers)
+    return start_child(state, call.id, part, str(call.arguments["prompt"]), ways=ways, call=call.id)
 
 
 def _no_such_tool(state: RunState, call: Call) -> Failure:

@@ -1,6 +1,7 @@
 """What people may tell a run. Each returns the event to append, or refuses."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from steadrun.errors import Refused
@@ -57,15 +58,22 @@ def _pending(state: RunState, call_id: str | None, phase: Phase) -> Call:
         raise Refused(f"{name} has ended ({state.ending.status}): nothing is pending")
     if state.halt:
         raise Refused(f"{name} is being stopped: nothing is pending")
-    if not state.pending:
-        raise Refused(f"nothing is pending in {name}; if it was interrupted, resume it first")
-    choices = ", ".join(f"{call.id} ({call.tool})" for call in state.pending)
-    matches = [call for call in state.pending if call_id in (None, call.id)]
-    if not matches:
-        raise Refused(f"{name} has no pending call {call_id!r}; pending: {choices}")
-    if len(matches) > 1:
-        raise Refused(f"ambiguous: {name} has several calls pending, so name one of {choices}")
-    (call,) = matches
+    calls = {call.id: call for call in state.pending}
+    call = calls[choose_pending(state.run_id, {c.id: c.tool for c in state.pending}, call_id)]
     if call.phase != phase:
         raise Refused(f"call {call.id} ({call.tool}) {_REMEDIES[call.phase]}")
     return call
+
+
+def choose_pending(run_id: str, tools: Mapping[str, str], call_id: str | None) -> str:
+    """`tools` maps the id of each pending call to its tool."""
+    if not tools:
+        raise Refused(f"nothing is pending in run {run_id}; if it was interrupted, resume it first")
+    choices = ", ".join(f"{pending} ({tool})" for pending, tool in tools.items())
+    if call_id is None and len(tools) > 1:
+        raise Refused(
+            f"ambiguous: run {run_id} has several calls pending, so name one of {choices}"
+        )
+    if call_id is not None and call_id not in tools:
+        raise Refused(f"run {run_id} has no pending call {call_id!r}; pending: {choices}")
+    return call_id or next(iter(tools))

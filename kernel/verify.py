@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from pydantic import Field
+
 from steadrun.events.base import Decision, Event, Record, Value
 from steadrun.events.run import CallScreened
 from steadrun.events.transcript import Transcript
@@ -17,6 +19,8 @@ class Divergence(Value):
     """The event in the log."""
     actual: dict[str, Any]
     """What the kernel decides there now."""
+    run_id: str | None = Field(default=None, exclude_if=lambda child: child is None)
+    """The child in which it happened, if not in the run itself."""
 
 
 def first_divergence(records: Sequence[Record], history: Transcript) -> Divergence | None:

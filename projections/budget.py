@@ -3,26 +3,18 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from steadrun.events import run
-from steadrun.events.base import Decision, Outcome, Record, Value
-from steadrun.events.profile import Budget
+from steadrun.events import run, tree
+from steadrun.events.base import Decision, Event, Outcome, Record
+from steadrun.events.spending import Budget, Cost, Usage
 
-
-class Usage(Value):
-    input_tokens: int = 0
-    cached_input_tokens: int = 0
-    output_tokens: int = 0
-    model_calls: int = 0
-    """Recorded replies."""
-    tool_calls: int = 0
-    """Calls that started; one that ran again counts once."""
-    cost_usd: float | None = None
-    """None unless the price of every reply is known."""
+NOTHING = Cost()
+UNUSED = Usage()
 
 
 @dataclass(frozen=True, slots=True)
 class Spend:
-    usage: Usage
+    usage: Usage = UNUSED
+    """The run's own, without its children's."""
     rounds: int = 0
     seconds: float = 0
     out_of_time: bool = False
@@ -36,7 +28,7 @@ class Spend:
         return 0 if self.out_of_time else max(0, round(budget.seconds - self.seconds, 3))
 
 
-def evolve_spend(spend: Spend, record: Record) -> Spend:
+def evolve_spend(spend: Spend, record: Record, aside: bool) -> Spend:
     event = record.event
     if isinstance(event, run.RunClaimed):
         return replace(spend, clock=record.at)
@@ -45,11 +37,11 @@ def evolve_spend(spend: Spend, record: Record) -> Spend:
     usage, rounds, out_of_time = spend.usage, spend.rounds, spend.out_of_time
     worked = max(0, (record.at - (spend.clock or record.at)).total_seconds())
     match event:
-        case run.ToolStarted(attempt=1):
+        case run.ToolStarted(attempt=1) | tree.ChildStarted(call=str()):
             usage = usage.model_copy(update={"tool_calls": usage.tool_calls + 1})
         case run.ModelReplied():
-            usage, worked = _with_reply(usage, event), event.seconds
-            rounds += not event.message.is_empty
+            usage, worked = usage + _usage_of(event), event.seconds
+            rounds += not (aside or event.message.is_empty)
         case run.ModelFailed():
             worked = event.seconds
         case run.DeadlinePassed():
@@ -57,13 +49,44 @@ def evolve_spend(spend: Spend, record: Record) -> Spend:
     return Spend(usage, rounds, spend.seconds + worked, out_of_time, record.at)
 
 
-def _with_reply(usage: Usage, reply: run.ModelReplied) -> Usage:
-    before = usage.cost_usd if usage.model_calls else 0.0
+def _usage_of(reply: run.ModelReplied) -> Usage:
     return Usage(
-        input_tokens=usage.input_tokens + reply.tokens.input,
-        cached_input_tokens=usage.cached_input_tokens + reply.tokens.cached_input,
-        output_tokens=usage.output_tokens + reply.tokens.output,
-        model_calls=usage.model_calls + 1,
-        tool_calls=usage.tool_calls,
-        cost_usd=None if before is None or reply.cost_usd is None else before + reply.cost_usd,
+        input_tokens=reply.tokens.input,
+        cached_input_tokens=reply.tokens.cached_input,
+        output_tokens=reply.tokens.output,
+        model_calls=1,
+        cost_usd=reply.cost_usd,
     )
+
+
+@dataclass(frozen=True, slots=True)
+class Ledger:
+    """What counts against the hard caps."""
+
+    charged: Cost = NOTHING
+    reserved: Cost | None = None
+    """For the model call in flight."""
+
+
+def evolve_ledger(ledger: Ledger, event: Event) -> Ledger:
+    match event:
+        case run.ModelRequested(reserved=Cost()):
+            return Ledger(ledger.charged, event.reserved)
+        case tree.ChildEnded():
+            return Ledger(ledger.charged + event.charged, ledger.reserved)
+    if (reserved := ledger.reserved) is None:
+        return ledger
+    match event:
+        case run.ModelReplied() if event.tokens.input:
+            usd = reserved.usd if event.cost_usd is None else event.cost_usd
+            return Ledger(
+                ledger.charged + Cost(tokens=event.tokens.input + event.tokens.output, usd=usd)
+            )
+        case run.ModelFailed() if event.failure.kind not in ("cancelled", "timeout", "unavailable"):
+            return Ledger(ledger.charged)
+        case run.ModelOutcome() | run.RunClaimed() | run.RunReleased():
+            # The vendor may have billed it, and has not said how much.
+            return Ledger(ledger.charged + reserved)
+        case run.RunForked():
+            return Ledger(ledger.charged)
+    return ledger

@@ -5,14 +5,16 @@
                                   (read, idempotent)   └─ interrupted ─► in_doubt (write)
 
 A refusal, a rejection or a resolved doubt goes straight to `done`; a retry goes to `cleared`.
+A call of another agent is `delegated` where others are `running`, and no crash interrupts it.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from pydantic_core import from_json
 
-from steadrun.events import run
+from steadrun.events import run, tree
 from steadrun.events.base import Event
 from steadrun.events.failures import Failure
 from steadrun.events.messages import ToolCall, ToolMessage
@@ -21,7 +23,15 @@ from steadrun.events.profile import Effect
 MAX_ARGUMENT_BYTES = 256_000
 
 Phase = Literal[
-    "new", "screened", "awaiting_approval", "cleared", "running", "interrupted", "in_doubt", "done"
+    "new",
+    "screened",
+    "awaiting_approval",
+    "cleared",
+    "running",
+    "delegated",
+    "interrupted",
+    "in_doubt",
+    "done",
 ]
 
 
@@ -50,15 +60,18 @@ class Call:
 
     def closed(self, output: str, failed: bool) -> "Call":
         text = self.note + (f"Error: {output}" if failed else output)
-        result = ToolMessage(call_id=self.source.id, tool=self.tool, text=text, is_error=failed)
+        result = ToolMessage(
+            call_id=self.source.id, tool=self.tool, text=text, is_error=failed, ref=self.id
+        )
         return replace(self, phase="done", result=result)
 
 
-def open_calls(reply: run.ModelReplied, earlier: int) -> tuple[Call, ...]:
-    """Number a reply's calls, counting on from the run's `earlier` ones."""
+def open_calls(
+    sources: Sequence[ToolCall], earlier: int, cut_off: bool = False
+) -> tuple[Call, ...]:
+    """Number a round's calls, counting on from the run's `earlier` ones."""
     return tuple(
-        _open(f"c{number}", source, cut_off=reply.finish == "length")
-        for number, source in enumerate(reply.message.tool_calls, earlier + 1)
+        _open(f"c{number}", source, cut_off) for number, source in enumerate(sources, earlier + 1)
     )
 
 
@@ -107,6 +120,12 @@ def _evolve(call: Call, event: Event) -> Call:
             return replace(call, phase="new", arguments=arguments, note=event.note, approved=True)
         case run.CallRejected():
             return call.closed(event.output, failed=True)
+        case tree.ChildStarted(call=call.id):
+            return replace(call, phase="delegated", attempt=1)
+        case tree.ChildEnded(call=call.id, status="success"):
+            return call.closed(event.output, failed=False)
+        case tree.ChildEnded(call=call.id):
+            return call.closed(f"the agent ended as {event.status}. {event.output}", failed=True)
         case run.ToolInterrupted():
             return replace(call, phase="interrupted", cause="timeout")
         case run.RunClaimed() | run.RunReleased() | run.RunForked() if call.phase == "running":

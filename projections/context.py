@@ -2,15 +2,19 @@
 
 from steadrun.events import run
 from steadrun.events.base import Event
-from steadrun.events.messages import AssistantMessage, UserMessage
+from steadrun.events.messages import AssistantMessage, ToolMessage, UserMessage
+from steadrun.events.profile import Profile
 from steadrun.events.transcript import Transcript
 from steadrun.projections.calls import Call
+from steadrun.projections.gauge import context_budget
+from steadrun.projections.quota import ceiling
+
+PAGING_TOOL = "meta_output"
+SLACK = 200
+"""Room for the few words that a tool adds to a result which it fitted to its quota."""
 
 
-def evolve_context(context: Transcript, event: Event, finished: tuple[Call, ...]) -> Transcript:
-    """`finished` is the round that this event completed. Its results enter in the calls' order."""
-    if finished:
-        return context.plus(*(call.result for call in finished if call.result))
+def evolve_context(context: Transcript, event: Event) -> Transcript:
     match event:
         case run.ModelReplied() if not event.message.is_empty:
             return context.plus(event.message)
@@ -20,3 +24,26 @@ def evolve_context(context: Transcript, event: Event, finished: tuple[Call, ...]
             # The next run of the session then follows an ordinary reply.
             return context.plus(AssistantMessage(text=event.output))
     return context
+
+
+def results_of(calls: tuple[Call, ...], profile: Profile) -> list[ToolMessage]:
+    """Return a finished round's results in the calls' order, each cut to what can fit."""
+    limit = ceiling(context_budget(profile), len(calls)) + SLACK
+    pageable = profile.tool(PAGING_TOOL) is not None
+    return [shortened(call.result, limit, pageable) for call in calls if call.result]
+
+
+def shortened(result: ToolMessage, limit: int, pageable: bool) -> ToolMessage:
+    if len(result.text) <= limit:
+        return result
+    hint = f'; {PAGING_TOOL}(call="{result.ref}") has them' if pageable else ""
+    return result.model_copy(update={"text": head_and_tail(result.text, limit, hint)})
+
+
+def head_and_tail(text: str, limit: int, hint: str = "") -> str:
+    if len(text) <= limit:
+        return text
+    gap = f"\n[… some of {len(text):,} characters left out{hint} …]\n"
+    kept = max(0, limit - len(gap))
+    tail = kept // 4
+    return text[: kept - tail] + gap + text[len(text) - tail :]

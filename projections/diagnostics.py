@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from steadrun.events import run
+from steadrun.events import checks, run
 from steadrun.events.base import Event
 
 Diagnostics = Mapping[str, int]
@@ -41,5 +41,13 @@ def troubles(event: Event) -> Iterator[str]:
             yield "calls_in_doubt"
         case run.Nudged():
             yield "nudges"
+        case run.ContextCompressed():
+            yield "compressions"
+        case run.RunEnded():
+            yield from ("quality_warnings" for _ in event.warnings)
+        case checks.CheckReturned(problem=str()):
+            yield "failed_checks"
+        case checks.CheckReturned(value={"action": action}) if action != "pass":
+            yield "gate_failures"
         case run.HookFailed():
             yield "hook_errors"

@@ -9,6 +9,7 @@ from pydantic_core import from_json, to_json
 
 from steadrun.events.run import run_stream
 from steadrun.events.store import Conflict, Statement, Store
+from steadrun.events.tree import CHILD_MARK
 from steadrun.projections.result import Result, result_of
 from steadrun.projections.state import fold
 
@@ -81,11 +82,16 @@ def _rows(store: Store, start: int, end: int) -> Iterator[Statement]:
     for change in store.changes(start, end):
         if change.stream.startswith(run_stream("")):
             positions.setdefault(change.stream, change.position)
+    for stream, position in list(positions.items()):
+        # A parent's row shows what its children wait for, and have spent.
+        while (stream := stream.rpartition(CHILD_MARK)[0]) and stream not in positions:
+            positions[stream] = position
     for stream, position in positions.items():
         # A whole stream, even past `end`: those events only cause the same row to be written again.
-        records = store.read(stream)
+        if not (records := store.read(stream)):
+            continue
         state = fold(records)
-        result = result_of(state)
+        result = result_of(store, state)
         prompt = state.setup.started.prompt[:PROMPT_PREVIEW]
         summary = [result, state.profile.name, prompt, records[-1].at, state.ownership.owner]
         yield _UPSERT, (state.run_id, position, result.status, to_json(summary).decode())

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from steadrun.events import run
+from steadrun.events import checks, run, tree
 from steadrun.events.base import Event
 
 
@@ -16,7 +16,14 @@ class Ownership:
     """Claims from a dead owner since the run last made progress."""
 
 
-_PROGRESS = {run.ModelReplied, run.ToolReturned, run.ToolReturnedLate, run.CallDoubted}
+_PROGRESS = {
+    run.ModelReplied,
+    run.ToolReturned,
+    run.ToolReturnedLate,
+    run.CallDoubted,
+    checks.CheckReturned,
+    tree.ChildEnded,
+}
 _WAKING = {
     run.CallApproved,
     run.CallRejected,
@@ -24,6 +31,7 @@ _WAKING = {
     run.ToolReturnedLate,
     run.CancelRequested,
     run.HostFailed,
+    tree.ChildEnded,
 }
 
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from steadrun.events import run
+from steadrun.events import checks, run, tree
 from steadrun.events.base import Event
 from steadrun.events.failures import Failure
 from steadrun.events.transcript import digest_of
@@ -17,6 +17,18 @@ REMEMBERED_ROUNDS = 24
 class Progress:
     asking: bool = False
     """A model call is in flight."""
+    purpose: run.Purpose = "round"
+    """Of the latest request."""
+    aside: run.ModelReplied | run.ModelFailed | None = None
+    """What came of the latest request, if it was an aside."""
+    checking: checks.CheckStarted | None = None
+    findings: Mapping[str, tuple[str, checks.Finding]] = field(default_factory=dict)
+    """For each check, its latest subject and what it found."""
+    strategy: str | None = None
+    """What an adaptive run chose."""
+    steps: Mapping[str, tuple[Call, ...]] = field(default_factory=dict)
+    """The calls of a plan's finished steps."""
+    step: tree.StepStarted | None = None
     reply: run.ModelReplied | None = None
     """The latest reply, until the next request or nudge."""
     failure: Failure | None = None
@@ -32,13 +44,19 @@ class Progress:
     closing: str | None = None
     """The reason for which the closing summary was asked."""
 
+    @property
+    def is_aside(self) -> bool:
+        return self.purpose in ("choice", "compression")
+
 
 def evolve_progress(progress: Progress, event: Event, finished: tuple[Call, ...]) -> Progress:
     if finished:
         return _after_round(progress, finished)
     match event:
         case run.ModelRequested():
-            return replace(progress, asking=True, reply=None)
+            return replace(progress, asking=True, purpose=event.purpose, aside=None, reply=None)
+        case run.ModelReplied() | run.ModelFailed() if progress.is_aside:
+            return replace(progress, asking=False, aside=event)
         case run.ModelReplied():
             return replace(
                 progress,
@@ -54,14 +72,27 @@ def evolve_progress(progress: Progress, event: Event, finished: tuple[Call, ...]
             closing = event.reason if event.stop else None
             nudges = progress.nudges | {event.reason}
             return replace(progress, reply=None, nudges=nudges, closing=closing)
+        case run.ContextCompressed():
+            return replace(progress, failure=None)
+        case checks.CheckStarted():
+            return replace(progress, checking=event)
+        case checks.Finding() if started := progress.checking:
+            findings = {**progress.findings, started.check: (started.subject, event)}
+            return replace(progress, checking=None, findings=findings)
+        case tree.StrategyChosen():
+            return replace(progress, strategy=event.strategy)
+        case tree.StepStarted():
+            return replace(progress, step=event, calls=progress.calls + len(event.calls))
         case run.RunClaimed() | run.RunReleased():
-            return replace(progress, asking=False)
+            return replace(progress, asking=False, checking=None)
         case run.RunForked():
-            return replace(progress, asking=False, failure=None)
+            return replace(progress, asking=False, checking=None, failure=None)
     return progress
 
 
 def _after_round(progress: Progress, calls: tuple[Call, ...]) -> Progress:
+    if progress.step:
+        progress = replace(progress, step=None, steps={**progress.steps, progress.step.step: calls})
     shown = sorted(
         json.dumps([call.tool, call.arguments, call.result and call.result.text], sort_keys=True)
         for call in calls

@@ -8,51 +8,54 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 
 from steadrun.errors import StoreError
-from steadrun.events import run
+from steadrun.events import run, tree
 from steadrun.events.base import Event, Record
-from steadrun.events.messages import UserMessage
 from steadrun.events.profile import Profile
-from steadrun.events.request import Preamble
-from steadrun.events.transcript import EMPTY, Transcript
-from steadrun.projections.budget import Spend, Usage, evolve_spend
+from steadrun.events.transcript import EMPTY, Transcript, transcript_of
+from steadrun.projections.budget import Ledger, Spend, evolve_ledger, evolve_spend
 from steadrun.projections.calls import Call, evolve_calls, open_calls
-from steadrun.projections.context import evolve_context
+from steadrun.projections.children import Children, evolve_children
+from steadrun.projections.compression import History, compressed, without_native
+from steadrun.projections.context import PAGING_TOOL, evolve_context, results_of
 from steadrun.projections.diagnostics import Diagnostics, count, troubles
+from steadrun.projections.gauge import Gauge
 from steadrun.projections.ownership import Ownership, evolve_ownership
 from steadrun.projections.past import Past
 from steadrun.projections.progress import Progress, evolve_progress
+from steadrun.projections.setup import Setup, begin_setup, evolve_setup
 
 
 @dataclass(frozen=True, slots=True)
-class Setup:
-    """What a run was given. Only a fork changes it."""
-
-    first: Record
-    started: run.RunStarted
-    profile: Profile
-    preamble: Preamble
-    origin: run.Origin
-    writes_need_approval: bool = False
+class Conversation:
+    messages: Transcript
+    gauge: Gauge = field(default_factory=Gauge)
+    past: Past = field(default_factory=Past)
 
 
 @dataclass(frozen=True, slots=True)
 class RunState:
     seq: int
     setup: Setup
-    context: Transcript
-    spend: Spend
+    conversation: Conversation
+    spend: Spend = field(default_factory=Spend)
+    ledger: Ledger = field(default_factory=Ledger)
     ownership: Ownership = field(default_factory=Ownership)
     progress: Progress = field(default_factory=Progress)
     calls: tuple[Call, ...] = ()
     """The open round. Empty once all its calls are done."""
+    children: Children = field(default_factory=dict)
     diagnostics: Diagnostics = field(default_factory=dict)
     halt: run.CancelRequested | run.HostFailed | None = None
     ending: run.RunEnded | None = None
-    past: Past = field(default_factory=Past)
 
     @property
     def run_id(self) -> str:
         return self.setup.first.run_id
+
+    @property
+    def root_id(self) -> str:
+        lineage = self.setup.started.lineage
+        return lineage.root if lineage else self.run_id
 
     @property
     def stream(self) -> str:
@@ -61,6 +64,31 @@ class RunState:
     @property
     def profile(self) -> Profile:
         return self.setup.profile
+
+    @property
+    def context(self) -> Transcript:
+        return self.conversation.messages
+
+    @property
+    def past(self) -> Past:
+        return self.conversation.past
+
+    @property
+    def context_tokens(self) -> int:
+        """An estimate of the next request."""
+        return self.conversation.gauge.estimate(self.setup.preamble.size + self.context.weight)
+
+    @property
+    def history(self) -> History:
+        aside = self.progress.aside
+        return History(
+            list(self.context),
+            self.setup.prompt,
+            self.past,
+            dict(self.progress.tools_used),
+            self.profile.tool(PAGING_TOOL) is not None,
+            aside.message.text if isinstance(aside, run.ModelReplied) else "",
+        )
 
     @property
     def pending(self) -> tuple[Call, ...]:
@@ -74,64 +102,77 @@ class RunState:
 
 
 def begin(first: Record, history: Transcript = EMPTY) -> RunState:
-    """`history` is the conversation that the run's session held before it."""
-    started = first.event
-    if not isinstance(started, run.RunStarted):
+    """`history` is the conversation that the run continues."""
+    if not isinstance(first.event, run.RunStarted):
         raise StoreError(f"the store is corrupt: {first.stream} begins with {first.kind}")
-    setup = Setup(first, started, started.profile, Preamble.of(started.profile), started.origin)
-    return RunState(
-        first.seq,
-        setup,
-        history.plus(UserMessage(text=started.prompt, attachments=started.attachments)),
-        Spend(Usage()),
-    )
+    setup = begin_setup(first, first.event)
+    return RunState(first.seq, setup, Conversation(history.plus(setup.prompt)))
 
 
 def evolve(state: RunState, record: Record) -> RunState:
-    event, diagnostics = record.event, state.diagnostics
-    if isinstance(event, run.ModelReplied):
-        if event.message.tool_calls and (state.progress.closing or event.finish == "refusal"):
+    event, diagnostics, progress = record.event, state.diagnostics, state.progress
+    if isinstance(event, run.ModelReplied) and not progress.is_aside:
+        if event.message.tool_calls and (progress.closing or event.finish == "refusal"):
             diagnostics = count(diagnostics, *["dropped_calls"] * len(event.message.tool_calls))
             text_only = event.message.model_copy(update={"tool_calls": ()})
             event = event.model_copy(update={"message": text_only})
-        calls = open_calls(event, state.progress.calls)
+        calls = open_calls(event.message.tool_calls, progress.calls, event.finish == "length")
+    elif isinstance(event, tree.StepStarted):
+        calls = open_calls(event.calls, progress.calls)
     else:
         calls = evolve_calls(state.calls, event) if state.calls else ()
+    if isinstance(event, run.RunClaimed) and state.ownership.owner is not None:
+        diagnostics = count(diagnostics, "takeovers")
     finished = calls if all(call.phase == "done" for call in calls) else ()
-    evolved = RunState(
+    return RunState(
         record.seq,
-        state.setup,
-        evolve_context(state.context, event, finished),
-        evolve_spend(state.spend, record),
+        evolve_setup(state.setup, event),
+        _after_round(state, finished) if finished else _evolve_conversation(state, event),
+        evolve_spend(state.spend, record, progress.is_aside),
+        evolve_ledger(state.ledger, event),
         evolve_ownership(state.ownership, event),
-        evolve_progress(state.progress, event, finished),
+        evolve_progress(progress, event, finished),
         () if finished else calls,
+        evolve_children(state.children, record),
         count(diagnostics, *troubles(event)),
-        state.halt,
-        state.ending,
-        reduce(lambda past, call: past.plus(call, whole=True), finished, state.past),
+        _halt(state, event),
+        event if isinstance(event, run.RunEnded) else state.ending,
     )
-    return _evolve_life(evolved, event, was_owned=state.ownership.owner is not None)
 
 
-def _evolve_life(state: RunState, event: Event, was_owned: bool) -> RunState:
-    match event:
-        case run.RunEnded():
-            return replace(state, ending=event)
-        case run.RunClaimed() if was_owned:
-            return replace(state, diagnostics=count(state.diagnostics, "takeovers"))
-        case run.CancelRequested() | run.HostFailed():
-            return replace(state, halt=state.halt or event)
-        case run.RunForked():
-            setup = replace(
-                state.setup,
-                profile=event.profile,
-                preamble=Preamble.of(event.profile),
-                origin=event.origin,
-                writes_need_approval=not event.allow_writes,
+def _halt(state: RunState, event: Event) -> run.CancelRequested | run.HostFailed | None:
+    if isinstance(event, (run.CancelRequested, run.HostFailed)):
+        return state.halt or event
+    return None if isinstance(event, run.RunForked) else state.halt
+
+
+def _after_round(state: RunState, calls: tuple[Call, ...]) -> Conversation:
+    results, past = results_of(calls, state.profile), state.past
+    for call, result in zip(calls, results, strict=True):
+        past = past.plus(call, whole=result is call.result)
+    # A plan's calls were asked for by no message, so no message answers them.
+    messages = state.context if state.progress.step else state.context.plus(*results)
+    return Conversation(messages, state.conversation.gauge, past)
+
+
+def _evolve_conversation(state: RunState, event: Event) -> Conversation:
+    before, gauge = state.conversation, state.conversation.gauge
+    if isinstance(event, run.ContextCompressed):
+        messages = map(without_native, compressed(state.history, event.stage))
+        past = replace(state.past, compressed_through=state.progress.calls)
+        return Conversation(transcript_of(*messages), replace(gauge, size=None), past)
+    if isinstance(event, run.ModelReplied):
+        if state.progress.is_aside:
+            return before
+        if event.tokens.input:
+            fixed = state.setup.preamble.size
+            gauge = Gauge(
+                event.tokens.input, fixed + state.context.weight, fixed + state.context.size
             )
-            return replace(state, setup=setup, halt=None)
-    return state
+    messages_now = evolve_context(state.context, event)
+    return (
+        before if messages_now is state.context else Conversation(messages_now, gauge, state.past)
+    )
 
 
 def fold(records: Iterable[Record], history: Transcript = EMPTY) -> RunState:

@@ -85,7 +85,34 @@ def _reply_of(line: str | ToolCall | Sequence[ToolCall], request: ModelRequest) 
     return replace(reply, tokens=tokens)
 
 
+def _example(schema: dict[str, Any], definitions: dict[str, Any]) -> Any:
+    """Return about the smallest value that fits a JSON Schema."""
+    if "$ref" in schema:
+        return _example(definitions[schema["$ref"].rpartition("/")[2]], definitions)
+    if choices := schema.get("enum") or ([schema["const"]] if "const" in schema else None):
+        return choices[0]
+    if options := schema.get("anyOf") or schema.get("oneOf"):
+        return _example(options[-1], definitions)
+    match schema.get("type"):
+        case "object":
+            properties = schema.get("properties", {})
+            return {
+                name: _example(properties.get(name, {}), definitions)
+                for name in schema.get("required", ())
+            }
+        case "array":
+            return [
+                _example(schema.get("items", {}), definitions)
+                for _ in range(schema.get("minItems", 0))
+            ]
+        case "integer" | "number":
+            return schema.get("minimum", 1)
+    return {"string": "scripted", "boolean": True}.get(str(schema.get("type")))
+
+
 def _echo(request: ModelRequest) -> str:
+    if shape := request.preamble.output:
+        return json.dumps(_example(shape.json_schema, shape.json_schema.get("$defs", {})))
     said = [message.text for message in request.messages if isinstance(message, UserMessage)]
     return f"This is a scripted model. You said: {said[-1]}"
 

@@ -3,13 +3,14 @@
 import threading
 from typing import Protocol
 
-from steadrun.actors.code import Code, Parcel, pack
+from steadrun.actors.code import Parcel, pack
 from steadrun.actors.host import Host
 from steadrun.actors.mail import Mailbox
 from steadrun.actors.pool import Limits
 from steadrun.actors.supervisor import Supervisor
 from steadrun.actors.workspace import Workspace
 from steadrun.events.store import Store
+from steadrun.profiles.code import Code
 from steadrun.providers.endpoints import Endpoint
 from steadrun.providers.model import Model
 from steadrun.providers.provider import Provider

@@ -12,11 +12,10 @@ from typing import Any
 from steadrun.errors import SetupError
 from steadrun.events.transcript import digest_of
 from steadrun.projections.result import Result
-from steadrun.providers.endpoints import chosen_model
 from steadrun.runtime import opening, refs
-from steadrun.runtime.agent import own_model
-from steadrun.runtime.control import AgentOrRef, Control
+from steadrun.runtime.control import Control
 from steadrun.runtime.handle import RunHandle, on_rest_of, release_all
+from steadrun.runtime.refs import AgentOrRef
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,7 @@ def _item(entry: object, place: str) -> Item:
     try:
         opening.check_prompt(fields["prompt"])
         if run_id is not None:
-            opening.check_name("the id", run_id)
+            opening.checked_id(run_id)
     except SetupError as error:
         raise SetupError(f"{place}: {error}") from None
     return Item(fields["prompt"], run_id, place)
@@ -76,8 +75,8 @@ class Batch:
     def __init__(
         self, control: Control, agent: AgentOrRef, items: list[Item], model: str | None
     ) -> None:
-        self._control, self._found = control, refs.find(agent)
-        self._model = chosen_model(model, own_model(self._found.agent), control.settings.model)
+        self._control, self._found = control, refs.find(agent, control.settings)
+        self._model = control.kits.for_new_run(self._found, model).compiled.profile.model
         self._runs: dict[str, Item] = {}
         occurrences: Counter[str] = Counter()
         for item in items:

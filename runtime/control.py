@@ -5,50 +5,58 @@ Each method blocks only for the store and the user's imports, and returns a hand
 
 import asyncio
 import atexit
-import os
+import logging
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
+from typing import Unpack
 
-from steadrun.actors.code import refuse_while_loading
+from pydantic import TypeAdapter
+from pydantic_core import to_json
+
 from steadrun.actors.draft import Draft, signal
 from steadrun.actors.pool import Limits
-from steadrun.errors import Refused, StoreError
+from steadrun.errors import Refused, SteadrunError, StoreError, explain
 from steadrun.events import run
 from steadrun.events.base import Event
-from steadrun.events.profile import Profile
 from steadrun.events.store import Conflict, Store
 from steadrun.kernel import signals
-from steadrun.kernel.decide import VERSION, require_known_kernel
+from steadrun.kernel.decide import require_known_kernel
+from steadrun.profiles.compiler import Compiled, compile_agent
+from steadrun.profiles.modules import refuse_while_loading
 from steadrun.projections import index
-from steadrun.projections.result import Result
+from steadrun.projections.children import unfinished
+from steadrun.projections.result import Result, result_of
 from steadrun.projections.runs import is_owned, load_run
 from steadrun.projections.state import RunState
-from steadrun.providers.endpoints import chosen_model, routes_of
 from steadrun.runtime import opening, refs
-from steadrun.runtime.agent import Agent, code_of, own_model, profile_of
 from steadrun.runtime.backends import Backend
 from steadrun.runtime.background import Background
 from steadrun.runtime.dispatcher import Dispatcher, Equipment
-from steadrun.runtime.engine import Engine, Errand
-from steadrun.runtime.fitness import check_edit, check_open_calls
+from steadrun.runtime.engine import Engine, Errand, request_cancel
+from steadrun.runtime.fitness import check_edit
 from steadrun.runtime.handle import RunHandle
+from steadrun.runtime.kits import Kit, Kits, skill_to_load
+from steadrun.runtime.opening import RunOptions
+from steadrun.runtime.pending import holder_of
+from steadrun.runtime.refs import AgentOrRef
+from steadrun.runtime.updates import Places, places_now
 from steadrun.settings import Settings
 
-AgentOrRef = Agent | str | os.PathLike[str]
+Decide = Callable[[RunState, str | None], Event]
+"""Takes the run that holds the call, and the call's id there."""
 
-REMEMBERED_RUNS = 10_000
-
-_agents: dict[tuple[str, str], Agent] = {}
-"""This process's agents by store and run, since one made in a notebook or a function has no REF."""
+log = logging.getLogger(__name__)
 
 
 class Control:
     def __init__(self, settings: Settings, store: Store, backend: Backend, runs_per_actor: int):
         self.settings, self.store, self._backend = settings, store, backend
+        self.kits = Kits(settings, store, backend)
         self._background = Background()
         limits = Limits(settings.max_actors, runs_per_actor)
-        self._dispatcher = Dispatcher(store, backend, limits, self._close_first_at_exit)
+        self._dispatcher = Dispatcher(store, backend, limits, self._close_first_at_exit, self._wake)
         self._engine = Engine(store, self._dispatcher)
         self._errands: set[asyncio.Task[Result]] = set()
         self._closed = False
@@ -63,31 +71,21 @@ class Control:
         agent: AgentOrRef | refs.Found,
         prompt: str,
         id: str | None = None,
-        session: str | None = None,
-        model: str | None = None,
         stream: bool = False,
+        **options: Unpack[RunOptions],
     ) -> RunHandle:
         refuse_while_loading()
-        opening.check_prompt(prompt)
-        run_id = opening.new_run_id() if id is None else id
-        opening.check_name("a run's id", run_id)
-        if session is not None:
-            opening.check_name("a session's name", session)
-        found = agent if isinstance(agent, refs.Found) else refs.find(agent)
+        run_id = opening.checked_id(id)
+        opening.check_start(prompt, options)
+        found = refs.find(agent, self.settings)
         while not (state := opening.existing_run(self.store, run_id, prompt)):
-            chosen = chosen_model(model, own_model(found.agent), self.settings.model)
-            profile = profile_of(found.agent, chosen)
-            equipment = self.equip(found.agent, profile, found.origin.cwd)
-            started = run.RunStarted(
-                prompt=prompt,
-                profile=profile,
-                origin=found.origin,
-                kernel=VERSION,
-                session=session,
+            kit = self.kits.for_new_run(found, options.get("model"), options.get("skill"))
+            started = opening.first_event(
+                prompt, kit.compiled, found.origin, options, self.settings
             )
             if state := opening.open_run(self.store, run_id, started):
-                return self._launch(state, found.agent, equipment, 0, stream)
-        return self._resume(state, found.agent, stream)
+                return self._launch(state, kit, {run_id: 0}, stream)
+        return self._resume(state, found, stream)
 
     def resume(
         self, run_id: str, agent: AgentOrRef | None = None, stream: bool = False
@@ -104,7 +102,7 @@ class Control:
         stream: bool = False,
     ) -> RunHandle:
         check_edit(edit)
-        return self._decide(run_id, lambda now: signals.approve(now, call, edit), agent, stream)
+        return self._decide(run_id, call, partial(signals.approve, edit=edit), agent, stream)
 
     def reject(
         self,
@@ -114,7 +112,7 @@ class Control:
         agent: AgentOrRef | None,
         stream: bool = False,
     ) -> RunHandle:
-        return self._decide(run_id, lambda now: signals.reject(now, call, reason), agent, stream)
+        return self._decide(run_id, call, partial(signals.reject, reason=reason), agent, stream)
 
     def resolve(
         self,
@@ -124,17 +122,17 @@ class Control:
         agent: AgentOrRef | None,
         stream: bool = False,
     ) -> RunHandle:
-        return self._decide(run_id, lambda now: signals.resolve(now, call, verdict), agent, stream)
+        return self._decide(run_id, call, partial(signals.resolve, verdict=verdict), agent, stream)
 
     def cancel(self, run_id: str) -> RunHandle:
-        def request(state: RunState) -> Event | None:
-            require_known_kernel(state)
-            return None if state.ending or state.halt else run.CancelRequested()
-
-        state = signal(self.store, run_id, request)
+        state = load_run(self.store, run_id)
+        require_known_kernel(state)
+        after, live = places_now(self.store, state), is_owned(self.store, state)
+        state = signal(self.store, run_id, request_cancel)
         # A live run's hooks are told by whoever carries it on.
-        agent = None if is_owned(self.store, state) else _agents.get(self._key(run_id))
-        return self._launch(state, agent, None, state.seq, stream=False)
+        agent = None if live or state.ending else self.kits.known(run_id)
+        compiled = compile_agent(agent, self.settings, model=state.profile.model) if agent else None
+        return self._launch(state, compiled, after, stream=False)
 
     def fork(
         self,
@@ -147,32 +145,32 @@ class Control:
         stream: bool = False,
     ) -> RunHandle:
         refuse_while_loading()
-        fork_id = opening.new_run_id() if id is None else id
-        opening.check_name("a run's id", fork_id)
-        source = load_run(self.store, run_id)
+        fork_id, source = opening.checked_id(id), load_run(self.store, run_id)
         require_known_kernel(source)
-        if agent is None:
-            found = refs.Found(self._agent_of(source, None), source.setup.origin)
-            chosen = chosen_model(model, source.profile.model)
-            profile = source.profile.model_copy(update={"model": chosen})
-        else:
-            found = refs.find(agent)
-            chosen = chosen_model(model, own_model(found.agent), source.profile.model)
-            profile = profile_of(found.agent, chosen)
+        if source.root_id != run_id:
+            raise Refused(f"run {run_id} is a child: fork its root, {source.root_id}")
+        setup = source.setup
+        found = refs.find(
+            agent or refs.Found(self.kits.agent_of(source, None), setup.origin), self.settings
+        )
+        today = compile_agent(
+            found.agent,
+            self.settings,
+            model=model or (None if agent else setup.given.model),
+            default_model=setup.given.model,
+            skill=skill_to_load(source),
+        ).profile
+        profile = today if agent else setup.given.with_models_of(today) if model else setup.given
         forked = run.RunForked(
             source=run_id, profile=profile, origin=found.origin, allow_writes=allow_writes
         )
         records, state = opening.draft_fork(self.store, fork_id, at, forked)
-        equipment = self._equip_again(found.agent, state)
+        kit = self.kits.for_run(state, found)
         try:
             self.store.append(records)
         except Conflict:
             raise Refused(f"run {fork_id} exists: choose another id") from None
-        return self._launch(state, found.agent, equipment, at, stream)
-
-    def equip(self, agent: Agent, profile: Profile, cwd: str) -> Equipment:
-        routes = routes_of(profile, self.settings)
-        return Equipment(*self._backend.ship(code_of(agent), cwd), routes)
+        return self._launch(state, kit, {fork_id: at}, stream)
 
     def close(self) -> None:
         """Release the runs in progress, and stop every actor."""
@@ -200,72 +198,111 @@ class Control:
         await asyncio.gather(*self._errands, return_exceptions=True)
         await self._dispatcher.stop()
 
-    def _resume(self, state: RunState, given: AgentOrRef | None, stream: bool) -> RunHandle:
-        require_known_kernel(state)
-        if state.at_rest or state.halt:
-            return self._launch(state, None, None, state.seq, stream)
-        if is_owned(self.store, state) and given is None:
-            # Following needs no code, unless the owner dies.
-            return self._launch(state, None, None, state.seq, stream)
-        agent = self._agent_of(state, given)
-        equipment = self._equip_again(agent, state)
-        self.store.require_writable()
-        return self._launch(state, agent, equipment, state.seq, stream)
+    def _wake(self, run_id: str) -> None:
+        """A late result has given a run work, and nobody may be waiting for it."""
+        try:
+            if not self._closed:
+                self.resume(run_id)
+        except SteadrunError as error:
+            log.warning("run %s got its late result, but cannot go on: %s", run_id, error)
+
+    def _root_of(self, state: RunState) -> RunState:
+        return state if state.root_id == state.run_id else load_run(self.store, state.root_id)
+
+    def _resume(
+        self, named: RunState, given: AgentOrRef | refs.Found | None, stream: bool
+    ) -> RunHandle:
+        require_known_kernel(named)
+        state = self._root_of(named)
+        kit: Kit | Compiled | None = None
+        idle = state.ending or state.halt or (state.at_rest and not unfinished(state.children))
+        # Following a run that is alive elsewhere needs no code, unless its owner dies.
+        if not idle and (given is not None or not is_owned(self.store, state)):
+            self.store.require_writable()
+            kit = self.kits.for_run(state, given)
+        elif (
+            state.ending
+            and state.ending.value is not None
+            and (given or self.kits.known(state.run_id))
+        ):
+            agent = self.kits.agent_of(state, given)
+            kit = replace(compile_agent(agent, self.settings, model=state.profile.model), hooks={})
+        return self._launch(state, kit, places_now(self.store, state), stream, named.run_id)
 
     def _decide(
-        self, run_id: str, make: Callable[[RunState], Event], given: AgentOrRef | None, stream: bool
+        self, run_id: str, call: str | None, decide: Decide, given: AgentOrRef | None, stream: bool
     ) -> RunHandle:
         refuse_while_loading()
-        trial = Draft(self.store, load_run(self.store, run_id))
-        require_known_kernel(trial.state)
-        shown = trial.state
-        trial.add(event := make(shown))
-        agent = self._agent_of(shown, given)
-        equipment = self._equip_again(agent, trial.state)
+        named = load_run(self.store, run_id)
+        require_known_kernel(named)
+        holder, call = holder_of(self.store, named, call)
+        trial, root = Draft(self.store, holder), self._root_of(named)
+        trial.add(event := decide(holder, call))
+        kit, after = self.kits.for_run(root, given, trial.state), places_now(self.store, root)
 
         def unchanged(now: RunState) -> Event:
-            if make(now) != event:
+            if decide(now, call) != event:
                 raise Refused(f"run {run_id} moved on meanwhile: look at it again")
             return event
 
-        state = signal(self.store, run_id, unchanged)
-        return self._launch(state, agent, equipment, state.seq - 1, stream)
-
-    def _key(self, run_id: str) -> tuple[str, str]:
-        return self.store.address.location, run_id
-
-    def _agent_of(self, state: RunState, given: AgentOrRef | None) -> Agent:
-        if given is not None:
-            return refs.find(given).agent
-        known = _agents.get(self._key(state.run_id))
-        return known or refs.find_again(state.setup.origin, state.run_id).agent
-
-    def _equip_again(self, agent: Agent | None, state: RunState) -> Equipment:
-        agent = agent or self._agent_of(state, None)
-        check_open_calls(agent, state)
-        cwd = state.setup.origin.cwd
-        return self.equip(agent, state.profile, cwd if os.path.isdir(cwd) else os.getcwd())
+        decided = signal(self.store, holder.run_id, unchanged)
+        return self._launch(
+            decided if decided.run_id == root.run_id else root, kit, after, stream, run_id
+        )
 
     def _launch(
         self,
         state: RunState,
-        agent: Agent | None,
-        equipment: Equipment | None,
-        after: int,
+        means: Kit | Compiled | None,
+        after: Places,
         stream: bool,
+        report_on: str | None = None,
     ) -> RunHandle:
-        if agent is not None:
-            _agents[self._key(state.run_id)] = agent
-            if len(_agents) > REMEMBERED_RUNS:
-                _agents.pop(next(iter(_agents)), None)
-        equip = partial(self._equip_again, agent) if equipment is None else lambda _: equipment
-        errand = Errand(state, equip, after, agent.hooks if agent else (), stream)
-        task = self._background.wait(self._begin(errand))
-        updates = partial(self._engine.updates, state.run_id, after, task)
-        return RunHandle(state.run_id, self._background, task, updates)
+        """Carry `state` on. The result is that of `report_on`, which may be one of its children."""
+        compiled = means.compiled if isinstance(means, Kit) else means
+        if isinstance(means, Kit):
+            self.kits.remember(state.run_id, means.agent)
 
-    async def _begin(self, errand: Errand) -> asyncio.Task[Result]:
-        task = asyncio.create_task(self._engine.carry_on(errand))
+        @cache
+        def equip() -> Equipment:
+            root = partial(load_run, self.store, state.root_id)
+            return (means if isinstance(means, Kit) else self.kits.for_run(root())).equipment
+
+        errand = Errand(state, equip, after, compiled.hooks if compiled else {}, stream)
+        run_id = report_on or state.run_id
+        answer_type = compiled.answer_type if compiled else None
+        task = self._background.wait(self._begin(errand, run_id, answer_type))
+        return RunHandle(
+            run_id,
+            self._background,
+            task,
+            partial(self._engine.updates.of, state.run_id, after, task),
+        )
+
+    async def _begin(
+        self, errand: Errand, run_id: str, answer_type: type | None
+    ) -> asyncio.Task[Result]:
+        async def carry_on() -> Result:
+            result = await self._engine.carry_on(errand)
+            if run_id != result.run_id:
+                return await asyncio.to_thread(
+                    lambda: result_of(self.store, load_run(self.store, run_id))
+                )
+            return _typed(result, answer_type)
+
+        task = asyncio.create_task(carry_on())
         self._errands.add(task)
         task.add_done_callback(self._errands.discard)
         return task
+
+
+def _typed(result: Result, answer_type: type | None) -> Result:
+    if answer_type is None or result.status != "success":
+        return result
+    try:
+        answer: object = TypeAdapter(answer_type).validate_json(to_json(result.output))
+    except ValueError as error:
+        raise Refused(
+            f"run {result.run_id} ended with an answer that today's type refuses: {explain(error)}"
+        ) from None
+    return result.model_copy(update={"output": answer})

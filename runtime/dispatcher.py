@@ -9,11 +9,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from steadrun.actors import mail
-from steadrun.actors.code import Code, Parcel
+from steadrun.actors.code import Parcel
 from steadrun.actors.pool import Limits
 from steadrun.actors.workspace import Workspace
 from steadrun.errors import SteadrunError
 from steadrun.events.store import Store
+from steadrun.profiles.code import Code
 from steadrun.providers.endpoints import Endpoint
 from steadrun.runtime.backends import Backend
 
@@ -33,9 +34,15 @@ class Equipment:
 
 class Dispatcher:
     def __init__(
-        self, store: Store, backend: Backend, limits: Limits, on_start: Callable[[], None]
+        self,
+        store: Store,
+        backend: Backend,
+        limits: Limits,
+        on_start: Callable[[], None],
+        on_woke: Callable[[str], None],
     ) -> None:
         self._store, self._backend, self._limits, self._on_start = store, backend, limits, on_start
+        self._on_woke = on_woke
         self._supervisor: mail.Mailbox | None = None
         self._listening: asyncio.Task[None] | None = None
         self._starting = asyncio.Lock()
@@ -111,6 +118,9 @@ class Dispatcher:
                 self.replies[item.run_id] = item.seq, text[: item.offset] + item.text
                 for reader in self.readers.get(item.run_id, ()):
                     reader.set()
+            case mail.Woke():
+                with suppress(RuntimeError):  # The interpreter is exiting.
+                    asyncio.get_running_loop().run_in_executor(None, self._on_woke, item.run_id)
             case mail.Printed():
                 with suppress(OSError, ValueError):  # The user's stream is closed.
                     print(item.text, end="", file=getattr(sys, item.channel), flush=True)

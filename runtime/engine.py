@@ -1,121 +1,215 @@
-"""Seeing a run to rest, here or wherever it is alive, and following it meanwhile."""
+"""Seeing a run and its children to rest, here or wherever they are alive.
+
+Nothing here is remembered: what to wake is worked out from the logs, so any resumer can take over.
+"""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
+from typing import Any, TypeVar
 
-from steadrun.actors.draft import signal, wind_up
-from steadrun.errors import SetupError
-from steadrun.events import run
+from steadrun.actors.draft import Draft, signal, without_an_actor
+from steadrun.errors import Refused, SetupError
+from steadrun.events import run, tree
 from steadrun.events.base import Record
-from steadrun.events.store import Store
+from steadrun.events.store import Change, Store
 from steadrun.events.watcher import Watcher
+from steadrun.projections.children import Child, unfinished
 from steadrun.projections.result import Result, result_of
 from steadrun.projections.runs import is_owned, load_run
 from steadrun.projections.state import RunState, evolve
 from steadrun.runtime.dispatcher import Dispatcher, Equipment
-from steadrun.runtime.hooks import Hook, observe
-from steadrun.runtime.text import TextCursor, TextDelta
+from steadrun.runtime.hooks import HooksByPath, observe
+from steadrun.runtime.updates import Places, Updates
+
+T = TypeVar("T")
 
 LIVENESS_POLL_SECONDS = 0.05
+
+_STIRRING = [event.kind for event in (run.CancelRequested, tree.ChildStarted, tree.ChildStopped)]
 
 
 @dataclass(frozen=True)
 class Errand:
     state: RunState
-    equip: Callable[[RunState], Equipment]
-    """Called only if the run has to be hosted here."""
-    after: int
-    """The events up to here are old news to the caller."""
-    hooks: Sequence[Hook] = ()
-    stream: bool = False
+    equip: Callable[[], Equipment]
+    """Called only if a run of the tree has to be hosted here."""
+    after: Places
+    hooks: HooksByPath
+    stream: bool
 
 
 class Engine:
     def __init__(self, store: Store, dispatcher: Dispatcher) -> None:
-        self._store, self._dispatcher = store, dispatcher
-        self._everything = Watcher(store)
-        self._cancels = Watcher(store, [run.CancelRequested.kind])
+        self.store, self.dispatcher = store, dispatcher
+        self.watcher = Watcher(store, _STIRRING)
+        self.updates = Updates(store, dispatcher)
 
     async def carry_on(self, errand: Errand) -> Result:
         if not errand.hooks:
-            return await self._see_to_rest(errand)
-        run_id, resting = errand.state.run_id, asyncio.create_task(self._see_to_rest(errand))
+            return await self._result(errand)
+        run_id, resting = errand.state.run_id, asyncio.create_task(self._result(errand))
         try:
-            records = self._records(run_id, errand.after, resting)
-            await observe(self._store, run_id, errand.after, records, errand.hooks)
+            await observe(self.store, run_id, self._records(errand, resting), errand.hooks)
             await resting
         finally:
-            resting.cancel()
-            await asyncio.wait([resting])
-        return result_of(await asyncio.to_thread(load_run, self._store, run_id))
+            await _end([resting])
+        return await asyncio.to_thread(lambda: result_of(self.store, load_run(self.store, run_id)))
 
-    async def _see_to_rest(self, errand: Errand) -> Result:
-        state, store = errand.state, self._store
-        while not state.at_rest:
-            if is_owned(store, state):
-                await asyncio.sleep(LIVENESS_POLL_SECONDS)
-            elif state.halt:
-                await asyncio.to_thread(wind_up, store, state)
-            elif ending := await self._host(errand, state):
-                return ending
-            records = await asyncio.to_thread(store.read, state.stream, state.seq)
-            state = reduce(evolve, records, state)
-        return result_of(state)
+    async def _result(self, errand: Errand) -> Result:
+        drive = _Drive(self, errand, errand.state)
+        while True:
+            await drive.to_rest()
+            result = drive.ending or await asyncio.to_thread(result_of, self.store, drive.state)
+            if result.status not in ("queued", "running"):
+                return result
+            # Someone decided for a child meanwhile, and may be carrying it on.
+            await asyncio.sleep(LIVENESS_POLL_SECONDS)
+            await drive.catch_up()
 
-    async def _host(self, errand: Errand, state: RunState) -> Result | None:
-        run_id, dispatcher = state.run_id, self._dispatcher
-        equipment = await asyncio.to_thread(errand.equip, state)
-        with self._cancels.watching(state.stream, lambda _: dispatcher.withdraw(run_id)):
-            rested = await dispatcher.run(run_id, equipment, errand.stream)
-        if isinstance(rested.error, SetupError) and not state.ownership.claims:
-            # A run with work behind it stays resumable. One that never began has failed.
-            failed = run.HostFailed(message=str(rested.error))
-            await asyncio.to_thread(
-                signal, self._store, run_id, lambda now: None if now.ownership.claims else failed
-            )
-        elif rested.error:
-            raise rested.error
-        return rested.ending
-
-    async def _records(
-        self, run_id: str, after: int, until: asyncio.Future[Result]
-    ) -> AsyncIterator[Record]:
-        async for update in self.updates(run_id, after, until):
+    async def _records(self, errand: Errand, until: asyncio.Future[Any]) -> AsyncIterator[Record]:
+        async for update in self.updates.of(errand.state.run_id, errand.after, until):
             if isinstance(update, Record):
                 yield update
 
-    async def updates(
-        self, run_id: str, after: int, until: asyncio.Future[Result]
-    ) -> AsyncGenerator[Record | TextDelta]:
-        """Yield the run's events and, between them, its replies' text."""
-        stream, changed, cursor = run.run_stream(run_id), asyncio.Event(), TextCursor(after)
-        readers = self._dispatcher.readers
-        readers[run_id].add(changed)
-        until.add_done_callback(lambda _: changed.set())
-        try:
-            with self._everything.watching(stream, lambda _: changed.set()):
-                while True:
-                    changed.clear()
-                    finished = until.done()
-                    for record in await asyncio.to_thread(self._store.read, stream, after):
-                        after = record.seq
-                        if isinstance(record.event, run.ModelRequested):
-                            cursor = TextCursor(record.seq)
-                        elif isinstance(record.event, run.ModelReplied):
-                            for delta in cursor.advance(record.event.message.text, whole=True):
-                                yield delta
-                        yield record
-                    if finished:
-                        return
-                    seq, text = self._dispatcher.replies.get(run_id, (None, ""))
-                    for delta in cursor.advance(text if seq == cursor.seq else "", whole=False):
-                        yield delta
-                    await changed.wait()
-        finally:
-            with suppress(KeyError):
-                readers[run_id].remove(changed)
-            if not readers[run_id]:
-                del readers[run_id]
+
+class _Drive:
+    """One run of a tree, until it has ended or all that is left in it waits for a person."""
+
+    def __init__(self, engine: Engine, errand: Errand, state: RunState) -> None:
+        self._engine, self._errand, self._store = engine, errand, engine.store
+        self.state = state
+        self.ending: Result | None = None
+        """The top run's result, if its actor reported it. `state` is then left behind."""
+        self._stirred = asyncio.Event()
+        self._hosting: asyncio.Task[None] | None = None
+        self._children: dict[str, asyncio.Task[RunState]] = {}
+        self._cancelled: set[str] = set()
+
+    async def to_rest(self) -> None:
+        self._children.clear()
+        with self._engine.watcher.watching(self.state.stream, self._notice):
+            try:
+                while not (self.ending or (self.state.ending and not self._hosting)):
+                    self._stirred.clear()
+                    if not await self._tend_children() and not await self._tend_self():
+                        break
+            finally:
+                await _end([*self._children.values(), *filter(None, [self._hosting])])
+
+    def _notice(self, change: Change) -> None:
+        if change.seq > self.state.seq:
+            self._stirred.set()
+
+    async def catch_up(self) -> None:
+        records = await asyncio.to_thread(self._store.read, self.state.stream, self.state.seq)
+        self.state = reduce(evolve, records, self.state)
+
+    async def _commit(self, draft: Draft) -> None:
+        if await asyncio.to_thread(draft.commit):
+            self.state = draft.state
+        else:
+            await self.catch_up()
+
+    async def _tend_self(self) -> bool:
+        """Make one move, or wait for something to change. Return False if nothing ever will."""
+        state, patience = self.state, None
+        if self._hosting and self._hosting.done():
+            hosting, self._hosting = self._hosting, None
+            hosting.result()
+        else:
+            if self._hosting:
+                if state.halt:
+                    self._engine.dispatcher.withdraw(state.run_id)
+            elif state.at_rest:
+                if all(task.done() for task in self._children.values()):
+                    return self._stirred.is_set()
+            elif is_owned(self._store, state):
+                patience = LIVENESS_POLL_SECONDS
+            elif draft := without_an_actor(self._store, state):
+                await self._commit(draft)
+                return True
+            else:
+                self._hosting = self._watched(asyncio.create_task(self._host(state)))
+            with suppress(TimeoutError):
+                async with asyncio.timeout(patience):
+                    await self._stirred.wait()
+        if not self.ending:
+            await self.catch_up()
+        return True
+
+    async def _tend_children(self) -> bool:
+        """Start or cancel each child as the log says, and report those that ended."""
+        draft = Draft(self._store, self.state)
+        for child in unfinished(self.state.children):
+            key, task = child.started.key, self._children.get(child.started.key)
+            if task and task.done() and task.result().ending:
+                draft.add(_ending_of(child, task.result(), self._store))
+                continue
+            if (child.stopping or self.state.halt) and key not in self._cancelled:
+                self._cancelled.add(key)
+                await asyncio.to_thread(signal, self._store, child.run_id, request_cancel)
+            if task is None or (task.done() and key in self._cancelled):
+                self._children[key] = self._watched(asyncio.create_task(self._drive(child)))
+        if draft.records:
+            await self._commit(draft)
+            running = {child.started.key for child in unfinished(self.state.children)}
+            self._children = {key: task for key, task in self._children.items() if key in running}
+        return bool(draft.records)
+
+    def _watched(self, task: asyncio.Task[T]) -> asyncio.Task[T]:
+        task.add_done_callback(lambda _: self._stirred.set())
+        return task
+
+    async def _drive(self, child: Child) -> RunState:
+        state = await asyncio.to_thread(load_run, self._store, child.run_id)
+        drive = _Drive(self._engine, self._errand, state)
+        await drive.to_rest()
+        return drive.state
+
+    async def _host(self, state: RunState) -> None:
+        errand, is_top = self._errand, state.run_id == self._errand.state.run_id
+        equipment = await asyncio.to_thread(errand.equip)
+        rested = await self._engine.dispatcher.run(
+            state.run_id, equipment, errand.stream and is_top
+        )
+        if isinstance(rested.error, (SetupError, Refused)) and not state.ownership.claims:
+            # A run with work behind it stays resumable. One that never began has failed.
+            failed = run.HostFailed(message=str(rested.error))
+            await asyncio.to_thread(
+                signal,
+                self._store,
+                state.run_id,
+                lambda now: None if now.ownership.claims else failed,
+            )
+        elif rested.error:
+            raise rested.error
+        elif is_top:
+            self.ending = rested.ending
+
+
+def request_cancel(state: RunState) -> run.CancelRequested | None:
+    return None if state.ending or state.halt else run.CancelRequested()
+
+
+def _ending_of(child: Child, state: RunState, store: Store) -> tree.ChildEnded:
+    assert state.ending is not None
+    return tree.ChildEnded(
+        key=child.started.key,
+        run_id=child.run_id,
+        call=child.started.call,
+        status=state.ending.status,
+        reason=state.ending.reason,
+        output=state.ending.output,
+        value=state.ending.value,
+        usage=result_of(store, state).usage,
+        charged=state.ledger.charged,
+    )
+
+
+async def _end(tasks: list[asyncio.Task[Any]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)

@@ -3,9 +3,12 @@
 import json
 
 from steadrun.errors import Refused
+from steadrun.events.store import Store
+from steadrun.profiles.code import Code
 from steadrun.projections.calls import MAX_ARGUMENT_BYTES
+from steadrun.projections.children import unfinished
+from steadrun.projections.runs import load_run
 from steadrun.projections.state import RunState
-from steadrun.runtime.agent import Agent, tools_of
 from steadrun.tools.execution import refusal_of
 
 
@@ -22,9 +25,25 @@ def check_edit(edit: object) -> None:
         raise Refused(f"the edit is over the limit of {MAX_ARGUMENT_BYTES:,} bytes")
 
 
-def check_open_calls(agent: Agent, state: RunState) -> None:
+def check_tree(store: Store, root: Code, state: RunState, proposed: RunState | None = None) -> None:
+    """`proposed` stands in for one run of the tree, with a decision that is not yet recorded."""
+    if proposed is not None and proposed.run_id == state.run_id:
+        state = proposed
+    code = root.of(state.setup.started.lineage)
+    today = {type(policy).__name__ for policy in code.policies}
+    for policy in state.profile.policies:
+        if policy.name not in today:
+            raise Refused(
+                f"run {state.run_id} is under the policy {policy.name}, which the agent lacks"
+            )
+    _check_open_calls(code, state)
+    for child in unfinished(state.children):
+        check_tree(store, root, load_run(store, child.run_id), proposed)
+
+
+def _check_open_calls(code: Code, state: RunState) -> None:
     """Refuse if a call that may yet run has lost its tool, or no longer suits it."""
-    tools = {tool.spec.name: tool for tool in tools_of(agent)}
+    tools = {tool.spec.name: tool for tool in code.tools}
     for call in state.calls:
         recorded = state.profile.tool(call.tool)
         never_reruns = call.effect == "write" and call.phase != "cleared"
@@ -32,9 +51,7 @@ def check_open_calls(agent: Agent, state: RunState) -> None:
             continue
         tool = tools.get(call.tool)
         if tool is None:
-            raise Refused(
-                f"run {state.run_id} needs the tool {call.tool!r}, which agent {agent.name!r} lacks"
-            )
+            raise Refused(f"run {state.run_id} needs the tool {call.tool!r}, which the agent lacks")
         # Arguments that were always wrong are the model's mistake, and go back to it.
         were_right = (call.phase != "new" or call.approved) and not call.attempt
         if not were_right and tool.spec.parameters == recorded.parameters:

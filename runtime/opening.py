@@ -1,22 +1,88 @@
 """Bringing a run into being: afresh, in a session, or as a fork."""
 
+import os
+import re
 import secrets
+from collections.abc import Iterable
 from dataclasses import replace
+from typing import TypedDict
 
 from steadrun.errors import Refused, SetupError
 from steadrun.events.base import Record
-from steadrun.events.run import RunForked, RunStarted, run_stream
+from steadrun.events.run import Origin, RunForked, RunStarted, run_stream
 from steadrun.events.session import SessionContinued, session_stream
 from steadrun.events.store import Conflict, Store
+from steadrun.events.tree import CHILD_MARK
+from steadrun.kernel.decide import VERSION
+from steadrun.profiles.compiler import Compiled
+from steadrun.profiles.documents import nearest
+from steadrun.profiles.root import Choices
+from steadrun.projections.children import unfinished
 from steadrun.projections.runs import history_before, load_run, read_run
 from steadrun.projections.state import RunState, begin, fold
+from steadrun.providers.attachments import attachment_of, check_attachments
+from steadrun.settings import Settings
 
 MAX_PROMPT_CHARACTERS = 8_000_000
 MAX_NAME_CHARACTERS = 200
+MAX_ATTACHMENTS = 20
 
 
-def new_run_id() -> str:
-    return f"r{secrets.token_hex(6)}"
+class RunOptions(TypedDict, total=False):
+    session: str | None
+    """Continue this conversation."""
+    model: str | None
+    """Use this model, not the agent's."""
+    attachments: Iterable[str | os.PathLike[str] | bytes] | None
+    """Images and PDFs, as paths or contents."""
+    skill: str | None
+    """Use this skill, and do not choose one."""
+    namespace: str | None
+    """Whose memory to use, in place of STEADRUN_MEMORY_NAMESPACE."""
+    sender: str | None
+    """Who asks, for policies to judge."""
+
+
+def checked_id(given: str | None) -> str:
+    if given is None:
+        return f"r{secrets.token_hex(6)}"
+    check_name("a run's id", given)
+    if re.search(rf"{CHILD_MARK}\d+$", given):
+        raise SetupError(f"ids that end in {CHILD_MARK} and a number are kept for child runs")
+    return given
+
+
+def check_start(prompt: str, options: RunOptions) -> None:
+    check_prompt(prompt)
+    for name in options.keys() - RunOptions.__annotations__.keys():
+        raise TypeError(
+            f"a run takes no option {name!r}: {nearest(name, RunOptions.__annotations__)}"
+        )
+    for name in ("session", "namespace", "sender"):
+        if options.get(name) is not None:
+            check_name(f"the {name}", options.get(name))
+
+
+def first_event(
+    prompt: str, compiled: Compiled, origin: Origin, options: RunOptions, settings: Settings
+) -> RunStarted:
+    sources = options.get("attachments") or ()
+    sources = [sources] if isinstance(sources, (str, bytes, os.PathLike)) else list(sources)
+    if len(sources) > MAX_ATTACHMENTS:
+        raise SetupError(f"a run takes at most {MAX_ATTACHMENTS} attachments")
+    attachments = tuple(map(attachment_of, sources))
+    check_attachments(attachments, compiled.profile.model, settings)
+    return RunStarted(
+        prompt=prompt,
+        profile=compiled.profile,
+        origin=origin,
+        kernel=VERSION,
+        session=options.get("session"),
+        attachments=attachments,
+        skill=compiled.skill,
+        sender=options.get("sender"),
+        namespace=options.get("namespace") or Choices().memory_namespace,
+    )
 
 
 def check_name(what: str, name: object) -> None:
@@ -83,6 +149,10 @@ def draft_fork(
     cut = fold(source[:at])
     if cut.ending:
         raise Refused(f"run {forked.source} has ended by event {at}: fork it earlier")
+    for child in unfinished(cut.children):
+        raise Refused(
+            f"event {at} is inside the child {child.run_id}: fork before it starts or after it ends"
+        )
     for call in cut.calls:
         if call.effect == "write" and call.phase != "done":
             raise Refused(

@@ -5,17 +5,25 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from steadrun.errors import StoreError
+from steadrun.errors import Refused, StoreError
 from steadrun.events.base import Record
 from steadrun.events.profile import Profile
-from steadrun.events.run import RunEnded, RunForked, RunStarted, run_stream
+from steadrun.events.request import ModelRequest
+from steadrun.events.run import ModelRequested, RunEnded, RunForked, RunStarted, run_stream
 from steadrun.events.store import Store, StoreAddress
 from steadrun.events.stores import open_store
+from steadrun.events.tree import CHILD_MARK
 from steadrun.events.watcher import POLL_SECONDS
+from steadrun.kernel.children import first_event
+from steadrun.kernel.commands import CallModel
+from steadrun.kernel.decide import decide
 from steadrun.kernel.verify import Divergence, first_divergence
+from steadrun.profiles.blueprint import Blueprint
+from steadrun.profiles.compiler import compile_agent
 from steadrun.projections.result import Result, result_of
-from steadrun.projections.runs import history_before, read_run
+from steadrun.projections.runs import history_before, load_run, read_run
 from steadrun.projections.state import fold
+from steadrun.runtime.kits import skill_to_load
 from steadrun.settings import Settings
 
 
@@ -53,13 +61,47 @@ def follow(store: Store, run_id: str, records: list[Record]) -> Iterator[Record]
         records = store.read(run_stream(run_id), seq)
 
 
-def replay(store: Store, run_id: str, profile: Profile | None) -> Replay:
-    """With a profile, check it in place of the one that the run last recorded."""
+def replay(store: Store, run_id: str, agent: Blueprint | None, settings: Settings) -> Replay:
+    """With an agent, check it in place of the profile that the run last recorded."""
+    state, profile = load_run(store, run_id), None
+    if agent is not None:
+        setup = state.setup
+        # The choice of model is not checked, so the recorded ones stand in for today's.
+        today = compile_agent(agent, settings, model=setup.given.model, skill=skill_to_load(state))
+        profile = store.scrub(today.profile.with_models_of(setup.given))
+    return Replay(**dict(result_of(store, state)), diverged=_divergence(store, run_id, profile))
+
+
+def _divergence(store: Store, run_id: str, profile: Profile | None) -> Divergence | None:
     records = read_run(store, run_id)
     history = history_before(store, records[0])
-    result = result_of(fold(records, history))
     if profile is not None:
         last = next(r for r in reversed(records) if isinstance(r.event, (RunStarted, RunForked)))
-        event = last.event.model_copy(update={"profile": store.scrub(profile)})
-        records[last.seq - 1] = replace(last, event=event)
-    return Replay(**dict(result), diverged=first_divergence(records, history))
+        records[last.seq - 1] = replace(
+            last, event=last.event.model_copy(update={"profile": profile})
+        )
+    if found := first_divergence(records, history):
+        return found
+    state = fold(records, history)
+    for child in state.children.values():
+        if child.run_id.startswith(run_id + CHILD_MARK):  # A fork's inherited ones are not its own.
+            today = profile and first_event(state, child.started).profile
+            if found := _divergence(store, child.run_id, today):
+                return found.model_copy(update={"run_id": found.run_id or child.run_id})
+    return None
+
+
+def request_at(store: Store, run_id: str, seq: int | None) -> tuple[int, ModelRequest]:
+    """Rebuild the latest model request made by event `seq`, and return it with its own `seq`."""
+    records = read_run(store, run_id)
+    if seq is not None and not 1 <= seq <= len(records):
+        raise Refused(f"run {run_id} has events 1 to {len(records)}, and no event {seq}")
+    asked = [record for record in records[:seq] if isinstance(record.event, ModelRequested)]
+    if not asked:
+        raise Refused(f"run {run_id} had asked no model by event {seq or len(records)}")
+    command = decide(fold(records[: asked[-1].seq - 1], history_before(store, records[0])))
+    if not isinstance(command, CallModel) or command.event != asked[-1].event:
+        raise Refused(
+            f"the request at event {asked[-1].seq} cannot be rebuilt: see `steadrun replay`"
+        )
+    return asked[-1].seq, command.request

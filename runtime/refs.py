@@ -2,26 +2,24 @@
 
 import os
 import sys
-import threading
 from contextlib import chdir, nullcontext
 from dataclasses import dataclass
-from importlib import import_module
+from functools import partial
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
-from steadrun.actors.code import loading
-from steadrun.errors import Refused, SetupError, explain
+from steadrun.errors import Refused, SetupError
 from steadrun.events.run import Origin
-from steadrun.events.transcript import digest_of
-from steadrun.profiles.presets import PRESETS
+from steadrun.profiles.modules import importing, load_module
+from steadrun.profiles.parts import agents_below
+from steadrun.profiles.profile_files import ProfileFile
+from steadrun.profiles.root import SUFFIXES, Root
 from steadrun.runtime.agent import Agent
-from steadrun.tools.function import FILE_MODULES
+from steadrun.settings import Settings
 
-FORMS = f"a preset ({', '.join(PRESETS)}), file.py, file.py:name or module:name"
+FORMS = "a preset (chat, coder), file.yaml, file.py, file.py:name or module:name"
 
-_importing = threading.RLock()
-_file_versions: dict[str, bytes] = {}
+AgentOrRef = Agent | str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -30,74 +28,70 @@ class Found:
     origin: Origin
 
 
-def find(agent: Agent | str | os.PathLike[str]) -> Found:
+def find(agent: AgentOrRef | Found, settings: Settings) -> Found:
+    if isinstance(agent, Found):
+        return agent
     if isinstance(agent, Agent):
         return Found(agent, _origin_of(agent, agent._declared_in))
     if not isinstance(agent, (str, os.PathLike)):
         raise SetupError(f"an agent is an Agent or a REF, not {type(agent).__name__}")
-    return _load(os.fspath(agent).strip(), os.getcwd())
+    return _load(Root.of(settings), os.fspath(agent).strip(), Path.cwd())
 
 
-def find_again(origin: Origin, run_id: str) -> Found:
+def find_again(origin: Origin, run_id: str, settings: Settings) -> Agent:
     remedy = f"name the agent of run {run_id} with --agent (in Python, agent=)"
     if origin.ref is None:
         raise Refused(f"the agent was not a top-level variable of a file: {remedy}")
     if not os.path.isdir(origin.cwd):
         raise Refused(f"the run's working directory {origin.cwd} is gone: {remedy}")
     try:
-        with _importing, nullcontext() if origin.cwd == os.getcwd() else chdir(origin.cwd):
-            return _load(origin.ref, origin.import_root or origin.cwd)
+        with importing, nullcontext() if origin.cwd == os.getcwd() else chdir(origin.cwd):
+            return _load(
+                Root.of(settings), origin.ref, Path(origin.import_root or origin.cwd)
+            ).agent
     except SetupError as error:
         raise Refused(f"{error}; or {remedy}") from None
 
 
-def _load(ref: str, import_root: str) -> Found:
-    if preset := PRESETS.get(name := ref.lower()):
-        agent = Agent(name, instructions=preset.instructions, budget=preset.budget)
-        return Found(agent, Origin(ref=name, cwd=os.getcwd()))
+def _load(root: Root, ref: str, folder: Path, within: tuple[Path, ...] = ()) -> Found:
+    if ref.lower().endswith(SUFFIXES):
+        path = (folder / Path(ref).expanduser()).resolve()
+        return Found(_from_profile(root, path, within), Origin(ref=str(path), cwd=os.getcwd()))
+    if ref.lower() in root.names("profiles"):
+        agent = _from_profile(root, root.find("profiles", ref), within)
+        return Found(agent, Origin(ref=ref.lower(), cwd=os.getcwd()))
     source, _, variable = (ref, "", "") if ref.lower().endswith(".py") else ref.rpartition(":")
     if not source:
         raise SetupError(f"cannot find the agent {ref!r}: give {FORMS}")
+    variables = vars(load_module(source, folder))
+    agent = _pick(variables, source, variable)
+    return Found(agent, _origin_of(agent, variables))
+
+
+def _from_profile(root: Root, path: Path, within: tuple[Path, ...]) -> Agent:
+    arguments = ProfileFile(path, root, partial(_agent_of, root), within).arguments()
     try:
-        with _importing, loading(source):
-            if source.lower().endswith(".py"):
-                module = _from_file(Path(source).expanduser().resolve())
-            else:
-                _put_on_path(import_root)
-                module = import_module(source)
-    except (Exception, SystemExit) as error:
-        raise SetupError(f"cannot load the agent {ref}: {explain(error)}") from None
-    agent = _pick(vars(module), source, variable)
-    return Found(agent, _origin_of(agent, vars(module)))
+        return Agent(**arguments)
+    except SetupError as error:
+        raise SetupError(f"{path}: {error}") from None
 
 
-def _from_file(path: Path) -> ModuleType:
-    """Run the file as a module, once for each version of its text."""
-    source = path.read_bytes()
-    name = FILE_MODULES + digest_of(os.fsencode(path)).hex()
-    if _file_versions.get(name) != digest_of(source):
-        _put_on_path(str(path.parent))
-        module = sys.modules[name] = ModuleType(name)
-        module.__file__ = str(path)
-        _file_versions.pop(name, None)
-        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
-        _file_versions[name] = digest_of(source)
-    return sys.modules[name]
-
-
-def _put_on_path(folder: str) -> None:
-    if folder not in sys.path:
-        sys.path.insert(0, folder)
+def _agent_of(root: Root, ref: str, folder: Path, within: tuple[Path, ...]) -> Agent:
+    return _load(root, ref, folder, within).agent
 
 
 def _pick(variables: dict[str, Any], source: str, wanted: str) -> Agent:
     agents = {name: value for name, value in variables.items() if isinstance(value, Agent)}
     if wanted in agents:
         return agents[wanted]
-    if not wanted and len(set(agents.values())) == 1:
-        return next(iter(agents.values()))
     if not agents:
         raise SetupError(f"{source} has no Agent among its top-level variables")
+    # Those that another in the file hands work to are its parts, not candidates.
+    tops = set(agents.values()) - {
+        part for agent in agents.values() for part in agents_below(agent)
+    }
+    if not wanted and len(tops) == 1:
+        return tops.pop()
     problem = f"has no Agent named {wanted!r}" if wanted else "has several agents"
     raise SetupError(f"{source} {problem}: use {' or '.join(f'{source}:{n}' for n in agents)}")
 

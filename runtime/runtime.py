@@ -7,22 +7,22 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
-from steadrun.actors.code import refuse_while_loading
 from steadrun.errors import SetupError, SteadrunError
 from steadrun.events.base import Record
 from steadrun.kernel.signals import Verdict
+from steadrun.profiles.modules import refuse_while_loading
 from steadrun.projections import index
 from steadrun.projections.result import Result, Status, result_of
 from steadrun.projections.runs import load_run, read_run
-from steadrun.providers.endpoints import FAKE
 from steadrun.runtime import reading, refs
-from steadrun.runtime.agent import profile_of
 from steadrun.runtime.backends import Backend, RayBackend
 from steadrun.runtime.batch import Batch, items_in_file, items_of
-from steadrun.runtime.control import AgentOrRef, Control
+from steadrun.runtime.control import Control
 from steadrun.runtime.handle import RunHandle
+from steadrun.runtime.opening import RunOptions
+from steadrun.runtime.refs import AgentOrRef
 from steadrun.settings import Settings, load_settings
 
 PathLike = str | os.PathLike[str]
@@ -104,34 +104,29 @@ class Runtime:
         prompt: str,
         id: str | None = None,
         *,
-        session: str | None = None,
-        model: str | None = None,
         stream: bool = True,
+        **options: Unpack[RunOptions],
     ) -> RunHandle:
         """Record the run and return at once. An id that exists joins that run."""
-        return self._control.start(agent, prompt, id, session, model, stream)
+        return self._control.start(agent, prompt, id, stream, **options)
 
     def run(
         self,
         agent: AgentOrRef,
         prompt: str,
         id: str | None = None,
-        *,
-        session: str | None = None,
-        model: str | None = None,
+        **options: Unpack[RunOptions],
     ) -> Result:
-        return self._control.start(agent, prompt, id, session, model).result()
+        return self._control.start(agent, prompt, id, **options).result()
 
     async def run_async(
         self,
         agent: AgentOrRef,
         prompt: str,
         id: str | None = None,
-        *,
-        session: str | None = None,
-        model: str | None = None,
+        **options: Unpack[RunOptions],
     ) -> Result:
-        return await _result(lambda: self._control.start(agent, prompt, id, session, model))
+        return await _result(lambda: self._control.start(agent, prompt, id, **options))
 
     def resume(self, run_id: str, *, agent: AgentOrRef | None = None) -> Result:
         """Carry an unfinished run on, or follow it if it is alive elsewhere."""
@@ -254,7 +249,7 @@ class Runtime:
         return [*Batch(self._control, agent, checked, model).results(concurrency)]
 
     def show(self, run_id: str) -> Result:
-        return result_of(load_run(self._control.store, run_id))
+        return result_of(self._control.store, load_run(self._control.store, run_id))
 
     def list(
         self, *, status: Status | None = None, limit: int | None = None
@@ -269,8 +264,8 @@ class Runtime:
 
     def replay(self, run_id: str, *, agent: AgentOrRef | None = None) -> reading.Replay:
         """Decide every step again and compare with the record. Calls no model and no tool."""
-        profile = None if agent is None else profile_of(refs.find(agent).agent, FAKE)
-        return reading.replay(self._control.store, run_id, profile)
+        found = None if agent is None else refs.find(agent, self._settings).agent
+        return reading.replay(self._control.store, run_id, found, self._settings)
 
     def rebuild(self) -> int:
         """Recreate the projections from the log, and return the number of runs."""

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from steadrun.events.profile import Profile
+from steadrun.events.store import Store
 from steadrun.projections.past import Past
 from steadrun.projections.quota import Quota
+from steadrun.projections.state import RunState
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,5 +26,7 @@ class ToolContext:
     _past: Past = field(default_factory=Past, repr=False)
     _quota: Quota = field(default_factory=Quota, repr=False)
     _profile: Profile | None = field(default=None, repr=False)
+    _run: RunState | None = field(default=None, repr=False)
+    _store: Store | None = field(default=None, repr=False)
     _approved: bool = field(default=False, repr=False)
     """Whether a person approved this very call. Private fields serve the built-in tools."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from steadrun.settings import load_settings
+from steadrun.tools.context import ToolContext
 from steadrun.tools.results import ToolError
 
 PROTECTED_FOLDERS = (".git", "node_modules", ".steadrun")
@@ -29,9 +30,14 @@ class Project:
     """Where steadrun keeps its own data inside the project."""
 
     @classmethod
-    def here(cls) -> "Project":
+    def here(cls, context: ToolContext | None = None) -> "Project":
         root, settings = Path.cwd(), load_settings().anchored()
-        store = (Path(settings.store_location + end) for end in ("", "-wal", "-shm"))
+        location = (
+            context._store.address.location
+            if context and context._store
+            else settings.store_location
+        )
+        store = (Path(location + end) for end in ("", "-wal", "-shm", "-owners"))
         return cls(root, frozenset(p for p in (settings.home, *store) if root in p.parents))
 
     def resolve(self, path: str, base: Path | None = None) -> Path:

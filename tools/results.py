@@ -46,7 +46,11 @@ def returned(value: Any) -> ToolOutput:
 
 
 def raised(error: BaseException) -> ToolOutput:
-    kind = error.kind if isinstance(error, ToolError) else "internal-error"
+    kind: FailureKind = "internal-error"
+    if isinstance(error, ToolError):
+        kind = error.kind
+    elif isinstance(error, (ConnectionError, TimeoutError)):
+        kind = "unavailable"
     return ToolOutput(explain(error)[:MAX_ERROR_CHARACTERS], kind)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from steadrun.events.failures import Failure
+from steadrun.events.store import Store
 from steadrun.tools.context import ToolContext
 from steadrun.tools.execution import Execution
 from steadrun.tools.function import Tool
@@ -13,10 +14,12 @@ from steadrun.tools.workers import Workers
 
 
 class Toolbox:
-    def __init__(self, tools: Sequence[Tool[..., Any]], resources: Any, workers: Workers) -> None:
+    def __init__(
+        self, tools: Sequence[Tool[..., Any]], resources: Any, workers: Workers, store: Store
+    ) -> None:
         self._tools = {tool.spec.name: tool for tool in tools}
         self._workers = workers
-        self.resources = resources
+        self.resources, self.store = resources, store
 
     def has(self, name: str) -> bool:
         return name in self._tools

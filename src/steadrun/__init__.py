@@ -9,39 +9,80 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from steadrun.errors import Refused, SetupError, SteadrunError, StoreError, UnknownRun
     from steadrun.events.base import Record
-    from steadrun.events.profile import Budget
+    from steadrun.events.spending import Budget
+    from steadrun.profiles.hooks import Hooks
+    from steadrun.profiles.policies import Policy, Quality, RunFacts, Safety
+    from steadrun.profiles.strategies import (
+        Adaptive,
+        FanOut,
+        Item,
+        Pipeline,
+        Plan,
+        Single,
+        Stage,
+        StageResult,
+        Verdict,
+    )
     from steadrun.projections.result import Result
     from steadrun.runtime.agent import Agent
     from steadrun.runtime.handle import RunHandle
-    from steadrun.runtime.hooks import Hooks
     from steadrun.runtime.runtime import Runtime
     from steadrun.runtime.text import TextDelta
     from steadrun.tools.context import ToolContext
     from steadrun.tools.function import tool
+    from steadrun.tools.mcp.server import MCPServer
 
 __all__ = [
+    "Adaptive",
     "Agent",
     "Budget",
+    "FanOut",
     "Hooks",
+    "Item",
+    "MCPServer",
+    "Pipeline",
+    "Plan",
+    "Policy",
+    "Quality",
     "Record",
     "Refused",
     "Result",
+    "RunFacts",
     "RunHandle",
     "Runtime",
+    "Safety",
     "SetupError",
+    "Single",
+    "Stage",
+    "StageResult",
     "SteadrunError",
     "StoreError",
     "TextDelta",
     "ToolContext",
     "UnknownRun",
+    "Verdict",
     "tool",
 ]
 
 # Imported on first use, so that each kind of actor loads only the folders that it needs.
 _HOMES = {
+    "MCPServer": "steadrun.tools.mcp.server",
+    "Safety": "steadrun.profiles.policies",
+    "RunFacts": "steadrun.profiles.policies",
+    "Quality": "steadrun.profiles.policies",
+    "Policy": "steadrun.profiles.policies",
+    "Verdict": "steadrun.profiles.strategies",
+    "StageResult": "steadrun.profiles.strategies",
+    "Stage": "steadrun.profiles.strategies",
+    "Single": "steadrun.profiles.strategies",
+    "Plan": "steadrun.profiles.strategies",
+    "Pipeline": "steadrun.profiles.strategies",
+    "Item": "steadrun.profiles.strategies",
+    "FanOut": "steadrun.profiles.strategies",
+    "Adaptive": "steadrun.profiles.strategies",
     "Agent": "steadrun.runtime.agent",
-    "Budget": "steadrun.events.profile",
-    "Hooks": "steadrun.runtime.hooks",
+    "Budget": "steadrun.events.spending",
+    "Hooks": "steadrun.profiles.hooks",
     "Record": "steadrun.events.base",
     "Refused": "steadrun.errors",
     "Result": "steadrun.projections.result",

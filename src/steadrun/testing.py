@@ -8,14 +8,12 @@ from typing import Any
 
 from steadrun.errors import SetupError, explain
 from steadrun.events import codec
-from steadrun.events.run import RunStarted
+from steadrun.events.store import Store
 from steadrun.projections.runs import read_run
-from steadrun.providers.endpoints import FAKE
+from steadrun.projections.state import fold
 from steadrun.providers.scripted import ScriptedModel, call
-from steadrun.runtime import reading, refs
-from steadrun.runtime.agent import profile_of
 from steadrun.runtime.backends import Backend, LocalBackend
-from steadrun.runtime.control import AgentOrRef
+from steadrun.runtime.refs import AgentOrRef
 from steadrun.runtime.runtime import Runtime
 
 __all__ = ["LocalRuntime", "ScriptedModel", "assert_replays", "call", "save_run"]
@@ -44,14 +42,24 @@ class LocalRuntime(Runtime):
 
 
 def save_run(runtime: Runtime, run_id: str, path: str | os.PathLike[str]) -> None:
-    """Write a run, after the earlier runs of its session, to a file for `assert_replays`."""
-    lines: list[str] = []
-    next_id: str | None = run_id
-    while next_id:
-        records = read_run(runtime._control.store, next_id)
-        lines[:0] = map(codec.to_line, records)
-        next_id = first.follows if isinstance(first := records[0].event, RunStarted) else None
+    """Write a run, with its children and its session's past, to a file for `assert_replays`."""
+    store = runtime._control.store
+    others = [record for other in _needed_by(store, run_id) for record in read_run(store, other)]
+    lines = map(codec.to_line, [*others, *read_run(store, run_id)])
     Path(path).write_text("\n".join(lines) + "\n", encoding="utf-8")
+
+
+def _needed_by(store: Store, run_id: str) -> list[str]:
+    found, unread = {run_id: None}, [run_id]
+    while unread:
+        state = fold(read_run(store, unread.pop()))
+        related = [
+            state.setup.started.follows,
+            *(child.run_id for child in state.children.values()),
+        ]
+        unread += (new := [other for other in related if other and other not in found])
+        found |= dict.fromkeys(new)
+    return list(found)[1:]
 
 
 def assert_replays(path: str | os.PathLike[str], agent: AgentOrRef | None = None) -> None:
@@ -62,10 +70,9 @@ def assert_replays(path: str | os.PathLike[str], agent: AgentOrRef | None = None
         run_id = records[-1].run_id
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise SetupError(f"{path} is not a file from save_run: {explain(error)}") from None
-    profile = None if agent is None else profile_of(refs.find(agent).agent, FAKE)
     with LocalRuntime() as runtime:
         runtime._control.store.append(records)
-        replay = reading.replay(runtime._control.store, run_id, profile)
+        replay = runtime.replay(run_id, agent=agent)
     if diverged := replay.diverged:
         raise AssertionError(
             f"run {run_id} diverges at event {diverged.seq}\n"

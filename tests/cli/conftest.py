@@ -2,7 +2,7 @@ import pytest
 
 from steadrun import Runtime
 from steadrun.cli.main import exit_code
-from steadrun.runtime import control
+from steadrun.runtime import kits
 from steadrun.runtime.backends import LocalBackend
 from support.shell import Outcome, write
 
@@ -14,7 +14,7 @@ def cli(monkeypatch, capsys):
     monkeypatch.syspath_prepend("")
 
     def run(*arguments):
-        control._agents.clear()
+        kits._agents.clear()
         code = exit_code(list(map(str, arguments)))
         return Outcome(code, *capsys.readouterr())
 

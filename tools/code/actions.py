@@ -35,7 +35,9 @@ def code_search(
 ) -> ToolOutput:
     """Find the project's lines that hold any of the patterns. Lower-case text matches any case."""
     keep = min(max_results, context._quota.matches)
-    return fitted(search(Project.here(), patterns, glob, regex, keep, context_lines), context)
+    return fitted(
+        search(Project.here(context), patterns, glob, regex, keep, context_lines), context
+    )
 
 
 @tool(effect="read")
@@ -51,7 +53,7 @@ def code_read(
     paths = list(dict.fromkeys(filter(None, [path, *(file_paths or ())])))
     if not paths:
         raise ToolError("give a path, or file_paths.")
-    project, span = Project.here(), reading.Span(start_line, end_line, max_lines)
+    project, span = Project.here(context), reading.Span(start_line, end_line, max_lines)
     parts: list[str] = []
     sightings: dict[str, Sighting] = {}
     for index, one in enumerate(paths):
@@ -81,7 +83,7 @@ def code_outline(
     max_depth: PositiveInt | None = None,
 ) -> ToolOutput:
     """List a source file's declarations with their line ranges."""
-    project = Project.here()
+    project = Project.here(context)
     source = load(project, project.resolve(path))
     declarations = outline(source)
     if declarations is None:
@@ -100,7 +102,7 @@ def code_structure(
     context: ToolContext, directory: str = ".", depth: Annotated[int, Field(ge=1, le=5)] = 3
 ) -> ToolOutput:
     """Show a directory as a tree."""
-    project = Project.here()
+    project = Project.here(context)
     folder = project.folder(directory)
     above = len(folder.relative_to(project.root).parts)
     # A shallower tree tells more than a deep one with its middle cut out.
@@ -123,7 +125,7 @@ def code_write(
     path: str, content: str, context: ToolContext, create_directories: bool = False
 ) -> ToolOutput:
     """Create a file, or replace all of one that you have read."""
-    project = Project.here()
+    project = Project.here(context)
     source = writing.write(project, project.resolve(path), content, create_directories, context)
     return _changed("Wrote", source, reading.sighting_of(source, 1, len(source.lines)))
 
@@ -131,7 +133,7 @@ def code_write(
 @tool(effect="idempotent")
 def code_edit(path: str, old: _Text, new: str, context: ToolContext) -> ToolOutput:
     """Replace text that occurs exactly once in a file you have read. One edit per file per turn."""
-    project = Project.here()
+    project = Project.here(context)
     source = writing.edit(project, project.resolve(path), old, new, context)
     # A model that knew the whole file still does.
     for seen in in_view(context._past, source.name):

@@ -25,8 +25,8 @@ from steadrun.tools.terminal.settings import sandbox_is_required
 _ACCESS: dict[Purpose | None, Access] = {"inspect": "read", "check": "files", None: "all"}
 
 
-def _screen(command: str, cwd: str | None, **_: object) -> Screening:
-    verdict = judge(command, cwd, Project.here())
+def _screen(command: str, cwd: str | None, context: ToolContext, **_: object) -> Screening:
+    verdict = judge(command, cwd, Project.here(context))
     _sandbox()
     return Screening(effect="read") if verdict.purpose else Screening(effect="write", approval=True)
 
@@ -52,7 +52,7 @@ def terminal_exec(
     One plain command that reads (ls, cat, grep, find, git status, diff, log) or that tests, lints
     or type-checks runs at once. Anything else, even a pipe or `&&`, waits for a person.
     """
-    project = Project.here()
+    project = Project.here(context)
     # Judged again: a link or a glob may mean something else by now.
     verdict = judge(command, cwd, project)
     if not verdict.purpose and not context._approved:

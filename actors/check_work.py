@@ -1,0 +1,121 @@
+"""Carrying out `Check`, and policies' part in screening. Users' code says; the log keeps."""
+
+import asyncio
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import JsonValue, TypeAdapter
+from pydantic_core import to_json, to_jsonable_python
+
+from steadrun.actors.loader import Loader, Raised
+from steadrun.events.checks import CheckReturned, Finding
+from steadrun.events.failures import Failure
+from steadrun.events.profile import OutputSpec
+from steadrun.events.run import CallScreened
+from steadrun.events.spending import Usage
+from steadrun.events.store import Store
+from steadrun.kernel.commands import Check
+from steadrun.profiles.code import Code
+from steadrun.profiles.policies import RunFacts
+from steadrun.profiles.strategies import StageResult, Verdict
+from steadrun.projections.calls import Call
+from steadrun.projections.result import result_of
+from steadrun.projections.state import RunState
+from steadrun.providers.structured import json_in
+
+MAX_PROBLEM_CHARACTERS = 2000
+POLICY_PATIENCE_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Checker:
+    store: Store
+    code: Code
+    loader: Loader
+
+    async def check(self, command: Check, state: RunState) -> Finding:
+        try:
+            found = await self._find(command.event.check.partition(":")[0], command.question, state)
+        except Raised as error:
+            return CheckReturned(problem=str(error)[:MAX_PROBLEM_CHARACTERS])
+        return found if isinstance(found, Finding) else CheckReturned(value=found)
+
+    async def _find(self, check: str, question: Mapping[str, Any], state: RunState) -> Any:
+        call, code = self.loader.call, self.code
+        match check:
+            case "output":
+                return await call(_shaped, question["text"], state.profile.output, code.output)
+            case "gate":
+                gate = _still_there(code.gates, question["stage"], "gate of the stage")
+                result = StageResult(**{**question, "usage": Usage(**question["usage"])})
+                return await call(_verdict_as_data, await call(gate, result))
+            case "skill":
+                return await call(_still_there(code.skills, question["name"], "skill").load)
+            case "recall":
+                raise Raised("no memory")
+        facts = await asyncio.to_thread(self._facts, state)
+        if check == "round":
+            objections = [await call(policy.check_run, facts) for policy in code.policies]
+            return next(map(str, filter(None, objections)), None)
+        said = [
+            await call(policy.check_answer, question["text"], facts) for policy in code.policies
+        ]
+        lists = (item if isinstance(item, (list, tuple)) else [item] for item in said if item)
+        return [str(warning) for warnings in lists for warning in warnings]
+
+    def _facts(self, state: RunState) -> RunFacts:
+        started, usage = state.setup.started, result_of(self.store, state).usage
+        rounds, used = state.spend.rounds, state.progress.tools_used
+        return RunFacts(state.run_id, started.prompt, started.sender, rounds, usage, used)
+
+    async def guard(self, screened: CallScreened, call: Call) -> CallScreened:
+        """Add the policies' word to the tool's own. One that fails refuses the call."""
+        approval, objection = screened.approval, None
+        try:
+            async with asyncio.timeout(POLICY_PATIENCE_SECONDS):
+                for policy in () if screened.refusal else self.code.policies:
+                    asked = call.tool, json.loads(to_json(call.arguments))
+                    objection = objection or await self.loader.call(policy.check_call, *asked)
+                    approval |= bool(await self.loader.call(policy.needs_approval, *asked))
+        except (Raised, TimeoutError) as error:
+            objection = f"its check failed ({error or 'no answer in time'})."
+        if objection:
+            refusal = Failure(
+                kind="permission-denied", message=f"a policy refused this call: {objection}"
+            )
+            return screened.model_copy(update={"refusal": refusal})
+        return screened.model_copy(update={"approval": approval})
+
+
+def _still_there(found: Mapping[str, Any], name: str, what: str) -> Any:
+    if name not in found:
+        raise Raised(f"the agent no longer has the {what} {name!r}")
+    return found[name]
+
+
+def _shaped(text: str, spec: OutputSpec, output: type | None) -> JsonValue:
+    value = json_in(text)
+    # A role gives a child a shape of its own, for which the agent has no type.
+    if (
+        output is not None
+        and (adapter := TypeAdapter[Any](output)).json_schema() == spec.json_schema
+    ):
+        adapter.validate_json(to_json(value))
+        return value
+    import jsonschema
+    from referencing import Registry
+
+    # With an empty registry, so that a `$ref` is never fetched.
+    validator = jsonschema.Draft202012Validator(spec.json_schema, registry=Registry())
+    if error := jsonschema.exceptions.best_match(validator.iter_errors(value)):
+        raise Raised(f"{error.json_path}: {error.message}")
+    return value
+
+
+def _verdict_as_data(verdict: object) -> JsonValue:
+    if not isinstance(verdict, Verdict):
+        raise Raised(f"it returned {type(verdict).__name__}, not a Verdict")
+    data: JsonValue = to_jsonable_python(verdict, inf_nan_mode="null")
+    return data

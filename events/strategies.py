@@ -1,0 +1,59 @@
+"""Strategies as a profile records them. `part` names a profile among its parts; None is itself."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, PositiveInt
+
+from steadrun.events.base import Value
+from steadrun.events.spending import Budget
+
+
+class SingleSpec(Value):
+    kind: Literal["single"] = "single"
+
+
+class ItemSpec(Value):
+    id: str
+    label: str
+    prompt: str
+    tier: int = 1
+    part: str | None = None
+
+
+class FanOutSpec(Value):
+    kind: Literal["fan_out"] = "fan_out"
+    items: tuple[ItemSpec, ...]
+    concurrency: PositiveInt | None = None
+
+
+class StageSpec(Value):
+    name: str
+    prompt: str = ""
+    part: str
+    gated: bool = False
+    retry_budget: Budget | None = None
+
+
+class PipelineSpec(Value):
+    kind: Literal["pipeline"] = "pipeline"
+    stages: tuple[StageSpec, ...]
+
+
+class AdaptiveSpec(Value):
+    kind: Literal["adaptive"] = "adaptive"
+    fan_out: FanOutSpec | None = None
+    pipeline: PipelineSpec | None = None
+
+
+class PlanSpec(Value):
+    """Holds the instructions of the three roles."""
+
+    kind: Literal["plan"] = "plan"
+    planner: str
+    reflector: str
+    finalizer: str
+
+
+StrategySpec = Annotated[
+    SingleSpec | FanOutSpec | PipelineSpec | AdaptiveSpec | PlanSpec, Field(discriminator="kind")
+]

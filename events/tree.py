@@ -1,0 +1,81 @@
+"""The events by which a run has children, and follows a strategy."""
+
+from typing import ClassVar
+
+from pydantic import JsonValue
+
+from steadrun.events.base import Decision, Signal, Value
+from steadrun.events.messages import ToolCall
+from steadrun.events.profile import OutputSpec
+from steadrun.events.run import Ending
+from steadrun.events.spending import Budget, Cost, Usage
+
+MAX_DEPTH = 8
+MAX_CHILDREN = 1000
+CHILD_MARK = "~"
+
+
+def child_id(parent: str, number: int) -> str:
+    return f"{parent}{CHILD_MARK}{number}"
+
+
+class Role(Value):
+    """Narrows a child's profile for one job."""
+
+    tools: tuple[str, ...] = ()
+    instructions: str | None = None
+    output: OutputSpec | None = None
+
+
+class ChildStarted(Decision):
+    """Committed together with the child's first event, so a child starts exactly once."""
+
+    kind: ClassVar = "child_started"
+    number: int
+    key: str
+    """What the strategy calls it."""
+    part: str | None
+    prompt: str
+    budget: Budget
+    """Its caps are set aside in the parent's until it ends."""
+    role: Role | None = None
+    follows: int | None = None
+    """The number of a sibling whose conversation it continues."""
+    call: str | None = None
+    """The tool call that it answers."""
+
+
+class ChildStopped(Decision):
+    """The child is to be cancelled."""
+
+    kind: ClassVar = "child_stopped"
+    key: str
+
+
+class ChildEnded(Signal):
+    """Copied from the child's log by whoever sees it first."""
+
+    kind: ClassVar = "child_ended"
+    key: str
+    run_id: str
+    status: Ending
+    reason: str
+    output: str
+    value: JsonValue = None
+    usage: Usage
+    charged: Cost
+    call: str | None = None
+
+
+class StrategyChosen(Decision):
+    kind: ClassVar = "strategy_chosen"
+    strategy: str
+
+
+class StepStarted(Decision):
+    """A plan, and not a model, opens a round of tool calls."""
+
+    kind: ClassVar = "step_started"
+    step: str
+    calls: tuple[ToolCall, ...]
+    delay: float = 0

@@ -1,0 +1,51 @@
+"""Turning a request into the command that makes it, if the budget can pay for it."""
+
+from dataclasses import replace
+
+from steadrun.events.messages import UserMessage
+from steadrun.events.profile import Sampling
+from steadrun.events.request import ModelRequest, Preamble
+from steadrun.events.run import ModelRequested, Purpose
+from steadrun.events.transcript import transcript_of
+from steadrun.kernel.commands import CallModel
+from steadrun.kernel.funds import afford
+from steadrun.projections.state import RunState
+
+
+def ask(state: RunState, purpose: Purpose, then_close: bool) -> CallModel | None:
+    """Ask the main model about the conversation."""
+    request = ModelRequest(
+        model=state.profile.model,
+        preamble=state.setup.preamble if purpose == "round" else _for_prose(state.setup.preamble),
+        messages=state.context,
+        allow_tools=purpose == "round",
+        turn=state.spend.usage.model_calls,
+        fallback=state.profile.fallback,
+    )
+    return _command(state, request, purpose, then_close)
+
+
+def ask_aside(state: RunState, purpose: Purpose, instructions: str, text: str) -> CallModel | None:
+    """Ask the lite model something that stays out of the conversation."""
+    request = ModelRequest(
+        model=state.profile.lite_model or state.profile.model,
+        preamble=Preamble(instructions, (), Sampling()),
+        messages=transcript_of(UserMessage(text=text)),
+        allow_tools=False,
+        turn=state.spend.usage.model_calls,
+    )
+    return _command(state, request, purpose, then_close=True)
+
+
+def _for_prose(preamble: Preamble) -> Preamble:
+    return replace(preamble, output=None) if preamble.output else preamble
+
+
+def _command(
+    state: RunState, request: ModelRequest, purpose: Purpose, then_close: bool
+) -> CallModel | None:
+    if (affordable := afford(state, request, then_close)) is None:
+        return None
+    request, reserved = affordable
+    event = ModelRequested(hash=request.hash, purpose=purpose, reserved=reserved)
+    return CallModel(event, request, state.spend.seconds_left(state.profile.budget))

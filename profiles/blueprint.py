@@ -1,0 +1,159 @@
+"""Everything that describes an agent. `Agent` adds the means to run it."""
+
+import copy
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any, Self
+
+from pydantic import Field, PydanticUserError, TypeAdapter, ValidationError
+
+from steadrun.errors import SetupError, explain
+from steadrun.events.profile import Compression, OutputSpec, Sampling
+from steadrun.events.spending import Budget
+from steadrun.profiles.hooks import Hook
+from steadrun.profiles.policies import Policy
+from steadrun.profiles.strategies import Single, Strategy
+from steadrun.providers.scripted import ScriptedModel
+from steadrun.tools.function import Tool, as_tool
+from steadrun.tools.registry import ToolEntry, ToolSet
+
+MEMORY_MIXES = ("chat", "analyst", "producer")
+
+
+class Blueprint:
+    def __init__(
+        self,
+        name: str = "agent",
+        *,
+        model: str | ScriptedModel | None = None,
+        instructions: str = "",
+        tools: Iterable[ToolEntry] = (),
+        budget: Budget | None = None,
+        output: type | dict[str, Any] | None = None,
+        fallback: Iterable[str] = (),
+        lite_model: str | None = None,
+        temperature: float | None = None,
+        reasoning_effort: str | None = None,
+        max_output_tokens: int | None = None,
+        context_tokens: int | None = None,
+        summarize: bool = False,
+        strategy: Strategy | None = None,
+        policies: Iterable[Policy] = (),
+        skills: Iterable[str | os.PathLike[str]] = (),
+        memory: bool | str = False,
+        resources: Callable[[], Any] | None = None,
+        hooks: Iterable[Hook] = (),
+    ) -> None:
+        caller = sys._getframe(1)
+        self._declared_in = caller.f_globals
+        lists = {"tools": tools, "fallback": fallback, "policies": policies, "skills": skills}
+        for argument, value in {**lists, "hooks": hooks}.items():
+            is_list = isinstance(value, Iterable) and not isinstance(value, str)
+            _require(is_list, f"{argument} must be a list")
+        self.name, self.model, self.instructions = name, model, instructions
+        self._toolset = ToolSet(tools, caller.f_locals)
+        self.budget, self.output = budget or Budget(), output
+        self.fallback, self.lite_model = tuple(fallback), lite_model
+        self.strategy, self.policies = strategy or Single(), tuple(policies)
+        self.skills, self.memory = tuple(skills), MEMORY_MIXES[0] if memory is True else memory
+        self.resources, self.hooks = resources, tuple(hooks)
+        self._output_spec = None if output is None else _shape_of(output)
+        try:
+            self._compression = Compression(tokens=context_tokens, summarize=summarize)
+            self._sampling = Sampling(
+                temperature=temperature,
+                reasoning_effort=reasoning_effort,
+                max_output_tokens=max_output_tokens,
+            )
+        except ValidationError as error:
+            raise SetupError(f"Agent: {explain(error)}") from None
+        self._check()
+
+    def _check(self) -> None:
+        models = [self.lite_model or "", *self.fallback]
+        _require(isinstance(self.name, str) and bool(self.name), "name must be text, and not empty")
+        _require(isinstance(self.instructions, str), "instructions must be text")
+        _require(isinstance(self.model, str | ScriptedModel | None), "model must be a string")
+        _require(all(isinstance(model, str) for model in models), "models must be strings")
+        _require(isinstance(self.budget, Budget), "budget must be a Budget")
+        _require(isinstance(self.strategy, Strategy), "strategy must be one of steadrun's")
+        _require(
+            all(isinstance(policy, Policy) for policy in self.policies),
+            "policies must be Policy objects",
+        )
+        _require(self.resources is None or callable(self.resources), "resources must be a function")
+        _require(
+            not self.memory or self.memory in MEMORY_MIXES,
+            f"memory is True, False or one of {MEMORY_MIXES}",
+        )
+        _require(
+            self.output is None or isinstance(self.strategy, Single),
+            "output needs a single loop: give it to the agent of a stage or an item",
+        )
+
+    @property
+    def tools(self) -> tuple[ToolEntry, ...]:
+        return self._toolset.entries
+
+    def as_tool(
+        self, *, name: str | None = None, description: str | None = None, approval: bool = False
+    ) -> Tool[..., Any]:
+        """Return a tool that hands its `prompt` to this agent, in a child run."""
+        summary = self.instructions.strip().partition("\n")[0][:200]
+        described = as_tool(
+            _ask,
+            nearby={},
+            name=name or "_".join(self.name.split()),
+            description=description or f"Hand a task to the agent {self.name}. {summary}".strip(),
+            # The child's own log keeps its writes from repeating.
+            effect="idempotent",
+            approval=approval,
+        )
+        return Delegate(described, self)
+
+    def _with(self, **changes: Any) -> Self:
+        changed = copy.copy(self)
+        vars(changed).update(changes)
+        return changed
+
+
+class Delegate(Tool[..., Any]):
+    """The kernel starts a child for each call. Only the check of its arguments runs as a tool."""
+
+    def __init__(self, described: Tool[..., Any], agent: Blueprint) -> None:
+        spec = described.spec.model_copy(update={"part": f"tool:{described.spec.name}"})
+        super().__init__(described.function, spec, described.parameters)
+        self.agent = agent
+
+
+_TASK = Field(pattern=r"\S", description="The whole task. The agent sees nothing else of yours.")
+
+
+def _ask(prompt: Annotated[str, _TASK]) -> str:
+    raise SetupError("an agent's tool works only inside a run: call agent.run instead")
+
+
+def _shape_of(output: type | dict[str, Any]) -> OutputSpec:
+    if isinstance(output, dict):
+        import jsonschema
+
+        try:
+            jsonschema.Draft202012Validator.check_schema(schema := output)
+        except jsonschema.SchemaError as error:
+            raise SetupError(f"Agent: output is not a JSON Schema: {error.message}") from None
+    else:
+        try:
+            schema = TypeAdapter(output).json_schema()
+        except PydanticUserError:
+            raise SetupError(f"Agent: output {output!r} cannot be described in JSON") from None
+    is_object = schema.get("type") == "object" or "$ref" in schema
+    _require(is_object, "output must be an object, such as a pydantic model: put a list in a field")
+    name = getattr(output, "__name__", None) or str(schema.get("title", "Answer"))
+    return OutputSpec(name=re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64], json_schema=schema)
+
+
+def _require(condition: bool, problem: str) -> None:
+    if not condition:
+        raise SetupError(f"Agent: {problem}")

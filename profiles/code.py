@@ -1,0 +1,36 @@
+"""The part of an agent that the log does not hold."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from steadrun.errors import Refused
+from steadrun.events.run import Lineage
+from steadrun.profiles.policies import Policy
+from steadrun.profiles.skills import Skill
+from steadrun.profiles.strategies import Gate
+from steadrun.providers.scripted import ScriptedModel
+from steadrun.tools.function import Tool
+
+
+@dataclass(frozen=True)
+class Code:
+    tools: tuple[Tool[..., Any], ...] = ()
+    resources: Callable[[], Any] | None = None
+    resources_key: Hashable = None
+    """Equal for the factories whose work an actor shares."""
+    script: ScriptedModel | None = None
+    output: type | None = None
+    policies: tuple[Policy, ...] = ()
+    gates: Mapping[str, Gate] = field(default_factory=dict)
+    skills: Mapping[str, Skill] = field(default_factory=dict)
+    parts: Mapping[str, "Code"] = field(default_factory=dict)
+
+    def of(self, lineage: Lineage | None) -> "Code":
+        """Return the code of one run, given that of its root."""
+        code = self
+        for part in lineage.path if lineage else ():
+            if part not in code.parts:
+                raise Refused(f"a child run needs {part!r}, which the agent no longer has")
+            code = code.parts[part]
+        return code

@@ -1,0 +1,182 @@
+"""The profile compiler: an agent becomes the profile that is recorded, and the code that is not."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pydantic import ValidationError
+
+from steadrun.errors import SetupError, explain
+from steadrun.events import strategies as specs
+from steadrun.events.profile import ModelLimits, PolicySpec, Profile
+from steadrun.events.tree import MAX_DEPTH
+from steadrun.profiles.blueprint import Blueprint, Delegate
+from steadrun.profiles.code import Code
+from steadrun.profiles.hooks import Hook
+from steadrun.profiles.parts import Parts
+from steadrun.profiles.policies import Policy
+from steadrun.profiles.root import Root
+from steadrun.profiles.skills import skills_of
+from steadrun.profiles.strategies import Single
+from steadrun.providers.endpoints import FAKE, chosen_model
+from steadrun.providers.registry import limits_of
+from steadrun.providers.scripted import ScriptedModel
+from steadrun.settings import Settings
+
+
+@dataclass(frozen=True)
+class Compiled:
+    profile: Profile
+    code: Code
+    hooks: dict[tuple[str, ...], Sequence[Hook]]
+    """By the path of their agent."""
+    answer_type: type | None
+    """Of the run's output, if it is an instance."""
+    skill: str | None = None
+    """The name of the one that the caller chose."""
+
+
+@dataclass(frozen=True)
+class _Inherited:
+    """What an agent takes from the one above it."""
+
+    model: str | None
+    fallback: tuple[str, ...] = ()
+    lite_model: str | None = None
+    script: ScriptedModel | None = None
+    guards: tuple[Policy, ...] = ()
+    money_capped: bool = False
+    depth: int = 0
+
+
+def compile_agent(
+    agent: Blueprint,
+    settings: Settings,
+    *,
+    model: str | None = None,
+    default_model: str | None = None,
+    skill: str | None = None,
+) -> Compiled:
+    """`model` overrides the agent's own, and `default_model` the setting."""
+    script = agent.model if isinstance(agent.model, ScriptedModel) else None
+    changes: dict[str, Any] = {} if model is None else {"model": model}
+    if skill is not None:
+        skill, changes["skills"] = _with_skill(agent, skill, Root.of(settings))
+    inherited = _Inherited(default_model or settings.model, (), settings.lite_model, script)
+    try:
+        return replace(_compile(agent._with(**changes), settings, inherited), skill=skill)
+    except ValidationError as error:
+        raise SetupError(f"agent {agent.name!r}: {explain(error)}") from None
+
+
+def _with_skill(agent: Blueprint, chosen: str, root: Root) -> tuple[str, tuple[Any, ...]]:
+    """Return the skill's name, and the agent's sources with one added if it had not listed it."""
+    if chosen.lower() in skills_of(agent.skills, root):
+        return chosen.lower(), agent.skills
+    if len(found := skills_of([chosen], root)) != 1:
+        raise SetupError(f"{chosen!r} holds {len(found)} skills: name one")
+    return next(iter(found)), (*agent.skills, chosen)
+
+
+def _compile(agent: Blueprint, settings: Settings, above: _Inherited) -> Compiled:
+    below = _passed_down(agent, above)
+    tools, policies = agent._toolset.resolve(), _distinct((*above.guards, *agent.policies))
+    skills = skills_of(agent.skills, Root.of(settings)) if agent.skills else {}
+    parts = Parts(agent, settings)
+    strategy = parts.spec_of(agent.strategy)
+    parts.agents |= {
+        str(tool.spec.part): tool.agent for tool in tools if isinstance(tool, Delegate)
+    }
+    # A strategy's children may be the agent itself, whose own children lie one level further down.
+    depth = (
+        above.depth
+        + bool(parts.agents)
+        + (not isinstance(agent.strategy, Single) and not parts.only)
+    )
+    if depth > MAX_DEPTH:
+        raise SetupError(
+            f"agent {agent.name!r} has children nested past the limit of {MAX_DEPTH} levels"
+        )
+    compiled = {
+        key: _compile(part, settings, replace(below, depth=depth))
+        for key, part in parts.agents.items()
+    }
+    assert below.model is not None
+    profile = Profile(
+        name=agent.name,
+        model=below.model,
+        instructions=agent.instructions,
+        tools=tuple(tool.spec for tool in tools),
+        budget=agent.budget,
+        sampling=agent._sampling,
+        output=agent._output_spec,
+        fallback=below.fallback,
+        lite_model=below.lite_model,
+        limits=_limits(below, settings),
+        compression=agent._compression,
+        policies=tuple(PolicySpec(name=type(p).__name__, moments=p._moments()) for p in policies),
+        skills=tuple(skill.spec for skill in skills.values()),
+        memory=agent.memory or None,
+        strategy=strategy,
+        parts={key: part.profile for key, part in compiled.items()},
+    )
+    output = None if isinstance(agent.output, dict) else agent.output
+    code = Code(
+        tools=tools,
+        resources=agent.resources,
+        resources_key=agent.resources,
+        script=below.script,
+        output=output,
+        policies=policies,
+        gates=parts.gates,
+        skills=skills,
+        parts={key: part.code for key, part in compiled.items()},
+    )
+    hooks = {
+        (key, *path): found for key, part in compiled.items() for path, found in part.hooks.items()
+    }
+    if isinstance(strategy, specs.PipelineSpec):
+        output = compiled[strategy.stages[-1].part].answer_type
+    return Compiled(profile, code, {(): agent.hooks, **hooks} if agent.hooks else hooks, output)
+
+
+def _passed_down(agent: Blueprint, above: _Inherited) -> _Inherited:
+    scripted = isinstance(agent.model, ScriptedModel)
+    model = chosen_model(
+        FAKE if isinstance(agent.model, ScriptedModel) else agent.model, above.model
+    )
+    lite = agent.lite_model or (None if scripted else above.lite_model)
+    fallback = agent.fallback or (above.fallback if agent.model is None else ())
+    return _Inherited(
+        model=model,
+        fallback=tuple(dict.fromkeys(m for m in map(chosen_model, fallback) if m != model)),
+        lite_model=lite and chosen_model(lite),
+        script=agent.model if isinstance(agent.model, ScriptedModel) else above.script,
+        guards=_distinct((*above.guards, *(p for p in agent.policies if "call" in p._moments()))),
+        money_capped=above.money_capped or agent.budget.usd is not None,
+    )
+
+
+def _distinct(policies: tuple[Policy, ...]) -> tuple[Policy, ...]:
+    return tuple({id(policy): policy for policy in policies}.values())
+
+
+def _limits(models: _Inherited, settings: Settings) -> ModelLimits:
+    assert models.model is not None
+    main = [limits_of(model, settings) for model in (models.model, *models.fallback)]
+    names = (models.model, *models.fallback, models.lite_model or models.model)
+    priced = {model: limits_of(model, settings) for model in names}
+    unknown = [
+        name for name, found in priced.items() if None in (found.input_usd, found.output_usd)
+    ]
+    if unknown and models.money_capped:
+        raise SetupError(
+            f"a money cap needs the price of {unknown[0]}, which is not known: "
+            "give it in the models file (see `steadrun models`), or cap tokens instead"
+        )
+    return ModelLimits(
+        window=min(filter(None, (found.window for found in main)), default=None),
+        max_output=min(filter(None, (found.max_output for found in main)), default=None),
+        input_usd=None if unknown else max(found.input_usd or 0 for found in priced.values()),
+        output_usd=None if unknown else max(found.output_usd or 0 for found in priced.values()),
+    )

@@ -1,0 +1,65 @@
+"""What a run was given, and the few events that add to it."""
+
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+
+from steadrun.events import checks, run
+from steadrun.events.base import Event, Record
+from steadrun.events.messages import UserMessage
+from steadrun.events.profile import Profile
+from steadrun.events.request import Preamble
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    first: Record
+    started: run.RunStarted
+    prompt: UserMessage
+    given: Profile
+    origin: run.Origin
+    writes_need_approval: bool
+    profile: Profile
+    """The given one, with its skill and what was recalled."""
+    preamble: Preamble
+    skill: checks.SkillLoaded | None = None
+    recalled: str = ""
+
+
+def begin_setup(first: Record, started: run.RunStarted) -> Setup:
+    prompt = UserMessage(text=started.prompt, attachments=started.attachments)
+    profile, guarded = (
+        started.profile,
+        bool(started.lineage and started.lineage.writes_need_approval),
+    )
+    return Setup(
+        first, started, prompt, profile, started.origin, guarded, profile, Preamble.of(profile)
+    )
+
+
+def evolve_setup(setup: Setup, event: Event) -> Setup:
+    match event:
+        case run.RunForked():
+            guarded = not event.allow_writes
+            setup = replace(
+                setup, given=event.profile, origin=event.origin, writes_need_approval=guarded
+            )
+        case checks.SkillLoaded():
+            setup = replace(setup, skill=event)
+        case checks.MemoryRecalled():
+            setup = replace(setup, recalled=event.text)
+        case _:
+            return setup
+    given, skill = setup.given, setup.skill
+    texts = given.instructions, skill.instructions if skill else "", setup.recalled
+    tools = given.tools
+    if skill and skill.allowed_tools is not None:
+        tools = tuple(spec for spec in tools if _is_allowed(spec.name, skill.allowed_tools))
+    update = {"instructions": "\n\n".join(filter(None, texts)), "tools": tools}
+    profile = given.model_copy(update=update)
+    return replace(setup, profile=profile, preamble=Preamble.of(profile))
+
+
+def _is_allowed(tool: str, patterns: tuple[str, ...]) -> bool:
+    """A family's name, such as `code`, allows all its actions."""
+    name = tool.lower()
+    return any(fnmatchcase(name, p.lower()) or name.startswith(f"{p.lower()}_") for p in patterns)
