@@ -97,7 +97,7 @@ class Host:
             raise SetupError(f"the run's working directory is unusable: {error}") from None
         code, toolbox = await self._loader.load(job.code, state.setup.started.lineage)
         means = Means(
-            model=Router({**job.models, FAKE: code.script or fake_model()}),
+            model=Router({**job.models, FAKE: code.script or fake_model()}, state.profile.limits),
             toolbox=toolbox,
             checker=Checker(self._store, code, self._loader),
             on_abandon=partial(self._abandoned, job),

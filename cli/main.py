@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from steadrun.cli import batch, carrying, chat, context, demo, doctor, reading, resources
+from steadrun.cli import batch, carrying, chat, context, demo, doctor, models, reading, resources
 from steadrun.cli.output import EXIT_INTERRUPTED, EXIT_MISUSE, say
 from steadrun.errors import SteadrunError
 
@@ -32,6 +32,7 @@ for command in (
     reading.replay,
     resources.resources,
     reading.rebuild,
+    models.models,
     doctor.doctor,
     demo.demo,
 ):

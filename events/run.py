@@ -59,6 +59,8 @@ class RunStarted(Event):
     skill: str | None = None
     """The caller's choice."""
     sender: str | None = None
+    traceparent: str | None = None
+    """The caller's place in a trace, as W3C Trace Context writes it."""
     namespace: str = "default"
     """Whose memory the run reads and adds to."""
 

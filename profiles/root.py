@@ -25,10 +25,7 @@ class Prompt(Resource):
     text: str
 
 
-class Choices(Settings):
-    resources: Path | None = None
-    profile: str | None = None
-    memory_namespace: str = "default"
+Choices = Settings
 
 
 @dataclass(frozen=True)
@@ -39,7 +36,6 @@ class Root:
 
     @classmethod
     def of(cls, settings: Settings) -> "Root":
-        settings = Choices()
         own = settings.resources and settings.resources.expanduser()
         if own and not own.is_dir():
             raise SetupError(f"STEADRUN_RESOURCES is {str(own)!r}, which is not a folder")

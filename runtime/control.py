@@ -41,6 +41,7 @@ from steadrun.runtime.kits import Kit, Kits, skill_to_load
 from steadrun.runtime.opening import RunOptions
 from steadrun.runtime.pending import holder_of
 from steadrun.runtime.refs import AgentOrRef
+from steadrun.runtime.telemetry import Telemetry
 from steadrun.runtime.updates import Places, places_now
 from steadrun.settings import Settings
 
@@ -59,6 +60,7 @@ class Control:
         self._dispatcher = Dispatcher(store, backend, limits, self._close_first_at_exit, self._wake)
         self._engine = Engine(store, self._dispatcher)
         self._errands: set[asyncio.Task[Result]] = set()
+        self._telemetry = Telemetry(store)
         self._closed = False
         self._close_first_at_exit()
 
@@ -183,6 +185,7 @@ class Control:
             self._background.close()
         finally:
             self._backend.stop()
+        self._telemetry.close()
         with suppress(StoreError):  # Any reader can do this, so it only saves the next one time.
             index.catch_up(self.store)
         self.store.close()
@@ -259,6 +262,7 @@ class Control:
         report_on: str | None = None,
     ) -> RunHandle:
         """Carry `state` on. The result is that of `report_on`, which may be one of its children."""
+        self._telemetry.start()
         compiled = means.compiled if isinstance(means, Kit) else means
         if isinstance(means, Kit):
             self.kits.remember(state.run_id, means.agent)

@@ -16,11 +16,11 @@ from steadrun.events.tree import CHILD_MARK
 from steadrun.kernel.decide import VERSION
 from steadrun.profiles.compiler import Compiled
 from steadrun.profiles.documents import nearest
-from steadrun.profiles.root import Choices
 from steadrun.projections.children import unfinished
 from steadrun.projections.runs import history_before, load_run, read_run
 from steadrun.projections.state import RunState, begin, fold
 from steadrun.providers.attachments import attachment_of, check_attachments
+from steadrun.runtime.telemetry import caller_trace
 from steadrun.settings import Settings
 
 MAX_PROMPT_CHARACTERS = 8_000_000
@@ -41,6 +41,8 @@ class RunOptions(TypedDict, total=False):
     """Whose memory to use, in place of STEADRUN_MEMORY_NAMESPACE."""
     sender: str | None
     """Who asks, for policies to judge."""
+    traceparent: str | None
+    """The trace to join, in place of the caller's current one."""
 
 
 def checked_id(given: str | None) -> str:
@@ -81,7 +83,8 @@ def first_event(
         attachments=attachments,
         skill=compiled.skill,
         sender=options.get("sender"),
-        namespace=options.get("namespace") or Choices().memory_namespace,
+        traceparent=options.get("traceparent") or caller_trace(),
+        namespace=options.get("namespace") or settings.memory_namespace,
     )
 
 

@@ -42,6 +42,10 @@ class Settings(BaseSettings):
     model_tokens_per_minute: PositiveInt | None = None
     models_file: Path | None = None
     model_timeout_seconds: PositiveFloat = 120
+    resources: Path | None = None
+    profile: str | None = None
+    memory_namespace: str = "default"
+    sandbox: Annotated[Literal["auto", "required"], BeforeValidator(str.lower)] = "auto"
     max_actors: PositiveInt = ACTORS_PER_CORE * (os.cpu_count() or 1)
     log_level: LogLevel = "warning"
     retry_base_seconds: Annotated[float, Field(ge=0)] = 1

@@ -9,6 +9,7 @@ from typing import Annotated
 
 from pydantic import Field, JsonValue
 
+from steadrun.settings import load_settings
 from steadrun.tools.context import ToolContext
 from steadrun.tools.function import tool
 from steadrun.tools.output.compression import compress
@@ -20,7 +21,6 @@ from steadrun.tools.terminal.allowlist import Purpose, canonical
 from steadrun.tools.terminal.environment import environment, git_identity
 from steadrun.tools.terminal.policy import Verdict, judge
 from steadrun.tools.terminal.sandbox import Access, confinement, find_sandbox
-from steadrun.tools.terminal.settings import sandbox_is_required
 
 _ACCESS: dict[Purpose | None, Access] = {"inspect": "read", "check": "files", None: "all"}
 
@@ -32,7 +32,7 @@ def _screen(command: str, cwd: str | None, context: ToolContext, **_: object) ->
 
 
 def _sandbox() -> str | None:
-    required, sandbox = sandbox_is_required(), find_sandbox()
+    required, sandbox = load_settings().sandbox == "required", find_sandbox()
     if required and not sandbox:
         problem = "STEADRUN_SANDBOX is required, and bubblewrap is missing or cannot start here."
         raise ToolError(problem, "unavailable")
