@@ -22,7 +22,7 @@ def resources(as_json: Json = False) -> None:
     paths = [(kind, name, root.find(kind, name)) for kind in FORMS for name in root.names(kind)]
     found = [(kind, name, path, read_document(FORMS[kind], path)) for kind, name, path in paths]
     skills = skills_of([EVERY_SKILL], root).items()
-    found += [("skills", name, skill.path, skill.header) for name, skill in skills]
+    found += [("skills", name, skill.path, skill.about) for name, skill in skills]
     rows = [
         (kind, name, it.version, it.owner, it.scope, str(path)) for kind, name, path, it in found
     ]

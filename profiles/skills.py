@@ -46,21 +46,9 @@ class _Header(Resource):
 class Skill:
     spec: SkillSpec
     path: Path
-
-    @property
-    def header(self) -> Resource:
-        return _read(self.path)[0]
-
-    def load(self) -> SkillLoaded:
-        header, body = _read(self.path)
-        if any(
-            entry.suffix.lower() != ".md" or entry.stem.lower() != "skill"
-            for entry in self.path.parent.iterdir()
-        ):
-            body += f"\n\nThis skill's other files are in {self.path.parent}."
-        return SkillLoaded(
-            name=self.spec.name, instructions=body, allowed_tools=header.allowed_tools
-        )
+    about: Resource
+    loaded: SkillLoaded
+    """It travels to the actor, which may lack the file, and enters the log only if chosen."""
 
 
 def skills_of(sources: Iterable[str | os.PathLike[str]], root: Root) -> dict[str, Skill]:
@@ -119,12 +107,12 @@ def _file_in(folder: Path, root: Root) -> Path:
 
 
 def _skill(path: Path) -> Skill:
-    header, _ = _read(path := path.resolve())
-    name, description = (
-        (header.name or path.parent.name).lower(),
-        " ".join(header.description.split()),
-    )
-    return Skill(SkillSpec(name=name, description=description, keywords=header.keywords), path)
+    header, body = _read(path := path.resolve())
+    name, description = (header.name or path.parent.name).lower(), " ".join(header.description.split())
+    if any(not re.fullmatch(r"skill\..*md", entry.name, re.I) for entry in path.parent.iterdir()):
+        body += f"\n\nThis skill's other files are in {path.parent}."
+    loaded = SkillLoaded(name=name, instructions=body, allowed_tools=header.allowed_tools)
+    return Skill(SkillSpec(name=name, description=description, keywords=header.keywords), path, header, loaded)
 
 
 def _read(path: Path) -> tuple[_Header, str]:

@@ -132,3 +132,29 @@ def test_reading_creates_no_store(cli, tmp_path):
 
 def test_control_characters_cannot_reach_a_terminal():
     assert inert("a\x1b[2J\rb\u202e\r\n\t😀") == "a\\x1b[2J\\rb\\u202e\n\t😀"
+
+
+def test_context_prints_what_the_model_was_sent(vendor, cli):
+    vendor.answers(completion(calls=[("x", "meta_tools", "{}")]), completion("Done."))
+    cli("run", "Look.", "--model", "openai-chat:m", "--id", "r")
+    sent, shown = vendor.requests[1].body, cli("context", "r", "--json").json
+    assert [shown["instructions"], *(m["text"] for m in shown["messages"])] == [
+        m["content"] or "" for m in sent["messages"]
+    ]
+    assert shown["tools"] == [tool["function"] for tool in sent["tools"]]
+    assert "--- user\nLook." in cli("context", "r", "--at", shown["seq"] - 1).out
+    cli("context", "r", "--at", 1).assert_refused("asked no model by event 1")
+
+
+def test_every_packaged_resource_states_its_version_owner_and_scope(cli):
+    listed = cli("resources", "--json").json
+    assert {row["kind"] for row in listed} == {"profiles", "prompts", "tool-packs", "skills"}
+    assert all(row["version"] and row["owner"] and row["scope"] for row in listed)
+
+
+def test_a_yaml_tree_is_found_again_to_approve_a_call_in_its_child(cli, shop):
+    write("boss.yaml", "model: fake\nstrategy: {kind: fan_out, items: [a, b], agent: shop.py}")
+    waiting = cli("run", "go", "--agent", "boss.yaml", "--id", "r", "--json").json
+    assert [item["id"] for item in waiting["pending"]] == ["1.c1", "2.c1"]
+    cli("approve", "r").assert_refused("ambiguous", "1.c1 (refund), 2.c1 (refund)")
+    assert (cli("approve", "r", "2.c1").code, cli("approve", "r").code) == (3, 0)

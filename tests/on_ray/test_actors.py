@@ -12,7 +12,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from steadrun import Agent, Runtime, SetupError, ToolContext, tool
+from pydantic import BaseModel
+from steadrun import Agent, FanOut, Pipeline, Runtime, Safety, SetupError, Stage, ToolContext, Verdict, tool
 from steadrun.runtime.embedded_ray import shared_ray
 from steadrun.testing import ScriptedModel, call
 from support import recordings
@@ -242,3 +243,26 @@ def test_text_streams_through_ray_and_a_cancel_hangs_up_on_the_vendor(vendor, ru
     assert next(handle.text()).startswith("more ")
     assert runtime.cancel(handle.run_id).status == "aborted"
     assert hung_up.wait(10)
+
+
+def test_a_tree_with_a_gate_a_policy_and_a_shape_survives_a_killed_child(runtime):
+    class Total(BaseModel):
+        n: int
+
+    @tool(effect="read")
+    def fragile() -> str:
+        if not Path("died").exists():
+            Path("died").touch()
+            os._exit(1)
+        return "counted"
+
+    counting = Agent(model=agent_calling(fragile).model, tools=[fragile], strategy=FanOut(["a", "b"]))
+    stages = [
+        Stage("count", agent=counting, gate=lambda result: Verdict("pass", artifact=os.getpid())),
+        Stage("add", agent=Agent(model=ScriptedModel('{"n": 2}'), output=Total)),
+    ]
+    agent = Agent(model="fake", strategy=Pipeline(stages), policies=[Safety(paths=["."])])
+    result = runtime.run(agent, "go")
+    assert (result.output, result.children[0].output.count("counted")) == (Total(n=2), 2)
+    assert events_of(runtime, result.run_id, "check_returned")[0].value["artifact"] != os.getpid()
+    assert runtime.replay(result.run_id).diverged is None

@@ -23,7 +23,7 @@ def play(project, runtime):
     """Run the steps with the built-in tools, approving all, and return what the model saw."""
 
     def play(*steps, tools=("code", "terminal", "meta")):
-        agent = scripted(*steps, "done", tools=tools)
+        agent = scripted(*steps, "done", tools=tools, context_tokens=48_000)
         result = runtime.run(agent, "go")
         play.asked = []
         while result.status == "waiting":
