@@ -50,6 +50,9 @@ class Skill:
     loaded: SkillLoaded
     """It travels to the actor, which may lack the file, and enters the log only if chosen."""
 
+    def load(self) -> SkillLoaded:
+        return self.loaded
+
 
 def skills_of(sources: Iterable[str | os.PathLike[str]], root: Root) -> dict[str, Skill]:
     """A source is a name in the root, `*` for all there, a skill's folder or a folder of those."""
@@ -108,11 +111,19 @@ def _file_in(folder: Path, root: Root) -> Path:
 
 def _skill(path: Path) -> Skill:
     header, body = _read(path := path.resolve())
-    name, description = (header.name or path.parent.name).lower(), " ".join(header.description.split())
+    name, description = (
+        (header.name or path.parent.name).lower(),
+        " ".join(header.description.split()),
+    )
     if any(not re.fullmatch(r"skill\..*md", entry.name, re.I) for entry in path.parent.iterdir()):
         body += f"\n\nThis skill's other files are in {path.parent}."
     loaded = SkillLoaded(name=name, instructions=body, allowed_tools=header.allowed_tools)
-    return Skill(SkillSpec(name=name, description=description, keywords=header.keywords), path, header, loaded)
+    return Skill(
+        SkillSpec(name=name, description=description, keywords=header.keywords),
+        path,
+        header,
+        loaded,
+    )
 
 
 def _read(path: Path) -> tuple[_Header, str]:

@@ -34,8 +34,13 @@ def test_the_readmes_agent_does_what_the_readme_says(vendor):
         assert runtime.approve("r1").output == "Refunded."
 
 
-@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/**/*.py")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "example", sorted(ROOT.glob("examples/**/*.py")), ids=lambda path: path.stem
+)
 def test_each_example_runs_with_the_prompt_that_it_suggests(runtime, example):
     prompt = re.search(r'steadrun run "(.+?)"', example.read_text())[1]
     result = runtime.run(example, prompt, model="fake")
-    assert (result.status, runtime.replay(result.run_id, agent=example).diverged) == ("success", None)
+    assert (result.status, runtime.replay(result.run_id, agent=example).diverged) == (
+        "success",
+        None,
+    )

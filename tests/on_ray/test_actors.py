@@ -13,7 +13,18 @@ import psutil
 import pytest
 
 from pydantic import BaseModel
-from steadrun import Agent, FanOut, Pipeline, Runtime, Safety, SetupError, Stage, ToolContext, Verdict, tool
+from steadrun import (
+    Agent,
+    FanOut,
+    Pipeline,
+    Runtime,
+    Safety,
+    SetupError,
+    Stage,
+    ToolContext,
+    Verdict,
+    tool,
+)
 from steadrun.runtime.embedded_ray import shared_ray
 from steadrun.testing import ScriptedModel, call
 from support import recordings
@@ -256,7 +267,9 @@ def test_a_tree_with_a_gate_a_policy_and_a_shape_survives_a_killed_child(runtime
             os._exit(1)
         return "counted"
 
-    counting = Agent(model=agent_calling(fragile).model, tools=[fragile], strategy=FanOut(["a", "b"]))
+    counting = Agent(
+        model=agent_calling(fragile).model, tools=[fragile], strategy=FanOut(["a", "b"])
+    )
     stages = [
         Stage("count", agent=counting, gate=lambda result: Verdict("pass", artifact=os.getpid())),
         Stage("add", agent=Agent(model=ScriptedModel('{"n": 2}'), output=Total)),

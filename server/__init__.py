@@ -1,0 +1,1 @@
+"""Serving agents: over HTTP, and as the tools of an MCP server."""
