@@ -43,6 +43,8 @@ class _SyncedPool(SQLiteConnectionPool):
 
 
 class SqliteStore(Store):
+    shared = False
+
     def __init__(self, address: StoreAddress) -> None:
         self._path = Path(address.location)
         self._owners = self._path.with_name(f"{self._path.name}-owners")
@@ -83,10 +85,6 @@ class SqliteStore(Store):
     def is_alive(self, owner: str) -> bool:
         with self._explaining_errors():
             return is_locked(self._owners, owner)
-
-    def checkpoint(self, projection: str) -> int | None:
-        rows = self.query("SELECT position FROM checkpoints WHERE projection=?", [projection])
-        return int(rows[0][0]) if rows else None
 
     def project(
         self, projection: str, start: int | None, end: int, statements: Iterable[Statement]

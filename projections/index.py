@@ -8,7 +8,7 @@ from datetime import datetime
 from pydantic_core import from_json, to_json
 
 from steadrun.events.run import run_stream
-from steadrun.events.store import Conflict, Statement, Store
+from steadrun.events.store import UNSET, Conflict, Statement, Store
 from steadrun.events.tree import CHILD_MARK
 from steadrun.projections.result import Result, result_of
 from steadrun.projections.state import fold
@@ -57,7 +57,7 @@ def list_runs(store: Store, status: str | None = None, limit: int | None = None)
 
 def rebuild(store: Store) -> int:
     """Recreate the index from the log, and return the number of runs."""
-    _reset(store)
+    _reset(store, None)
     catch_up(store)
     return int(store.query("SELECT count(*) FROM run_index")[0][0])
 
@@ -65,16 +65,16 @@ def rebuild(store: Store) -> int:
 def catch_up(store: Store) -> None:
     newest = store.position()
     while (start := store.checkpoint(NAME)) is None or start < newest:
-        if start is None:
-            _reset(store)
-            continue
-        end = min(newest, start + EVENTS_PER_COMMIT)
         with suppress(Conflict):  # Another reader did this stretch.
-            store.project(NAME, start, end, list(_rows(store, start, end)))
+            if start is None:
+                _reset(store, UNSET)
+            else:
+                end = min(newest, start + EVENTS_PER_COMMIT)
+                store.project(NAME, start, end, list(_rows(store, start, end)))
 
 
-def _reset(store: Store) -> None:
-    store.project(NAME, None, 0, [(sql, ()) for sql in _SCHEMA])
+def _reset(store: Store, start: int | None) -> None:
+    store.project(NAME, start, 0, [(sql, ()) for sql in _SCHEMA])
 
 
 def _rows(store: Store, start: int, end: int) -> Iterator[Statement]:

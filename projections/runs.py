@@ -11,7 +11,7 @@ from steadrun.projections.state import RunState, fold
 def read_run(store: Store, run_id: str) -> list[Record]:
     records = store.read(run_stream(run_id)) if run_id.isprintable() else []
     if not records:
-        raise UnknownRun(f"there is no run {run_id!r} in {store.address.location}")
+        raise UnknownRun(f"there is no run {run_id!r} in {store.address.shown}")
     return records
 
 

@@ -3,22 +3,15 @@
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import pytest
 
 from steadrun.errors import StoreBusy
 from steadrun.events.base import Record
 from steadrun.events.run import HostFailed
-from steadrun.events.store import Conflict, StoreAddress
-from steadrun.events.stores import open_store
+from steadrun.events.store import UNSET, Conflict
+from support.runs import until
 from support.shell import spawn
-
-
-@pytest.fixture
-def store(tmp_path):
-    with closing(open_store(StoreAddress(str(tmp_path / "a b?#%.sqlite")))) as opened:
-        yield opened
 
 
 def note(stream, seq, text="x"):
@@ -81,6 +74,28 @@ def test_a_projection_applies_each_stretch_once(store):
     assert (store.checkpoint("p"), store.query("SELECT n FROM seen")) == (5, [(5,)])
 
 
+def test_only_the_first_reader_sets_a_projection_up(store):
+    store.project("p", UNSET, 3, [])
+    with pytest.raises(Conflict):
+        store.project("p", UNSET, 0, [])
+    assert store.checkpoint("p") == 3
+
+
+def test_users_text_stays_text_in_a_projection(store):
+    texts = ["nul \0", r"\u0000", "\ufdd00\ufdd01\0", "?%s %(a)s", "'); DROP TABLE said; --", "😀"]
+    rows = [("INSERT INTO said VALUES (?, '?%')", [text]) for text in texts]
+    store.project("p", None, 0, [("CREATE TABLE said (words TEXT, mark TEXT)", ()), *rows])
+    for text in texts:
+        assert store.query("SELECT * FROM said WHERE words = ?", [text]) == [(text, "?%")]
+
+
+def test_a_sound_store_passes_its_checks_unchanged(store):
+    store.append([note("a", 1)])
+    store.require_sound()
+    store.require_writable()
+    assert store.position() == 1
+
+
 def test_an_owner_lives_until_it_lets_go(store):
     lease = store.lease()
     assert store.is_alive(lease.owner)
@@ -103,6 +118,8 @@ os.read(0, 1)
         was_alive = store.is_alive(name)
         owner.kill()
         owner.wait()
-        is_alive = store.is_alive(name)
-        os.close(writer)
-    assert (was_alive, is_alive) == (True, False)
+        try:
+            until(lambda: not store.is_alive(name), seconds=10 if store.shared else 0)
+        finally:
+            os.close(writer)
+    assert was_alive

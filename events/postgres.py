@@ -1,0 +1,173 @@
+"""The PostgreSQL store: a schema of its own, which any number of machines share."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache, partial
+from typing import Any
+
+import psycopg
+from eventsourcing.persistence import IntegrityError
+from eventsourcing.postgres import PostgresApplicationRecorder, PostgresDatastore
+from psycopg.rows import tuple_row
+from psycopg.types.composite import register_composite
+
+from steadrun.errors import StoreError
+from steadrun.events import postgres_leases
+from steadrun.events.postgres_connections import SCHEMA, Connection, Connections
+from steadrun.events.store import PATIENCE_SECONDS, Conflict, Lease, Statement, Store, StoreAddress
+
+FORMAT = 1
+
+_SCHEMA_LOCK = f"SELECT pg_advisory_xact_lock({int.from_bytes(b'stdrschm')})"
+_APPEND_LOCK = f"SELECT pg_advisory_xact_lock({int.from_bytes(b'stdrappd')})"
+_TABLES = (
+    "CREATE TABLE checkpoints (projection text PRIMARY KEY, position bigint NOT NULL)",
+    *postgres_leases.TABLES,
+    f"CREATE TABLE store_format AS SELECT {FORMAT} AS version",
+)
+_MOVE_CHECKPOINT = (
+    "INSERT INTO checkpoints VALUES (%(name)s, %(end)s) ON CONFLICT (projection) DO UPDATE "
+    "SET position = %(end)s WHERE %(start)s::bigint IS NULL OR checkpoints.position = %(start)s"
+)
+_ESCAPE = "\ufdd0"
+"""PostgreSQL's text cannot hold NUL, so projections spell it with this noncharacter."""
+
+
+class _Datastore(PostgresDatastore):
+    """Lends our connections to the recorder. Their errors pass its own retries by."""
+
+    def __init__(self, connections: Connections) -> None:
+        super().__init__("", "", "", "", "", schema=SCHEMA, originator_id_type="text")
+        self._connections = connections
+
+    @contextmanager
+    def get_connection(self) -> Iterator[Connection]:
+        try:
+            with self._connections.borrowed() as connection:
+                for info in self.psycopg_type_adapters.values():
+                    if not connection.adapters.types.get(info.oid):
+                        register_composite(info, connection, self.psycopg_python_types[info.name])
+                yield connection
+        except psycopg.errors.UniqueViolation:
+            raise IntegrityError from None
+
+
+class PostgresStore(Store):
+    shared = True
+    _read_patience = PATIENCE_SECONDS
+
+    def __init__(self, address: StoreAddress) -> None:
+        self._connections = Connections(address)
+        self._connections.wait_while_starting()
+        try:
+            with self._explaining_errors():
+                database = _Datastore(self._connections)
+                recorder = PostgresApplicationRecorder(database, events_table_name="events")
+            # Appends take turns, so positions become visible in order. The recorder would lock
+            # the table for that, and then every vacuum would stop them.
+            recorder.lock_table_statements = [_APPEND_LOCK]
+            super().__init__(address, recorder)
+            self._patiently(partial(self._open, recorder))
+            self._patiently(database.register_type_adapters)
+        except BaseException:
+            self.close()
+            raise
+
+    def _open(self, recorder: PostgresApplicationRecorder) -> None:
+        store = self.address.shown
+        with self._connections.borrowed() as connection, connection.transaction():
+            if (encoding := connection.info.parameter_status("server_encoding")) != "UTF8":
+                raise StoreError(f"{store} has the encoding {encoding}: create it with UTF8")
+            connection.execute(_SCHEMA_LOCK)
+            tables = _rows(connection, "SELECT tablename FROM pg_tables WHERE schemaname=?", SCHEMA)
+            if not tables:
+                # One that an administrator made needs no right to create schemas.
+                if not _rows(connection, "SELECT 1 FROM pg_namespace WHERE nspname=?", SCHEMA):
+                    connection.execute(f"CREATE SCHEMA {SCHEMA}")
+                for statement in recorder.sql_create_statements:
+                    connection.execute(statement)
+                for sql in _TABLES:
+                    connection.execute(sql)
+            elif ("store_format",) not in tables:
+                raise StoreError(f"the schema {SCHEMA} of {store} holds another program's tables")
+            elif (version := _rows(connection, "SELECT version FROM store_format")[0][0]) > FORMAT:
+                raise StoreError(
+                    f"{store} has format {version}, from a newer steadrun: upgrade to open it"
+                )
+
+    def lease(self) -> Lease:
+        return self._patiently(partial(postgres_leases.PostgresLease, self._connections))
+
+    def is_alive(self, owner: str) -> bool:
+        return self._patiently(partial(postgres_leases.is_renewed, self._connections, owner))
+
+    def project(
+        self, projection: str, start: int | None, end: int, statements: Iterable[Statement]
+    ) -> None:
+        move, todo = {"name": projection, "start": start, "end": end}, list(statements)
+
+        def attempt() -> None:
+            # After a lost reply this meets its own checkpoint, as if another reader had been first.
+            with self._connections.borrowed() as connection, connection.transaction():
+                if not connection.execute(_MOVE_CHECKPOINT, move).rowcount:
+                    raise Conflict
+                for sql, parameters in todo:
+                    _rows(connection, sql, *parameters)
+
+        self._patiently(attempt)
+
+    def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
+        def attempt() -> list[tuple[Any, ...]]:
+            with self._connections.borrowed() as connection:
+                return _rows(connection, sql, *parameters)
+
+        return self._patiently(attempt)
+
+    def require_sound(self) -> None:
+        for (stream,) in self.query(
+            "SELECT originator_id FROM events GROUP BY originator_id "
+            "HAVING count(*) <> max(originator_version) LIMIT 1"
+        ):
+            raise StoreError(
+                f"the store {self.address.shown} is corrupt ({stream} lacks an event): "
+                "restore a backup"
+            )
+
+    def require_writable(self) -> None:
+        for table in ("events", "leases", "checkpoints"):
+            self.query(f"INSERT INTO {table} SELECT * FROM {table} WHERE false")
+
+    def close(self) -> None:
+        self._connections.close()
+
+    @contextmanager
+    def _explaining_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except psycopg.Error as error:
+            raise self._connections.explained(error) from None
+
+
+def _rows(connection: Connection, sql: str, *parameters: Any) -> list[tuple[Any, ...]]:
+    with connection.cursor(row_factory=tuple_row) as cursor:
+        cursor.execute(_in_psycopg_style(sql), list(map(_escaped, parameters)))
+        return [tuple(map(_unescaped, row)) for row in cursor] if cursor.description else []
+
+
+@lru_cache(maxsize=256)
+def _in_psycopg_style(sql: str) -> str:
+    outside_quotes = r"""('[^']*'|"[^"]*")|\?"""
+    return re.sub(outside_quotes, lambda found: found[1] or "%s", sql.replace("%", "%%"))
+
+
+def _escaped(value: Any) -> Any:
+    if isinstance(value, str):
+        return value.replace(_ESCAPE, _ESCAPE + "1").replace("\0", _ESCAPE + "0")
+    return value
+
+
+def _unescaped(value: Any) -> Any:
+    if isinstance(value, str):
+        return value.replace(_ESCAPE + "0", "\0").replace(_ESCAPE + "1", _ESCAPE)
+    return value
