@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,7 @@ from pydantic import JsonValue, TypeAdapter
 from pydantic_core import to_json, to_jsonable_python
 
 from steadrun.actors.loader import Loader, Raised
+from steadrun.errors import SteadrunError, explain
 from steadrun.events.checks import CheckReturned, Finding
 from steadrun.events.failures import Failure
 from steadrun.events.profile import OutputSpec
@@ -21,6 +23,7 @@ from steadrun.profiles.code import Code
 from steadrun.profiles.policies import RunFacts
 from steadrun.profiles.strategies import StageResult, Verdict
 from steadrun.projections.calls import Call
+from steadrun.projections.memory.prompt import recall_for
 from steadrun.projections.result import result_of
 from steadrun.projections.state import RunState
 from steadrun.providers.structured import json_in
@@ -54,7 +57,10 @@ class Checker:
             case "skill":
                 return await call(_still_there(code.skills, question["name"], "skill").load)
             case "recall":
-                raise Raised("no memory")
+                try:
+                    return await asyncio.to_thread(recall_for, self.store, state, time.time())
+                except SteadrunError as error:
+                    raise Raised(explain(error)) from None
         facts = await asyncio.to_thread(self._facts, state)
         if check == "round":
             objections = [await call(policy.check_run, facts) for policy in code.policies]

@@ -10,7 +10,18 @@ from typing import Annotated
 
 import typer
 
-from steadrun.cli import batch, carrying, chat, context, demo, doctor, models, reading, resources
+from steadrun.cli import (
+    batch,
+    carrying,
+    chat,
+    context,
+    demo,
+    doctor,
+    memory,
+    models,
+    reading,
+    resources,
+)
 from steadrun.cli.output import EXIT_INTERRUPTED, EXIT_MISUSE, say
 from steadrun.errors import SteadrunError
 
@@ -37,6 +48,7 @@ for command in (
     demo.demo,
 ):
     app.command(command.__name__.partition("_")[0])(command)
+app.add_typer(memory.app, name="memory")
 
 
 @app.callback(invoke_without_command=True)

@@ -10,6 +10,7 @@ from steadrun.tools.function import Tool
 FAMILIES: dict[str, tuple[str, tuple[str, ...]]] = {
     "code": ("code.actions", ("search", "read", "outline", "structure", "write", "edit")),
     "terminal": ("terminal.actions", ("exec",)),
+    "memory": ("memory", ("save", "recall", "note_finding", "get_previous_evidence")),
     "meta": ("meta", ("tools", "plan", "review", "output")),
 }
 

@@ -1,7 +1,8 @@
 version: 1
 owner: steadrun
 scope: presets
-description: A conversation that can read the project.
+description: A conversation that can read the project, and remembers.
 prompt: chat
-tools: [{pack: reading}]
+tools: [{pack: reading}, memory]
+memory: true
 budget: {rounds: 8, seconds: 120}

@@ -3,5 +3,6 @@ owner: steadrun
 scope: presets
 description: Changes code and runs its tests.
 prompt: coder
-tools: [{pack: coding}]
+tools: [{pack: coding}, memory_save, memory_recall]
+memory: true
 budget: {rounds: 60, seconds: 1800}

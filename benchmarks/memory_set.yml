@@ -1,0 +1,92 @@
+# Written and labelled by a model. Each entry has two questions that it alone answers: the first
+# shares a word with it, and the second is a paraphrase.
+- - The user is allergic to peanuts
+  - Am I allergic to anything?
+  - Which foods are dangerous for me?
+- - The user's dog is a beagle called Rex
+  - What is my dog called?
+  - Tell me my pet's name
+- - The user lives in Oslo
+  - Where do I live?
+  - Which city is home?
+- - The user works as a nurse on night shifts
+  - Which shifts do I work?
+  - What is my profession?
+- - The user's daughter Mia turns six in March
+  - When does Mia turn six?
+  - When is my kid's birthday?
+- - The user drives an electric Volvo
+  - Is the Volvo electric?
+  - What car do I own?
+- - The user is vegetarian
+  - Suggest a vegetarian dinner
+  - Can I have steak tonight?
+- - The user is learning Japanese
+  - How is my Japanese going?
+  - Which foreign language am I studying?
+- - The user runs ten kilometres every Sunday
+  - How far do I run on Sunday?
+  - What is my weekend exercise?
+- - The user plays the cello in an amateur orchestra
+  - When is orchestra practice?
+  - Which musical instrument is mine?
+- - The user prefers aisle seats on flights
+  - Book a flight seat
+  - Where should I sit on the plane?
+- - The user wants short answers without emoji
+  - Should answers have emoji?
+  - How verbose should your replies be?
+- - The user drinks black coffee in the morning
+  - How do I take my coffee?
+  - What is my breakfast beverage?
+- - The user's rent is due on the first of each month
+  - When is rent due?
+  - When must I pay the landlord?
+- - The user takes metformin for diabetes
+  - What do I take for diabetes?
+  - Which medication am I on?
+- - The project stores its data in PostgreSQL 15
+  - Which PostgreSQL version do we run?
+  - What database is behind the app?
+- - Deploys to production happen on Tuesdays
+  - When do we deploy?
+  - Which day are releases shipped?
+- - Tests run with pytest and must finish in two minutes
+  - How do I run the tests?
+  - What is the time limit for the unit suite?
+- - Python code is indented with four spaces
+  - How is Python indented?
+  - Are tabs acceptable in source files?
+- - Secrets are kept in Vault and rotated quarterly
+  - How often are secrets rotated?
+  - Where do API keys and passwords go?
+- - Pull requests need two approvals before merging
+  - How many approvals does a pull request need?
+  - What is the code review policy?
+- - The frontend is written in React with TypeScript
+  - What is the frontend written in?
+  - Which UI framework did we pick?
+- - Nightly backups are copied to an S3 bucket
+  - Where are backups copied?
+  - How would we restore after data loss?
+- - Priya is on call for incidents this quarter
+  - Who is on call?
+  - Whom do I page about an outage?
+- - The public API allows 100 requests a minute per client
+  - How many requests does the API allow?
+  - What is our rate limit?
+- - Refunds over 50 euros need a manager's consent
+  - Who consents to large refunds?
+  - Can I give a customer their money back myself?
+- - Logs are deleted after thirty days
+  - When are logs deleted?
+  - What is the retention period?
+- - Users sign in through Okta
+  - How do users sign in?
+  - What handles authentication?
+- - The team meets daily at half past nine
+  - When does the team meet?
+  - What time is standup?
+- - Card payments go through Stripe
+  - Who handles card payments?
+  - Which billing provider is integrated?
