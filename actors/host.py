@@ -49,7 +49,7 @@ class Host:
                 self._released.discard(order.run_id)
                 _keep(self._jobs, self._host(order))
             case mail.Release():
-                self._release(order.run_id)
+                self._release(order.run_id, order.drain)
             case mail.Stop():
                 _keep(self._stopping, self._stop(order.grace))
 
@@ -63,11 +63,11 @@ class Host:
         self._desk.journal.close()
         self._lease.release()
 
-    def _release(self, run_id: str) -> None:
+    def _release(self, run_id: str, drain: float = 0) -> None:
         if run_id in self._runners:
             self._released.add(run_id)
             if runner := self._runners[run_id]:
-                runner.release()
+                runner.release(drain)
 
     async def _host(self, job: mail.Job) -> None:
         try:

@@ -33,6 +33,8 @@ class Release:
     """Stop working on a run, and leave it to be resumed."""
 
     run_id: str
+    drain: float = 0
+    """How long the calls in flight may take to finish. No new one starts."""
 
 
 @dataclass(frozen=True)

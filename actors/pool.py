@@ -16,6 +16,7 @@ IDLE_SECONDS = 60
 @dataclass(frozen=True)
 class Limits:
     max_actors: int
+    """For each node."""
     runs_per_actor: int = 1
     starting_at_once: int = os.cpu_count() or 1
 
@@ -31,8 +32,11 @@ class Ticket:
 
     @property
     def alone(self) -> bool:
-        """A run that may be what kills its actor must not take others with it again."""
-        return self.crashes > 0
+        """A run that may be what kills its actor must not take others with it a third time.
+
+        One crash proves little: when a node dies, all its runs need actors at once.
+        """
+        return self.crashes > 1
 
 
 @dataclass(eq=False)
@@ -50,6 +54,7 @@ class Pool:
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
         self.members: list[Member] = []
+        self.nodes = 1
 
     def with_room(self) -> list[Member]:
         return [
@@ -72,8 +77,8 @@ class Pool:
         """Yield a workspace for each actor that the queue calls for and the limits allow."""
         starting = Counter(member.workspace for member in self.members if not member.ready)
         allowed = min(
-            self._limits.starting_at_once - starting.total(),
-            self._limits.max_actors - len(self.members),
+            self.nodes * self._limits.starting_at_once - starting.total(),
+            self.nodes * self._limits.max_actors - len(self.members),
         )
         places: Counter[Workspace | None] = Counter()
         for ticket in queue:
@@ -90,7 +95,7 @@ class Pool:
         """Choose among actors with no run: the spent, the long idle, and one that is in the way."""
         empty = [m for m in self.members if m.ready and not m.tickets and not m.stopping]
         warm = sorted((member for member in empty if not member.spent), key=lambda m: m.idle_since)
-        if runs_are_queued and len(self.members) >= self._limits.max_actors:
+        if runs_are_queued and len(self.members) >= self.nodes * self._limits.max_actors:
             surplus = warm[:1]
         else:
             surplus = [m for m in warm[:-1] if time.monotonic() - m.idle_since > IDLE_SECONDS]

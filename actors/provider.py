@@ -11,6 +11,7 @@ from collections import OrderedDict
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 from functools import cache
+from importlib.metadata import version
 from typing import Any
 
 import ray
@@ -96,13 +97,22 @@ class ProviderActor:
         return request
 
 
-def start_provider(endpoint: Endpoint) -> object:
-    """Return a handle that keeps the endpoint's one actor alive."""
+def start_provider(endpoint: Endpoint, shared: bool) -> object:
+    """Return a handle to the endpoint's one actor. A `shared` one outlives this process."""
     options: dict[str, Any] = {"num_cpus": 0, "enable_task_events": False, "max_concurrency": 10**5}
     actor: Any = ray.remote(max_restarts=-1, **options)(ProviderActor)
-    return actor.options(name=endpoint.name, namespace=NAMESPACE, get_if_exists=True).remote(
-        endpoint
-    )
+    naming = {"name": name_of(endpoint), "namespace": NAMESPACE, "get_if_exists": True}
+    return actor.options(**naming, lifetime="detached" if shared else None).remote(endpoint)
+
+
+def name_of(endpoint: Endpoint) -> str:
+    """With the release, so that during an upgrade each talks to an actor of its own code."""
+    return f"{endpoint.name}-{_release()}"
+
+
+@cache
+def _release() -> str:
+    return version("steadrun")
 
 
 @cache

@@ -5,6 +5,7 @@ before it runs, and its result before the model sees it.
 """
 
 import asyncio
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -63,10 +64,10 @@ class Runner:
         self._work: dict[asyncio.Task[Outcome], Work] = {}
         self._stirred = asyncio.Event()
         self._newest_seq = 0
-        self._releasing = False
+        self._releasing, self._drain = False, 0.0
 
-    def release(self) -> None:
-        self._releasing = True
+    def release(self, drain: float) -> None:
+        self._releasing, self._drain = True, drain
         self._stirred.set()
 
     async def run(self) -> None:
@@ -186,7 +187,14 @@ class Runner:
             await asyncio.wait(list(self._work))
 
     async def _let_go(self) -> None:
-        await self._stop_work(RELEASE_GRACE_SECONDS)
+        give_up_at = time.monotonic() + self._drain
+        while self._work and self._is_mine and (left := give_up_at - time.monotonic()) > 0:
+            await asyncio.wait(list(self._work), timeout=left, return_when=asyncio.FIRST_COMPLETED)
+            # Each result is saved as it comes, in case the process is killed before the last.
+            draft, taken = self._draft_outcomes()
+            if await self._commit(draft):
+                del self._outcomes[:taken]
+        await self._stop_work(max(0, RELEASE_GRACE_SECONDS - self._drain))
         # What was cut short gets no result, so the next owner treats it as after a crash.
         self._outcomes = [outcome for outcome in self._outcomes if not _was_cut_short(outcome)]
         self._outcomes.append(run.RunReleased())

@@ -8,6 +8,7 @@ from typing import Any
 
 import ray
 from ray.exceptions import RayError, RayTaskError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from steadrun.actors import mail
 from steadrun.actors.console import Tap
@@ -22,8 +23,11 @@ OPTIONS: dict[str, Any] = {"num_cpus": 0, "enable_task_events": False}
 
 
 class RemoteMailbox:
-    def __init__(self, shell: type, *arguments: object) -> None:
-        self._actor = _actor_class(shell).remote(*arguments)
+    def __init__(self, shell: type, *arguments: object, here: bool) -> None:
+        """An actor that need not be `here` goes to whichever node is next in turn."""
+        node = ray.get_runtime_context().get_node_id()
+        placement = NodeAffinitySchedulingStrategy(node, soft=False) if here else "SPREAD"
+        self._actor = _actor_class(shell).options(scheduling_strategy=placement).remote(*arguments)
 
     def send(self, order: mail.Order) -> None:
         self._actor.send.remote(order)
@@ -39,6 +43,10 @@ class RemoteMailbox:
 
     def kill(self) -> None:
         ray.kill(self._actor)
+
+
+def count_nodes() -> int:
+    return sum(node["Alive"] for node in ray.nodes())  # type: ignore[no-untyped-call]
 
 
 @cache
@@ -90,5 +98,9 @@ class SupervisorActor(_Shell):
         self._address, self._limits, self._log_level = address, limits, log_level
 
     def _build(self) -> mail.Mailbox:
-        spawn = partial(RemoteMailbox, RunActor, self._address, self._log_level)
-        return Supervisor(open_store(self._address), self._limits, spawn)
+        store = open_store(self._address)
+        # A node may join later, and must never be handed the path of a SQLite file.
+        spawn = partial(
+            RemoteMailbox, RunActor, self._address, self._log_level, here=not store.shared
+        )
+        return Supervisor(store, self._limits, spawn, count_nodes if store.shared else lambda: 1)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from steadrun.actors import mail
-from steadrun.actors.pool import IDLE_SECONDS, Limits, Member, Pool, Ticket
+from steadrun.actors.pool import Limits, Member, Pool, Ticket
 from steadrun.actors.workspace import Workspace
 from steadrun.errors import SetupError, StoreError
 from steadrun.events.run import run_stream
@@ -15,17 +15,24 @@ from steadrun.events.store import Store
 LATE_WRITE_SECONDS = 60
 """How long a retired actor lives on for a write that timed out."""
 MAX_FRUITLESS_CRASHES = 3
+SWEEP_SECONDS = 5
 
 
 class Supervisor:
-    def __init__(self, store: Store, limits: Limits, spawn: Callable[[], mail.Mailbox]) -> None:
-        self._store, self._spawn = store, spawn
+    def __init__(
+        self,
+        store: Store,
+        limits: Limits,
+        spawn: Callable[[], mail.Mailbox],
+        count_nodes: Callable[[], int] = lambda: 1,
+    ) -> None:
+        self._store, self._spawn, self._count_nodes = store, spawn, count_nodes
         self._pool = Pool(limits)
         self._outbox = mail.Outbox()
         self._queue: dict[str, Ticket] = {}
         self._attending: set[asyncio.Task[None]] = set()
         self._stopping = False
-        self._sweep = asyncio.get_running_loop().call_later(IDLE_SECONDS, self._sweep_idle)
+        self._sweep_idle()
 
     def send(self, order: mail.Order) -> None:
         match order:
@@ -80,8 +87,9 @@ class Supervisor:
             self._stop(member, LATE_WRITE_SECONDS)
 
     def _sweep_idle(self) -> None:
+        self._pool.nodes = self._count_nodes()
         self._dispatch()
-        self._sweep = asyncio.get_running_loop().call_later(IDLE_SECONDS, self._sweep_idle)
+        self._sweep = asyncio.get_running_loop().call_later(SWEEP_SECONDS, self._sweep_idle)
 
     def _start(self, workspace: Workspace | None) -> None:
         member = Member(self._spawn(), workspace)

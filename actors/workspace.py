@@ -1,10 +1,19 @@
 """The caller's surroundings, which its tools expect to find in the actor."""
 
 import os
+import re
+import socket
 import sys
+import tempfile
 from dataclasses import dataclass, field
+from functools import cache
 
 RAY_VARIABLES = "RAY_"
+
+
+MACHINE_VARIABLES = re.compile(
+    r"(HOME|HOSTNAME|LD_.*|LOGNAME|OLDPWD|PATH|PWD|PYTHON.*|SHELL|TMPDIR|USER|VIRTUAL_ENV|XDG_.*)"
+)
 
 
 @dataclass(frozen=True)
@@ -14,6 +23,7 @@ class Workspace:
     cwd: str
     import_path: tuple[str, ...]
     environment: dict[str, str] = field(compare=False, repr=False)
+    machine: str = field(default_factory=socket.gethostname)
 
     @classmethod
     def here(cls, cwd: str) -> "Workspace":
@@ -23,10 +33,25 @@ class Workspace:
         return cls(cwd, tuple(dict.fromkeys(map(os.path.abspath, sys.path))), environment)
 
     def enter(self) -> None:
+        if self.machine != socket.gethostname():
+            return self._enter_from_afar()
         os.chdir(self.cwd)
         sys.path[:] = dict.fromkeys([*self.import_path, *sys.path])
         current = dict(os.environ)
         for name in current.keys() - self.environment.keys():
             if not name.startswith(RAY_VARIABLES):
                 del os.environ[name]
-        os.environ.update(self.environment.items() - current.items())
+        return os.environ.update(self.environment.items() - current.items())
+
+    def _enter_from_afar(self) -> None:
+        """Another node keeps its own variables and packages, and may lack the caller's folder."""
+        os.chdir(self.cwd if os.path.isdir(self.cwd) else _empty_folder())
+        sys.path[:] = dict.fromkeys([*sys.path, *self.import_path])
+        for name, value in self.environment.items():
+            if not MACHINE_VARIABLES.fullmatch(name):
+                os.environ.setdefault(name, value)
+
+
+@cache
+def _empty_folder() -> str:
+    return tempfile.mkdtemp(prefix="steadrun-")

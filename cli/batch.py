@@ -11,7 +11,6 @@ from rich.progress import MofNCompleteColumn, Progress
 from steadrun.cli.options import Model, Ref, runtime_for
 from steadrun.cli.output import (
     EXIT_FAILED,
-    EXIT_INTERRUPTED,
     EXIT_WAITING,
     reserving_stdout,
     say,
@@ -55,7 +54,7 @@ def batch(
                         write_json(result, None if stdout.isatty() and not bar.disable else stdout)
         except KeyboardInterrupt:
             say("Interrupted. The runs are saved: the same command resumes what is left.")
-            return EXIT_INTERRUPTED
+            raise
     if as_json:
         write_json(results)
     statuses = Counter(result.status for result in results)

@@ -28,9 +28,9 @@ from steadrun.errors import Refused
 from steadrun.kernel.signals import Verdict
 from steadrun.profiles.root import DEFAULT_AGENT
 from steadrun.projections.result import Result
-from steadrun.runtime.control import Control
 from steadrun.runtime.handle import RunHandle
 from steadrun.runtime.opening import RunOptions
+from steadrun.runtime.runtime import AnyControl
 
 
 def run(
@@ -144,7 +144,7 @@ def _carry(
     run_id: str | None,
     as_json: bool,
     stream: bool | None,
-    begin: Callable[[Control, bool], RunHandle],
+    begin: Callable[[AnyControl, bool], RunHandle],
 ) -> int:
     if stream is None:
         stream = sys.stdout.isatty() and not as_json

@@ -10,8 +10,7 @@ from steadrun.cli.output import EXIT_WAITING, say, stderr
 from steadrun.cli.watching import watch
 from steadrun.profiles.root import DEFAULT_AGENT
 from steadrun.projections.result import Result
-from steadrun.runtime import refs
-from steadrun.runtime.control import Control
+from steadrun.runtime.runtime import AnyControl
 
 FAREWELLS = ("/exit", "/quit", "exit", "quit")
 
@@ -29,8 +28,7 @@ def chat(
     live = sys.stdout.isatty() if stream is None else stream
     with runtime_for() as runtime:
         control = runtime._control
-        found = refs.find(agent, control.settings)
-        control.kits.for_new_run(found, model, skill)
+        found = control.prepare(agent, model, skill).agent
         say(f"Ctrl-D leaves. To come back, add --session {shlex.quote(name)}", "dim")
         while (prompt := _ask("> ")) is not None and prompt.lower() not in FAREWELLS:
             if not prompt:
@@ -52,7 +50,7 @@ def chat(
     return 0
 
 
-def _with_approvals(control: Control, result: Result, live: bool) -> Result:
+def _with_approvals(control: AnyControl, result: Result, live: bool) -> Result:
     """Only a person at a terminal is asked: a piped line must never approve by accident."""
     while sys.stdin.isatty() and result.pending and result.pending[0].kind == "approval":
         item = result.pending[0]

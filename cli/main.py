@@ -21,8 +21,9 @@ from steadrun.cli import (
     models,
     reading,
     resources,
+    serving,
 )
-from steadrun.cli.output import EXIT_INTERRUPTED, EXIT_MISUSE, say
+from steadrun.cli.output import EXIT_INTERRUPTED, EXIT_MISUSE, Terminated, say
 from steadrun.errors import SteadrunError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -36,6 +37,8 @@ for command in (
     carrying.fork,
     batch.batch,
     chat.chat,
+    serving.serve,
+    serving.mcp,
     reading.list_runs,
     reading.show,
     reading.events,
@@ -74,12 +77,16 @@ def exit_code(arguments: list[str]) -> int:
     return EXIT_MISUSE
 
 
+def _terminate(*_: object) -> None:
+    raise Terminated
+
+
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
     logging.getLogger("steadrun").addHandler(logging.StreamHandler())
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, _terminate)
     try:
         code = exit_code(sys.argv[1:])
         sys.stdout.flush()

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from steadrun.cli.output import Terminated
 from steadrun.errors import UnknownRun
 from steadrun.runtime.reading import store_exists
 from steadrun.runtime.refs import FORMS
@@ -38,4 +39,8 @@ def runtime_for(run_id: str | None = None, runs_per_actor: int = 1) -> Iterator[
         if run_id is not None and not store_exists(runtime._settings):
             location = runtime._settings.store_location
             raise UnknownRun(f"there is no run {run_id!r}: no store exists at {location}")
-        yield runtime
+        try:
+            yield runtime
+        except Terminated:
+            runtime.close(runtime._settings.drain_seconds)
+            raise

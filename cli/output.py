@@ -18,6 +18,11 @@ EXIT_INTERRUPTED = 130
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
+
+class Terminated(KeyboardInterrupt):
+    """SIGTERM: like Ctrl-C, but the calls in flight get time to finish."""
+
+
 stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 

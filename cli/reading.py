@@ -16,7 +16,6 @@ from steadrun.cli.output import (
     write_table,
 )
 from steadrun.events.store import Store
-from steadrun.projections import index
 from steadrun.projections.result import result_of
 from steadrun.projections.runs import is_owned, load_run, read_run
 from steadrun.projections.state import RunState, fold
@@ -37,7 +36,7 @@ def list_runs(
         raise typer.BadParameter(f"--status takes one of {', '.join(STATUSES)}.")
     with runtime_for() as runtime:
         store = runtime._control.store if store_exists(runtime._settings) else None
-        rows = index.list_runs(store, status and status.lower(), limit) if store else []
+        rows = runtime._control.listings(status and status.lower(), limit) if store else []
         dead = {row.owner for row in rows if store and row.owner and not store.is_alive(row.owner)}
     if as_json:
         return write_json([row.result for row in rows])

@@ -2,18 +2,17 @@
 
 import sys
 
-import typer
 from pydantic_core import to_json
 from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
 from steadrun.cli import describe
-from steadrun.cli.output import EXIT_INTERRUPTED, say, stderr, write
+from steadrun.cli.output import say, stderr, write
 from steadrun.events import run
 from steadrun.events.base import Record
 from steadrun.projections.result import Result
-from steadrun.runtime.handle import RunHandle, resume_command
+from steadrun.runtime.handle import RunHandle, resume_command, wait_for
 from steadrun.runtime.text import TextDelta
 
 
@@ -25,11 +24,10 @@ def watch(handle: RunHandle, show_text: bool, show_output: bool) -> Result:
             if show_text or stderr.is_terminal:
                 for update in handle:
                     screen.show(update)
-            result = handle.result()
+            result = wait_for(handle)
     except KeyboardInterrupt:
         say(f"Interrupted. The run is saved. Carry it on with: {resume_command(handle.run_id)}")
-        handle.release()
-        raise typer.Exit(EXIT_INTERRUPTED) from None
+        raise
     if show_output and isinstance(result.output, str):
         if result.output != screen.latest_text:
             write(result.output)

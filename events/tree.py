@@ -19,6 +19,11 @@ def child_id(parent: str, number: int) -> str:
     return f"{parent}{CHILD_MARK}{number}"
 
 
+def is_child(run_id: str) -> bool:
+    _, mark, number = run_id.rpartition(CHILD_MARK)
+    return bool(mark) and number.isdecimal()
+
+
 class Role(Value):
     """Narrows a child's profile for one job."""
 

@@ -31,6 +31,11 @@ def reject(state: RunState, call_id: str | None, reason: str | None) -> run.Call
     )
 
 
+def expire(state: RunState, call_id: str | None) -> run.CallRejected:
+    output = "nobody approved this call before its approval expired, so it was not run."
+    return run.CallRejected(call=_pending(state, call_id, "awaiting_approval").id, output=output)
+
+
 @dataclass(frozen=True)
 class Verdict:
     """What a person says of a call in doubt."""

@@ -9,12 +9,14 @@ from steadrun.actors.mail import Mailbox
 from steadrun.actors.pool import Limits
 from steadrun.actors.supervisor import Supervisor
 from steadrun.actors.workspace import Workspace
+from steadrun.errors import SetupError
 from steadrun.events.store import Store
 from steadrun.profiles.code import Code
 from steadrun.providers.endpoints import Endpoint
 from steadrun.providers.model import Model
 from steadrun.providers.provider import Provider
-from steadrun.runtime.embedded_ray import shared_ray
+from steadrun.runtime.cluster import shared_ray
+from steadrun.settings import Settings
 
 
 class Backend(Protocol):
@@ -22,7 +24,7 @@ class Backend(Protocol):
         """Make code fit to reach an actor, or raise SetupError. Starts nothing."""
         ...
 
-    def start(self) -> None:
+    def start(self, store: Store) -> None:
         """Block until actors can be made. Does nothing the second time."""
         ...
 
@@ -38,31 +40,38 @@ class Backend(Protocol):
 
 
 class RayBackend:
-    def __init__(self, log_level: str) -> None:
-        self._log_level = log_level
+    def __init__(self, settings: Settings) -> None:
+        self._log_level, self._address = settings.log_level, settings.ray_address
         self._lock = threading.Lock()
         self._started = False
 
     def ship(self, code: Code, cwd: str) -> tuple[Code | Parcel, Workspace | None]:
         return pack(code), Workspace.here(cwd)
 
-    def start(self) -> None:
+    def start(self, store: Store) -> None:
         with self._lock:
             if not self._started:
-                shared_ray.acquire()
+                shared_ray.acquire(self._address)
                 self._started = True
+        from steadrun.actors.shells import count_nodes
+
+        if not store.shared and (nodes := count_nodes()) > 1:
+            raise SetupError(
+                f"the Ray cluster has {nodes} nodes, but a SQLite file and its locks hold on one "
+                "machine only: set STEADRUN_STORE to a postgresql:// URL"
+            )
 
     def supervisor(self, store: Store, limits: Limits) -> Mailbox:
         from steadrun.actors.shells import RemoteMailbox, SupervisorActor
 
-        return RemoteMailbox(SupervisorActor, store.address, limits, self._log_level)
+        return RemoteMailbox(SupervisorActor, store.address, limits, self._log_level, here=True)
 
     def model(self, endpoint: Endpoint) -> Model:
-        from steadrun.actors.provider import RemoteModel, start_provider
+        from steadrun.actors.provider import RemoteModel, name_of, start_provider
 
-        name = endpoint.name
+        name = name_of(endpoint)
         if name not in shared_ray.providers:
-            shared_ray.providers[name] = start_provider(endpoint)
+            shared_ray.providers[name] = start_provider(endpoint, shared=bool(self._address))
         return RemoteModel(name)
 
     async def drain(self) -> None:
@@ -84,7 +93,7 @@ class LocalBackend:
     def ship(self, code: Code, cwd: str) -> tuple[Code | Parcel, Workspace | None]:
         return code, None
 
-    def start(self) -> None:
+    def start(self, store: Store) -> None:
         pass
 
     def supervisor(self, store: Store, limits: Limits) -> Mailbox:

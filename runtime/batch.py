@@ -7,15 +7,18 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from steadrun.errors import SetupError
 from steadrun.events.transcript import digest_of
 from steadrun.projections.result import Result
-from steadrun.runtime import opening, refs
+from steadrun.runtime import opening
 from steadrun.runtime.control import Control
-from steadrun.runtime.handle import RunHandle, on_rest_of, release_all
+from steadrun.runtime.handle import RunHandle, on_rest_of
 from steadrun.runtime.refs import AgentOrRef
+
+if TYPE_CHECKING:
+    from steadrun.runtime.remote import RemoteControl
 
 
 @dataclass(frozen=True)
@@ -73,11 +76,16 @@ class Batch:
     """Checks every item when it is made, so that a bad one stops the batch before it starts."""
 
     def __init__(
-        self, control: Control, agent: AgentOrRef, items: list[Item], model: str | None
+        self,
+        control: "Control | RemoteControl",
+        agent: AgentOrRef,
+        items: list[Item],
+        model: str | None,
     ) -> None:
-        self._control, self._found = control, refs.find(agent, control.settings)
-        self._model = control.kits.for_new_run(self._found, model).compiled.profile.model
+        self._control, self._model = control, model
+        self._prepared = control.prepare(agent, model)
         self._runs: dict[str, Item] = {}
+        self.running: set[RunHandle] = set()
         occurrences: Counter[str] = Counter()
         for item in items:
             occurrences[item.prompt] += item.id is None
@@ -90,8 +98,7 @@ class Batch:
             self._runs[run_id] = item
 
     def _derived_id(self, prompt: str, occurrence: int) -> str:
-        found = self._found
-        parts = [found.origin.ref, found.agent.name, self._model, prompt, occurrence]
+        parts = [*self._prepared.identity, prompt, occurrence]
         return f"b{digest_of(json.dumps(parts).encode()).hex()[:20]}"
 
     def results(
@@ -103,20 +110,17 @@ class Batch:
             raise SetupError("concurrency must be at least 1")
         unstarted = iter(self._runs.items())
         rested: SimpleQueue[RunHandle] = SimpleQueue()
-        running: set[RunHandle] = set()
+        running = self.running
         results: dict[str, Result] = {}
-        try:
-            for wanted in self._runs:
-                while wanted not in results:
-                    for run_id, item in islice(unstarted, width - len(running)):
-                        handle = self._control.start(
-                            self._found, item.prompt, run_id, model=self._model
-                        )
-                        running.add(handle)
-                        on_rest_of(handle, rested.put)
-                    running.remove(handle := rested.get())
-                    results[handle.run_id] = handle.result()
-                    on_rest(results[handle.run_id])
-                yield results.pop(wanted)
-        finally:
-            release_all(running)
+        for wanted in self._runs:
+            while wanted not in results:
+                for run_id, item in islice(unstarted, width - len(running)):
+                    handle = self._control.start(
+                        self._prepared.agent, item.prompt, run_id, model=self._model
+                    )
+                    running.add(handle)
+                    on_rest_of(handle, rested.put)
+                running.remove(handle := rested.get())
+                results[handle.run_id] = handle.result()
+                on_rest(results[handle.run_id])
+            yield results.pop(wanted)

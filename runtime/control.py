@@ -10,14 +10,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
-from typing import Unpack
-
-from pydantic import TypeAdapter
-from pydantic_core import to_json
+from typing import TYPE_CHECKING, Unpack
 
 from steadrun.actors.draft import Draft, signal
 from steadrun.actors.pool import Limits
-from steadrun.errors import Refused, SteadrunError, StoreError, explain
+from steadrun.errors import Refused, SteadrunError, StoreError
 from steadrun.events import run
 from steadrun.events.base import Event
 from steadrun.events.store import Conflict, Store
@@ -31,19 +28,23 @@ from steadrun.projections.result import Result, result_of
 from steadrun.projections.runs import is_owned, load_run
 from steadrun.projections.state import RunState
 from steadrun.runtime import opening, refs
+from steadrun.runtime.agent import Agent
 from steadrun.runtime.backends import Backend
 from steadrun.runtime.background import Background
 from steadrun.runtime.dispatcher import Dispatcher, Equipment
 from steadrun.runtime.engine import Engine, Errand, request_cancel
 from steadrun.runtime.fitness import check_edit
-from steadrun.runtime.handle import RunHandle
+from steadrun.runtime.handle import RunHandle, typed
 from steadrun.runtime.kits import Kit, Kits, skill_to_load
 from steadrun.runtime.opening import RunOptions
-from steadrun.runtime.pending import holder_of
+from steadrun.runtime.pending import holder_of, lapsed, reject_lapsed
 from steadrun.runtime.refs import AgentOrRef
 from steadrun.runtime.telemetry import Telemetry
 from steadrun.runtime.updates import Places, places_now
 from steadrun.settings import Settings
+
+if TYPE_CHECKING:
+    from steadrun.runtime.webhook import Webhook
 
 Decide = Callable[[RunState, str | None], Event]
 """Takes the run that holds the call, and the call's id there."""
@@ -55,6 +56,7 @@ class Control:
     def __init__(self, settings: Settings, store: Store, backend: Backend, runs_per_actor: int):
         self.settings, self.store, self._backend = settings, store, backend
         self.kits = Kits(settings, store, backend)
+        self._webhook = _webhook_of(store, settings)
         self._background = Background()
         limits = Limits(settings.max_actors, runs_per_actor)
         self._dispatcher = Dispatcher(store, backend, limits, self._close_first_at_exit, self._wake)
@@ -67,6 +69,14 @@ class Control:
     def warm_up(self) -> None:
         refuse_while_loading()
         self._background.wait(self._dispatcher.start())
+
+    def prepare(
+        self, agent: AgentOrRef, model: str | None, skill: str | None = None
+    ) -> refs.Prepared:
+        """Check an agent once, ahead of many runs."""
+        found = refs.find(agent, self.settings)
+        chosen = self.kits.for_new_run(found, model, skill).compiled.profile.model
+        return refs.Prepared(found, (found.origin.ref, found.agent.name, chosen))
 
     def start(
         self,
@@ -85,6 +95,8 @@ class Control:
             started = opening.first_event(
                 prompt, kit.compiled, found.origin, options, self.settings
             )
+            if self.settings.ray_address:
+                self.warm_up()  # A cluster that will not do is a mistake in the set-up.
             if state := opening.open_run(self.store, run_id, started):
                 return self._launch(state, kit, {run_id: 0}, stream)
         return self._resume(state, found, stream)
@@ -145,7 +157,9 @@ class Control:
         allow_writes: bool = False,
         id: str | None = None,
         stream: bool = False,
+        code: Agent | None = None,
     ) -> RunHandle:
+        """`code` stands in for the recorded REF, and leaves the profile as it is."""
         refuse_while_loading()
         fork_id, source = opening.checked_id(id), load_run(self.store, run_id)
         require_known_kernel(source)
@@ -153,7 +167,7 @@ class Control:
             raise Refused(f"run {run_id} is a child: fork its root, {source.root_id}")
         setup = source.setup
         found = refs.find(
-            agent or refs.Found(self.kits.agent_of(source, None), setup.origin), self.settings
+            agent or refs.Found(self.kits.agent_of(source, code), setup.origin), self.settings
         )
         today = compile_agent(
             found.agent,
@@ -174,11 +188,27 @@ class Control:
             raise Refused(f"run {fork_id} exists: choose another id") from None
         return self._launch(state, kit, {fork_id: at}, stream)
 
-    def close(self) -> None:
+    def listings(self, status: str | None, limit: int | None) -> list[index.Listing]:
+        return index.list_runs(self.store, status, limit)
+
+    def watch(self, run_id: str, after: int | None, to_the_end: bool) -> RunHandle:
+        """Return a handle that only looks on, from event `after` or else from now."""
+        state = load_run(self.store, run_id)
+        places = places_now(self.store, state) | ({} if after is None else {run_id: after})
+
+        async def begin() -> asyncio.Task[Result]:
+            return asyncio.create_task(self._engine.updates.rested(state, to_the_end))
+
+        task = self._background.wait(begin())
+        return RunHandle(
+            run_id, self._background, task, partial(self._engine.updates.of, run_id, places, task)
+        )
+
+    def close(self, drain: float = 0) -> None:
         """Release the runs in progress, and stop every actor."""
         if self._closed:
             return
-        self._closed = True
+        self._closed, self._dispatcher.drain = True, drain
         atexit.unregister(self.close)
         try:
             self._background.wait(self._wind_down())
@@ -186,6 +216,8 @@ class Control:
         finally:
             self._backend.stop()
         self._telemetry.close()
+        if self._webhook:
+            self._webhook.close()
         with suppress(StoreError):  # Any reader can do this, so it only saves the next one time.
             index.catch_up(self.store)
         self.store.close()
@@ -216,7 +248,9 @@ class Control:
         self, named: RunState, given: AgentOrRef | refs.Found | None, stream: bool
     ) -> RunHandle:
         require_known_kernel(named)
-        state = self._root_of(named)
+        state = reject_lapsed(
+            self.store, self._root_of(named), self.settings.approval_expiry_seconds
+        )
         kit: Kit | Compiled | None = None
         idle = state.ending or state.halt or (state.at_rest and not unfinished(state.children))
         # Following a run that is alive elsewhere needs no code, unless its owner dies.
@@ -241,6 +275,9 @@ class Control:
         holder, call = holder_of(self.store, named, call)
         trial, root = Draft(self.store, holder), self._root_of(named)
         trial.add(event := decide(holder, call))
+        expiry = self.settings.approval_expiry_seconds
+        if isinstance(event, run.CallApproved) and event.call in lapsed(self.store, holder, expiry):
+            raise Refused(f"the approval of {event.call} has expired: resume the run to reject it")
         kit, after = self.kits.for_run(root, given, trial.state), places_now(self.store, root)
 
         def unchanged(now: RunState) -> Event:
@@ -292,7 +329,7 @@ class Control:
                 return await asyncio.to_thread(
                     lambda: result_of(self.store, load_run(self.store, run_id))
                 )
-            return _typed(result, answer_type)
+            return typed(result, answer_type)
 
         task = asyncio.create_task(carry_on())
         self._errands.add(task)
@@ -300,13 +337,9 @@ class Control:
         return task
 
 
-def _typed(result: Result, answer_type: type | None) -> Result:
-    if answer_type is None or result.status != "success":
-        return result
-    try:
-        answer: object = TypeAdapter(answer_type).validate_json(to_json(result.output))
-    except ValueError as error:
-        raise Refused(
-            f"run {result.run_id} ended with an answer that today's type refuses: {explain(error)}"
-        ) from None
-    return result.model_copy(update={"output": answer})
+def _webhook_of(store: Store, settings: Settings) -> "Webhook | None":
+    if settings.webhook_url is None:
+        return None
+    from steadrun.runtime.webhook import Webhook
+
+    return Webhook(store, settings)

@@ -47,6 +47,8 @@ class Dispatcher:
         self._listening: asyncio.Task[None] | None = None
         self._starting = asyncio.Lock()
         self._waiting: defaultdict[str, list[asyncio.Future[mail.Rested]]] = defaultdict(list)
+        self.drain = 0.0
+        """How long a released run's calls in flight may take to finish."""
         self.replies: dict[str, tuple[int, str]] = {}
         """For each run, the `seq` of the request in flight and the text so far."""
         self.readers: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
@@ -54,7 +56,7 @@ class Dispatcher:
     async def start(self) -> mail.Mailbox:
         async with self._starting:
             if self._supervisor is None:
-                await asyncio.to_thread(self._backend.start)
+                await asyncio.to_thread(self._backend.start, self._store)
                 self._on_start()
                 self._supervisor = self._backend.supervisor(self._store, self._limits)
                 self._listening = asyncio.create_task(self._listen(self._supervisor))
@@ -70,8 +72,8 @@ class Dispatcher:
             return await asyncio.shield(rested)
         except asyncio.CancelledError:
             if self._waiting.get(run_id) == [rested]:
-                supervisor.send(mail.Release(run_id))
-                await asyncio.wait([rested], timeout=STOP_PATIENCE_SECONDS)
+                supervisor.send(mail.Release(run_id, self.drain))
+                await asyncio.wait([rested], timeout=self.drain + STOP_PATIENCE_SECONDS)
             with suppress(ValueError):
                 self._waiting.get(run_id, []).remove(rested)
             raise

@@ -8,18 +8,19 @@ import site
 import subprocess
 import sys
 import tempfile
-import threading
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from steadrun.errors import SetupError, explain
 from steadrun.runtime.keeper import end_session
 
+QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
+# Otherwise Ray finds its address by a route to a public server, and listens there.
+LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 SWITCHES = {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    # Otherwise Ray finds its address by a route to a public server, and listens there.
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    **QUIET,
+    **LOOPBACK_ONLY,
     "RAY_AUTH_MODE": "token",
     # Ray reads the token once per process, so a restarted Ray needs the same one.
     "RAY_AUTH_TOKEN": secrets.token_hex(32),
@@ -29,6 +30,18 @@ SWITCHES = {
 KEEPER_PATIENCE_SECONDS = 2
 LONGEST_TEMP_PATH = 16
 """Ray's sockets lie below its folder, and a socket's path has room for about 100 bytes."""
+
+
+def import_ray(loopback_only: bool) -> Any:
+    import ray
+    from ray._private import ray_constants, worker
+
+    if loopback_only:
+        # The switch is read on import, and the user may have imported Ray before it was set.
+        ray_constants.ENABLE_RAY_CLUSTER = False
+    # Ray would print a notice on stdout for each actor that dies, which is routine here.
+    worker._worker_logs_enabled = False
+    return ray
 
 
 class EmbeddedRay:
@@ -80,13 +93,7 @@ class EmbeddedRay:
 
     def _connect(self, address_pipe: int) -> None:
         with open(address_pipe) as pipe:
-            import ray
-            from ray._private import ray_constants, worker
-
-            # The switch is read on import, and the user may have imported Ray before it was set.
-            ray_constants.ENABLE_RAY_CLUSTER = False
-            # Ray would print a notice on stdout for each actor that dies, which is routine here.
-            worker._worker_logs_enabled = False
+            ray = import_ray(loopback_only=True)
             address = pipe.read()
         if not address:
             raise SetupError("its first process ended")
@@ -104,33 +111,3 @@ class EmbeddedRay:
         end_session(self._keeper.pid)  # In case the keeper was killed before it could.
         self._keeper.wait()
         shutil.rmtree(self._folder, ignore_errors=True)
-
-
-class SharedRay:
-    """Counts the runtimes that use Ray. A Ray that the user started is used, and left running."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._users = 0
-        self._embedded: EmbeddedRay | None = None
-        self.providers: dict[str, object] = {}
-        """Handles that keep provider actors alive."""
-
-    def acquire(self) -> None:
-        with self._lock:
-            ray = sys.modules.get("ray")
-            if not self._users and not (ray and ray.is_initialized()):
-                self._embedded = EmbeddedRay()
-            self._users += 1
-
-    def release(self) -> None:
-        with self._lock:
-            self._users -= 1
-            if not self._users:
-                self.providers.clear()
-                if self._embedded:
-                    self._embedded.stop()
-                    self._embedded = None
-
-
-shared_ray = SharedRay()

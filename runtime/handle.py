@@ -5,7 +5,10 @@ import shlex
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator
 from contextlib import suppress
 
-from steadrun.errors import SteadrunError
+from pydantic import TypeAdapter
+from pydantic_core import to_json
+
+from steadrun.errors import Refused, SteadrunError, explain
 from steadrun.events.base import Record
 from steadrun.projections.result import Result
 from steadrun.runtime.background import Background
@@ -109,9 +112,36 @@ class RunHandle:
         return self._task.result()
 
 
+def wait_for(handle: RunHandle) -> Result:
+    """Like `result`, but an interrupt leaves the run to whoever closes the runtime."""
+    return handle._background.wait(handle._rested())
+
+
 def on_rest_of(handle: RunHandle, callback: Callable[[RunHandle], object]) -> None:
     task = handle._task
     task.get_loop().call_soon_threadsafe(task.add_done_callback, lambda _: callback(handle))
+
+
+def failure_of(handle: RunHandle) -> BaseException | None:
+    return None if handle._task.cancelled() else handle._task.exception()
+
+
+def abandon(handle: RunHandle) -> None:
+    """Stop a handle that only looks on, without waiting."""
+    with suppress(RuntimeError):  # Its runtime has closed.
+        handle._task.get_loop().call_soon_threadsafe(handle._task.cancel)
+
+
+def typed(result: Result, answer_type: type | None) -> Result:
+    if answer_type is None or result.status != "success":
+        return result
+    try:
+        answer: object = TypeAdapter(answer_type).validate_json(to_json(result.output))
+    except ValueError as error:
+        raise Refused(
+            f"run {result.run_id} ended with an answer that today's type refuses: {explain(error)}"
+        ) from None
+    return result.model_copy(update={"output": answer})
 
 
 def release_all(handles: Iterable[RunHandle]) -> None:

@@ -1,7 +1,6 @@
 """Bringing a run into being: afresh, in a session, or as a fork."""
 
 import os
-import re
 import secrets
 from collections.abc import Iterable
 from dataclasses import replace
@@ -9,10 +8,11 @@ from typing import TypedDict
 
 from steadrun.errors import Refused, SetupError
 from steadrun.events.base import Record
+from steadrun.events.messages import Attachment
 from steadrun.events.run import Origin, RunForked, RunStarted, run_stream
 from steadrun.events.session import SessionContinued, session_stream
 from steadrun.events.store import Conflict, Store
-from steadrun.events.tree import CHILD_MARK
+from steadrun.events.tree import CHILD_MARK, is_child
 from steadrun.kernel.decide import VERSION
 from steadrun.profiles.compiler import Compiled
 from steadrun.profiles.documents import nearest
@@ -49,7 +49,7 @@ def checked_id(given: str | None) -> str:
     if given is None:
         return f"r{secrets.token_hex(6)}"
     check_name("a run's id", given)
-    if re.search(rf"{CHILD_MARK}\d+$", given):
+    if is_child(given):
         raise SetupError(f"ids that end in {CHILD_MARK} and a number are kept for child runs")
     return given
 
@@ -65,14 +65,18 @@ def check_start(prompt: str, options: RunOptions) -> None:
             check_name(f"the {name}", options.get(name))
 
 
-def first_event(
-    prompt: str, compiled: Compiled, origin: Origin, options: RunOptions, settings: Settings
-) -> RunStarted:
+def attachments_of(options: RunOptions) -> tuple[Attachment, ...]:
     sources = options.get("attachments") or ()
     sources = [sources] if isinstance(sources, (str, bytes, os.PathLike)) else list(sources)
     if len(sources) > MAX_ATTACHMENTS:
         raise SetupError(f"a run takes at most {MAX_ATTACHMENTS} attachments")
-    attachments = tuple(map(attachment_of, sources))
+    return tuple(map(attachment_of, sources))
+
+
+def first_event(
+    prompt: str, compiled: Compiled, origin: Origin, options: RunOptions, settings: Settings
+) -> RunStarted:
+    attachments = attachments_of(options)
     check_attachments(attachments, compiled.profile.model, settings)
     return RunStarted(
         prompt=prompt,

@@ -34,19 +34,25 @@ class Replay(Result):
 
 def store_of(settings: Settings) -> Store:
     """Open the store, and create it if there is none."""
-    home = settings.home.expanduser()
-    if settings.store is None and not home.exists():
+    if settings.store is None:
+        make_home(settings)
+    return open_store(StoreAddress(settings.store_location, settings.secrets))
+
+
+def make_home(settings: Settings) -> Path:
+    if not (home := settings.home.expanduser()).exists():
         try:
             # Logs hold prompts and results: keep them from other users, and out of git.
             home.mkdir(mode=0o700, parents=True, exist_ok=True)
             (home / ".gitignore").write_text("*\n")
         except OSError as error:
             raise StoreError(f"cannot create the data directory {home}: {error.strerror}") from None
-    return open_store(StoreAddress(settings.store_location, settings.secrets))
+    return home
 
 
 def store_exists(settings: Settings) -> bool:
-    return "://" in settings.store_location or Path(settings.store_location).exists()
+    location = settings.store_location
+    return bool(settings.server) or "://" in location or Path(location).exists()
 
 
 def follow(store: Store, run_id: str, records: list[Record]) -> Iterator[Record]:

@@ -28,6 +28,13 @@ class Found:
     origin: Origin
 
 
+@dataclass(frozen=True)
+class Prepared:
+    agent: AgentOrRef | Found
+    identity: tuple[str | None, ...]
+    """Equal for the same agent on the same model."""
+
+
 def find(agent: AgentOrRef | Found, settings: Settings) -> Found:
     if isinstance(agent, Found):
         return agent

@@ -7,7 +7,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, Unpack
 
 from steadrun.errors import SetupError, SteadrunError
 from steadrun.events.base import Record
@@ -20,11 +20,15 @@ from steadrun.runtime import reading, refs
 from steadrun.runtime.backends import Backend, RayBackend
 from steadrun.runtime.batch import Batch, items_in_file, items_of
 from steadrun.runtime.control import Control
-from steadrun.runtime.handle import RunHandle
+from steadrun.runtime.handle import RunHandle, release_all
 from steadrun.runtime.opening import RunOptions
 from steadrun.runtime.refs import AgentOrRef
 from steadrun.settings import Settings, load_settings
 
+if TYPE_CHECKING:
+    from steadrun.runtime.remote import RemoteControl
+
+AnyControl: TypeAlias = "Control | RemoteControl"
 PathLike = str | os.PathLike[str]
 
 
@@ -44,6 +48,9 @@ class Runtime:
         model: str | None = None,
         model_concurrency: int | None = None,
         max_actors: int | None = None,
+        ray_address: str | None = None,
+        server: str | None = None,
+        token: str | None = None,
     ) -> None:
         if not isinstance(runs_per_actor, int) or runs_per_actor < 1:
             raise SetupError("runs_per_actor must be a whole number, at least 1")
@@ -54,22 +61,29 @@ class Runtime:
             model=model,
             model_concurrency=model_concurrency,
             max_actors=max_actors,
+            ray_address=ray_address,
+            server=server,
+            token=token,
         )
         self._settings = settings.anchored()
         logging.getLogger("steadrun").setLevel(settings.log_level.upper())
-        self._opened: Control | None = None
+        self._opened: AnyControl | None = None
         self._closed = False
         self._lock = threading.Lock()
 
     def _backend(self) -> Backend:
-        return RayBackend(self._settings.log_level)
+        return RayBackend(self._settings)
 
     @property
-    def _control(self) -> Control:
+    def _control(self) -> "AnyControl":
         with self._lock:
             if self._closed:
                 raise SteadrunError("this runtime is closed: make another")
-            if self._opened is None:
+            if self._opened is None and self._settings.server:
+                from steadrun.runtime.remote import RemoteControl
+
+                self._opened = RemoteControl(self._settings)
+            elif self._opened is None:
                 store = reading.store_of(self._settings)
                 self._opened = Control(self._settings, store, self._backend(), self._runs_per_actor)
             return self._opened
@@ -92,11 +106,14 @@ class Runtime:
     async def __aexit__(self, *_: object) -> None:
         await asyncio.to_thread(self.close)
 
-    def close(self) -> None:
-        """Stop the actors. Runs in progress are released, and can be resumed."""
+    def close(self, drain: float = 0) -> None:
+        """Stop the actors. Runs in progress are released, and can be resumed.
+
+        Their calls in flight get `drain` seconds to finish first.
+        """
         self._closed = True
         if self._opened is not None:
-            self._opened.close()
+            self._opened.close(drain)
 
     def start(
         self,
@@ -246,7 +263,11 @@ class Runtime:
         """Run each prompt, or each line of a JSON Lines file. Done again, it finishes the rest."""
         is_file = isinstance(items, (str, os.PathLike))
         checked = items_in_file(Path(items)) if is_file else items_of(items)  # type: ignore[arg-type]
-        return [*Batch(self._control, agent, checked, model).results(concurrency)]
+        batch = Batch(self._control, agent, checked, model)
+        try:
+            return [*batch.results(concurrency)]
+        finally:
+            release_all(batch.running)
 
     def show(self, run_id: str) -> Result:
         return result_of(self._control.store, load_run(self._control.store, run_id))
@@ -255,7 +276,7 @@ class Runtime:
         self, *, status: Status | None = None, limit: int | None = None
     ) -> builtins.list[Result]:
         """Return the runs, newest first."""
-        return [row.result for row in index.list_runs(self._control.store, status, limit)]
+        return [row.result for row in self._control.listings(status, limit)]
 
     def events(self, run_id: str, *, follow: bool = False) -> Iterable[Record]:
         """Return the run's events. With `follow`, go on yielding new ones until it ends."""

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import suppress
+from functools import reduce
 from typing import Any
 
 from steadrun.events import run, tree
@@ -10,8 +11,9 @@ from steadrun.events.base import Record
 from steadrun.events.store import Change, Store
 from steadrun.events.watcher import Watcher
 from steadrun.projections.children import unfinished
+from steadrun.projections.result import Result, result_of
 from steadrun.projections.runs import load_run
-from steadrun.projections.state import RunState
+from steadrun.projections.state import RunState, evolve
 from steadrun.runtime.dispatcher import Dispatcher
 from steadrun.runtime.text import TextCursor, TextDelta
 
@@ -70,6 +72,28 @@ class Updates:
                 readers[run_id].remove(changed)
             if not readers[run_id]:
                 del readers[run_id]
+
+    async def rested(self, state: RunState, to_the_end: bool) -> Result:
+        """Wait until the run has ended or, unless `to_the_end`, waits for a person."""
+        changed = asyncio.Event()
+        with self._watcher.watching(state.stream, lambda _: changed.set(), with_children=True):
+            while True:
+                changed.clear()
+                records = await asyncio.to_thread(self._store.read, state.stream, state.seq)
+                state = reduce(evolve, records, state)
+                if state.ending or (state.at_rest and not to_the_end):
+                    result = await asyncio.to_thread(result_of, self._store, state)
+                    if state.ending or (result.pending and await self._is_still(state)):
+                        return result
+                await changed.wait()
+
+    async def _is_still(self, state: RunState) -> bool:
+        """Whether every child is parked, and none has an ending to report."""
+        for child in unfinished(state.children):
+            below = await asyncio.to_thread(load_run, self._store, child.run_id)
+            if not below.ownership.parked or not await self._is_still(below):
+                return False
+        return True
 
     async def _read(self, run_ids: list[str], places: dict[str, int]) -> AsyncIterator[Record]:
         """A child's events come after its start in the parent, and before its end there."""

@@ -46,6 +46,14 @@ class Settings(BaseSettings):
     profile: str | None = None
     memory_namespace: str = "default"
     sandbox: Annotated[Literal["auto", "required"], BeforeValidator(str.lower)] = "auto"
+    ray_address: str | None = None
+    drain_seconds: Annotated[float, Field(ge=0)] = 20
+    server: str | None = None
+    token: SecretStr | None = None
+    max_queue: PositiveInt = 10_000
+    webhook_url: str | None = Field(default=None, repr=False)
+    webhook_secret: SecretStr | None = None
+    approval_expiry_seconds: Annotated[float, Field(gt=0, le=1e9)] | None = None
     max_actors: PositiveInt = ACTORS_PER_CORE * (os.cpu_count() or 1)
     log_level: LogLevel = "warning"
     retry_base_seconds: Annotated[float, Field(ge=0)] = 1

@@ -30,13 +30,13 @@ class LocalRuntime(Runtime):
         if "store" not in settings and "home" not in settings:
             self._scratch = TemporaryDirectory(prefix="steadrun-")
             settings["store"] = Path(self._scratch.name, "store.sqlite")
-        super().__init__(**settings)
+        super().__init__(**{"server": "", "ray_address": "", **settings})
 
     def _backend(self) -> Backend:
         return LocalBackend()
 
-    def close(self) -> None:
-        super().close()
+    def close(self, drain: float = 0) -> None:
+        super().close(drain)
         if self._scratch:
             self._scratch.cleanup()
 

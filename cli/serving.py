@@ -1,0 +1,75 @@
+"""`steadrun serve` and `steadrun mcp`."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from importlib.util import find_spec
+from typing import Annotated, cast
+
+import typer
+
+from steadrun.cli.output import reserving_stdout, say
+from steadrun.errors import SetupError
+from steadrun.runtime.control import Control
+from steadrun.runtime.refs import FORMS
+from steadrun.runtime.runtime import Runtime
+from steadrun.server.service import Service
+
+Agents = Annotated[
+    list[str], typer.Option("--agent", metavar="REF", help=f"May be repeated: {FORMS}.")
+]
+MoreAgents = Annotated[list[str] | None, typer.Argument(metavar="[REF]...", help="More agents.")]
+RunsPerActor = Annotated[int, typer.Option(min=1, help="Runs that share a process.")]
+
+
+def serve(
+    agent: Agents,
+    more: MoreAgents = None,
+    host: Annotated[str, typer.Option(help="Beyond loopback, put TLS in front.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
+    runs_per_actor: RunsPerActor = 1,
+) -> None:
+    """Serve agents over HTTP, and resume their unfinished runs."""
+    _require("server", "fastapi", "uvicorn")
+    from steadrun.server.app import Server, listen
+    from steadrun.server.gate import token_of
+
+    with (
+        listen(host, port) as listener,
+        _service([*agent, *(more or ())], runs_per_actor) as service,
+    ):
+        settings = service.control.settings
+        server = Server(service, token_of(settings))
+        service.control.warm_up()
+        where = "STEADRUN_TOKEN" if settings.token else settings.home / "token"
+        address = f"[{host}]" if ":" in host else host
+        say(f"Serving {', '.join(service.agents)} on http://{address}:{listener.getsockname()[1]}")
+        say(f"The token is in {where}")
+        with service:
+            server.run([listener])
+
+
+def mcp(agent: Agents, more: MoreAgents = None, runs_per_actor: RunsPerActor = 1) -> None:
+    """Serve agents as MCP tools, over standard input and output."""
+    _require("mcp", "mcp")
+    from steadrun.server.mcp import mcp_server
+
+    with _service([*agent, *(more or ())], runs_per_actor) as service:
+        server = mcp_server(service)
+        with service, suppress(KeyboardInterrupt):
+            server.run("stdio")
+
+
+@contextmanager
+def _service(agents: list[str], runs_per_actor: int) -> Iterator[Service]:
+    # An empty server, since this one must not be a client of itself.
+    with closing(Runtime(runs_per_actor=runs_per_actor, server="")) as runtime:
+        control = cast(Control, runtime._control)
+        control.store.require_writable()
+        with reserving_stdout():
+            service = Service(control, agents)
+        yield service
+
+
+def _require(extra: str, *modules: str) -> None:
+    if not all(map(find_spec, modules)):
+        raise SetupError(f"this command needs the {extra} extra: pip install 'steadrun[{extra}]'")

@@ -1,0 +1,113 @@
+"""A server's logs, read over HTTP. Every projection of one run then works as on a local store."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
+from urllib.parse import quote, urlsplit
+
+import httpx
+
+from steadrun.errors import Refused, SetupError, SteadrunError, StoreError, UnknownRun
+from steadrun.events import codec
+from steadrun.events.base import Record
+from steadrun.events.scrub import Scrubber
+from steadrun.events.store import Store, StoreAddress
+from steadrun.settings import Settings
+
+PATIENCE = httpx.Timeout(60, connect=5)
+
+_ERRORS: dict[int, type[SteadrunError]] = {
+    404: UnknownRun,
+    409: Refused,
+    429: Refused,
+    503: StoreError,
+}
+
+
+def connection_of(settings: Settings) -> dict[str, Any]:
+    """Return the arguments of an httpx client of the server."""
+    url = urlsplit(settings.server or "")
+    if url.scheme not in ("http", "https") or not url.hostname or url.username:
+        raise SetupError(
+            "STEADRUN_SERVER must be an http:// or https:// URL, with no password in it"
+        )
+    token = settings.token.get_secret_value().strip() if settings.token else saved_token(settings)
+    if not (token and token.isascii() and token.isprintable()):
+        raise SetupError("set STEADRUN_TOKEN to the token of the server in STEADRUN_SERVER")
+    return {
+        "base_url": url.geturl(),
+        "headers": {"authorization": f"Bearer {token}"},
+        "timeout": PATIENCE,
+    }
+
+
+def saved_token(settings: Settings) -> str | None:
+    """A server that made up its token leaves it in the data directory."""
+    try:
+        return (settings.home / "token").read_text(encoding="utf-8-sig").strip()
+    except FileNotFoundError:
+        return None
+
+
+def path_of(run_id: str, *rest: str) -> str:
+    return "/".join(["/v1/runs", quote(run_id, safe="", errors="replace"), *rest])
+
+
+def checked(response: httpx.Response) -> httpx.Response:
+    if response.is_success:
+        return response
+    try:
+        message = str(response.json()["detail"])
+    except (ValueError, LookupError, TypeError):
+        raise SetupError(
+            f"STEADRUN_SERVER answered {response.status_code}: is it steadrun?"
+        ) from None
+    raise _ERRORS.get(response.status_code, SetupError)(message)
+
+
+@contextmanager
+def explaining_errors(server: str) -> Iterator[None]:
+    try:
+        yield
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise StoreError(
+            f"cannot reach the server at {server}: {error or type(error).__name__}"
+        ) from None
+
+
+class RemoteStore(Store):
+    shared = True
+
+    def __init__(self, settings: Settings) -> None:
+        self.connection = connection_of(settings)
+        self.address, self.scrub = StoreAddress(str(settings.server)), Scrubber()
+        with self._explaining_errors():
+            self._client = httpx.Client(**self.connection)
+
+    def request(self, method: str, path: str, **options: Any) -> httpx.Response:
+        with self._explaining_errors():
+            return checked(self._client.request(method, path, **options))
+
+    def read(self, stream: str, after: int = 0, limit: int | None = None) -> list[Record]:
+        response = self.request(
+            "GET", path_of(stream.partition(":")[2], "log"), params={"after": after}
+        )
+        return [codec.from_line(line) for line in response.text.split("\n") if line][:limit]
+
+    def last(self, stream: str) -> Record | None:
+        return next(reversed(self.read(stream)), None)
+
+    def is_alive(self, owner: str) -> bool:
+        return True  # The server takes over from the dead by itself.
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _explaining_errors(self) -> Any:
+        return explaining_errors(self.address.location)
+
+    def _only_local(self, *_: Any, **__: Any) -> NoReturn:
+        raise Refused("this needs the store itself: run it where STEADRUN_SERVER is not set")
+
+    append = position = changes = lease = project = query = _only_local
+    require_sound = require_writable = _only_local

@@ -1,0 +1,97 @@
+"""The HTTP service: its application, its errors and its process."""
+
+import socket
+from importlib.metadata import version
+from types import FrameType
+
+import uvicorn
+from fastapi import Depends, FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.security import HTTPBearer
+
+from steadrun.errors import Refused, SetupError, SteadrunError, UnknownRun
+from steadrun.server.bodies import Problem
+from steadrun.server.gate import HEALTH, Gate
+from steadrun.server.routes import router
+from steadrun.server.service import NotServed, Overloaded, Service
+
+STATUSES = {NotServed: 404, Overloaded: 429, UnknownRun: 404, Refused: 409, SetupError: 422}
+PROBLEMS = {
+    400: "The body is not JSON.",
+    401: "The token is missing or wrong.",
+    404: "There is no such run, or its agent is not served here.",
+    409: "The run's state does not allow it.",
+    413: "The body is too large.",
+    422: "The request is wrong.",
+    429: "The queue is full, or the server is stopping.",
+    503: "The store is unavailable.",
+}
+
+
+def application(service: Service, token: str) -> FastAPI:
+    app = FastAPI(
+        title="steadrun",
+        version=version("steadrun"),
+        # Their pages load scripts from elsewhere.
+        docs_url=None,
+        redoc_url=None,
+        exception_handlers={SteadrunError: _refusal, RequestValidationError: _invalid},
+    )
+    app.state.service = service
+    app.add_middleware(Gate, token=token)
+    app.include_router(
+        router,
+        # Only describes the token. The gate checks it, for routes and for all else.
+        dependencies=[Depends(HTTPBearer(auto_error=False))],
+        responses={
+            code: {"model": Problem, "description": text} for code, text in PROBLEMS.items()
+        },
+    )
+
+    @app.get(HEALTH)
+    async def health() -> dict[str, str]:
+        """The one route that needs no token."""
+        return {"status": "ok"}
+
+    return app
+
+
+async def _refusal(_: Request, error: Exception) -> JSONResponse:
+    status = next((status for kind, status in STATUSES.items() if isinstance(error, kind)), 503)
+    return _problem(str(error), status)
+
+
+async def _invalid(_: Request, error: RequestValidationError) -> JSONResponse:
+    """Name each fault, and echo none of the input."""
+    faults = (
+        f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:10]
+    )
+    return _problem("; ".join(faults), 422)
+
+
+def _problem(message: str, status: int) -> JSONResponse:
+    headers = {"retry-after": "1"} if status in (429, 503) else None
+    return JSONResponse({"detail": message.encode(errors="replace").decode()}, status, headers)
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise SetupError(f"cannot listen on {host}:{port}: {error.strerror or error}") from None
+
+
+class Server(uvicorn.Server):
+    def __init__(self, service: Service, token: str) -> None:
+        app = application(service, token)
+        super().__init__(
+            uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=3)
+        )
+        self._service = service
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """Unlike uvicorn's own, this does not raise the signal again: the runs must drain first."""
+        self._service.stopping.set()
+        self.should_exit = True

@@ -1,0 +1,59 @@
+"""A run's updates as server-sent events, and waiting for a run without outliving the server."""
+
+import asyncio
+import json
+import time
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Any
+
+from steadrun.errors import SteadrunError
+from steadrun.events import codec
+from steadrun.events.base import Record
+from steadrun.runtime.handle import RunHandle, Update, abandon
+from steadrun.server.service import Service
+
+KEEP_ALIVE_SECONDS = 15
+STOP_POLL_SECONDS = 0.25
+
+
+async def within(service: Service, task: asyncio.Future[Any], seconds: float) -> bool:
+    """Return whether the task finished, before the time was up or the server began to stop."""
+    give_up_at = time.monotonic() + seconds
+    while not task.done() and not service.stopping.is_set():
+        if (left := give_up_at - time.monotonic()) <= 0:
+            break
+        await asyncio.wait([task], timeout=min(left, STOP_POLL_SECONDS))
+    return task.done()
+
+
+async def frames(
+    service: Service, watch: RunHandle, live: bool, stored: bool
+) -> AsyncIterator[str]:
+    """Only the run's own events have an id, so Last-Event-ID is always one of its `seq`s."""
+    updates = aiter(watch)
+    coming = asyncio.ensure_future(anext(updates, None))
+    try:
+        while not service.stopping.is_set():
+            if not await within(service, coming, KEEP_ALIVE_SECONDS):
+                yield ": still here\n\n"
+                continue
+            if (update := coming.result()) is None:
+                return
+            coming = asyncio.ensure_future(anext(updates, None))
+            if isinstance(update, Record) and update.run_id == watch.run_id:
+                yield f"id: {update.seq}\ndata: {_data(update, stored)}\n\n"
+            elif live:
+                kind = "child" if isinstance(update, Record) else "text"
+                yield f"event: {kind}\ndata: {_data(update, stored)}\n\n"
+    finally:
+        coming.cancel()
+        with suppress(SteadrunError):
+            abandon(watch)
+
+
+def _data(update: Update, stored: bool) -> str:
+    if not isinstance(update, Record):
+        return json.dumps(asdict(update))
+    return json.dumps(json.loads(codec.to_line(update)) if stored else update.to_dict())

@@ -1,0 +1,87 @@
+"""The webhook, and approvals that expire."""
+
+import base64
+import hashlib
+import hmac
+import json
+import time
+
+import pytest
+
+from steadrun import Agent, FanOut, Refused, SetupError
+from steadrun.testing import LocalRuntime
+from support.runs import scripted, until
+from support.serving import serving
+from support.vendor import Response, Vendor
+
+KEY = b"0123456789abcdef01234567"
+
+
+@pytest.fixture
+def receiver(monkeypatch):
+    with Vendor() as server:
+        server.answers(Response({}))
+        monkeypatch.setenv("STEADRUN_WEBHOOK_URL", server.url)
+        monkeypatch.setenv("STEADRUN_WEBHOOK_SECRET", f"whsec_{base64.b64encode(KEY).decode()}")
+        yield server
+
+
+def news(receiver):
+    return [(request.body["type"], request.body["data"]["run_id"]) for request in receiver.requests]
+
+
+def test_a_tree_is_announced_once_when_it_waits_and_once_when_it_ends(receiver, shop):
+    with LocalRuntime() as runtime:
+        waiting = runtime.run(Agent(model="fake", strategy=FanOut(["a"], agent=shop)), "go", "r")
+        until(lambda: receiver.requests)
+        runtime.approve("r")
+    assert news(receiver) == [("run.waiting", "r"), ("run.ended", "r")]
+    first = receiver.requests[0]
+    assert first.body["data"]["pending"] == [item.model_dump() for item in waiting.pending]
+    signed = ".".join(
+        [
+            first.headers["webhook-id"],
+            first.headers["webhook-timestamp"],
+            json.dumps(first.body, separators=(",", ":")),
+        ]
+    )
+    expected = base64.b64encode(hmac.new(KEY, signed.encode(), hashlib.sha256).digest()).decode()
+    assert first.headers["webhook-signature"] == f"v1,{expected}"
+
+
+def test_what_could_not_be_delivered_goes_out_later_under_the_same_id(receiver, tmp_path):
+    receiver.answers(Response({}, 503))
+    with LocalRuntime(home=tmp_path) as runtime:
+        runtime.run(scripted("ok"), "go", "r")
+    refused = receiver.requests[0]
+    receiver.answers(Response({}, 503), Response({}))
+    with LocalRuntime(home=tmp_path):
+        until(lambda: len(receiver.requests) == 2)
+    assert {request.headers["webhook-id"] for request in receiver.requests} == {
+        refused.headers["webhook-id"]
+    }
+
+
+def test_a_webhook_needs_a_secret(receiver, monkeypatch):
+    monkeypatch.delenv("STEADRUN_WEBHOOK_SECRET")
+    with pytest.raises(SetupError, match="STEADRUN_WEBHOOK_SECRET"), LocalRuntime():
+        pass
+
+
+def test_an_expired_approval_cannot_be_given_and_resuming_rejects_it(monkeypatch, shop, refunds):
+    monkeypatch.setenv("STEADRUN_APPROVAL_EXPIRY_SECONDS", "0.2")
+    with LocalRuntime() as runtime:
+        runtime.run(shop, "go", "r")
+        time.sleep(0.2)
+        with pytest.raises(Refused, match="has expired"):
+            runtime.approve("r")
+        assert ("approval expired" in runtime.resume("r").output, refunds) == (True, [])
+
+
+def test_the_server_rejects_an_expired_approval_by_itself(monkeypatch, shop, refunds):
+    monkeypatch.setenv("STEADRUN_APPROVAL_EXPIRY_SECONDS", "0.2")
+    monkeypatch.setattr("steadrun.server.service.SWEEP_SECONDS", 0.05)
+    with serving(Agent("team", model="fake", strategy=FanOut(["a"], agent=shop))) as http:
+        http.post("/v1/runs", json={"agent": "team", "prompt": "go", "id": "r"})
+        assert "approval expired" in until(lambda: http.get("/v1/runs/r").json()["output"])
+    assert refunds == []

@@ -1,0 +1,54 @@
+"""A real HTTP server in a thread of this process, over a runtime without Ray."""
+
+import json
+import threading
+from contextlib import contextmanager
+
+import httpx
+
+from steadrun.server.app import Server, listen
+from steadrun.server.service import Service
+from steadrun.testing import LocalRuntime
+from support.runs import until
+
+TOKEN = "test-token-0123456789"
+
+
+@contextmanager
+def serving(*agents, port=0, **settings):
+    """Yield a client that holds the token. Its `runtime` is the server's."""
+    with (
+        LocalRuntime(**settings) as runtime,
+        listen("127.0.0.1", port) as listener,
+        Service(runtime._control, agents) as service,
+    ):
+        server = Server(service, TOKEN)
+        thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        thread.start()
+        until(lambda: server.started)
+        try:
+            with httpx.Client(
+                base_url=url, headers={"authorization": f"Bearer {TOKEN}"}, timeout=30
+            ) as http:
+                http.runtime, http.url, http.app = runtime, url, server.config.app
+                yield http
+        finally:
+            server.handle_exit(15, None)
+            thread.join()
+
+
+def rested(http, run_id):
+    return http.get(f"/v1/runs/{run_id}", params={"wait": 20}).json()
+
+
+def frames(lines):
+    """Parse server-sent events."""
+    frame = {}
+    for line in lines:
+        name, _, value = line.partition(": ")
+        if name:
+            frame[name] = json.loads(value) if name == "data" else value
+        elif frame:
+            yield frame
+            frame = {}
