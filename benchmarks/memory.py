@@ -91,6 +91,11 @@ def main(size):
         found = report("5 words of an entry", recall, queries)
         hits = sum(target in some for target, some in zip(targets, found, strict=True))
         print(f"  the entry was in the top ten for {hits} of {QUERIES}")
+        limit, persistent.SCORED_IN_FULL = persistent.SCORED_IN_FULL, size
+        missed = [(t, q) for t, q, f in zip(targets, queries, found, strict=True) if t not in f]
+        lost = sum(target in recall(query) for target, query in missed)
+        persistent.SCORED_IN_FULL = limit
+        print(f"  scoring every entry finds {lost} of the other {len(missed)}")
         report("the 5 commonest words", recall, [" ".join(VOCABULARY[:5])] * 50)
         report("100 words", recall, [sentence(100) for _ in range(50)])
         report("on a new connection", recall_on_a_new_connection, queries[:50])

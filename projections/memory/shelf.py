@@ -29,8 +29,13 @@ class Shelf:
 
     def remember(self, mention: Mention) -> Effect:
         claim = mention.claim
-        importance = max([claim.importance, *(outdated := self._drop_outdated(mention))])
-        rivals = [(self._closeness(e, mention), e.number, e) for e in self._neighbours(mention)]
+        terms = [*Query.of(claim.text).words, tables.label("text", claim.text)]
+        near = self._numbered(
+            tables.best_matches(self._store, self._namespace, terms, NEIGHBOUR_POSTINGS, NEIGHBOURS)
+        )
+        outdated = self._drop_outdated(claim, self._of_type(claim.type, near))
+        importance, alike = max([claim.importance, *outdated]), self._of_type(claim.type, near)
+        rivals = [(self._closeness(entry, mention), entry.number, entry) for entry in alike]
         closeness, _, closest = max(rivals, key=lambda rival: rival[:2], default=(0, 0, None))
         if closest and closeness >= MERGES and (mentions := _joined(closest, mention)):
             grown = closest.made_of(mentions, self._position).used(self._now)
@@ -79,12 +84,12 @@ class Shelf:
             (self._namespace, self._size_now(), self._limit),
         )
 
-    def _drop_outdated(self, mention: Mention) -> list[int]:
+    def _drop_outdated(self, claim: Claim, neighbours: list[Entry]) -> list[int]:
         """Take out what the claim's key held, or what it denies. Return their importance."""
-        claim, key = mention.claim, (mention.claim.key or "").casefold()
+        key = (claim.key or "").casefold()
         keyed = self._labelled("key", [key]) if key else []
         dropped = []
-        for entry in {e.number: e for e in (*keyed, *self._neighbours(mention))}.values():
+        for entry in {e.number: e for e in (*keyed, *neighbours)}.values():
             kept = [
                 old
                 for old in entry.mentions
@@ -108,14 +113,10 @@ class Shelf:
         alike = (text for text in texts if is_negated(text) == is_negated(claim.text))
         return max((similarity(text, claim.text) for text in alike), default=0)
 
-    def _neighbours(self, mention: Mention) -> list[Entry]:
-        text = mention.claim.text
-        terms = [*Query.of(text).words, tables.label("text", text)]
-        numbers = tables.best_matches(
-            self._store, self._namespace, terms, NEIGHBOUR_POSTINGS, NEIGHBOURS
-        )
-        found = {entry.number: entry for entry in self._numbered(numbers)} | self._changed
-        return [entry for entry in found.values() if entry and entry.type == mention.claim.type]
+    def _of_type(self, kind: str, near: list[Entry]) -> list[Entry]:
+        """The index does not know this event's changes yet, so they all count as near."""
+        found = {entry.number: entry for entry in near} | self._changed
+        return [entry for entry in found.values() if entry and entry.type == kind]
 
     def _labelled(self, kind: str, names: Iterable[str]) -> list[Entry]:
         terms = (tables.label(kind, name) for name in names)

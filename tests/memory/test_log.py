@@ -3,12 +3,26 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import pytest
+
 from steadrun.events.store import StoreAddress
 from steadrun.events.stores import open_store
 from steadrun.projections.memory import catch_up, following, persistent, rebuild
 from steadrun.testing import LocalRuntime, call
 from support.crashes import dying, see_through
+from support.postgres import shared_server
 from support.runs import scripted, seq_of
+
+
+@pytest.fixture
+def runtime(request, tmp_path):
+    on_postgres = getattr(request, "param", None) == "postgres"
+    location = shared_server().new_database() if on_postgres else tmp_path / "store.sqlite"
+    with LocalRuntime(store=location) as local:
+        yield local
+
+
+on_both_stores = pytest.mark.parametrize("runtime", ["sqlite", "postgres"], indirect=True)
 
 
 def live_a_little(memory, monkeypatch):
@@ -23,9 +37,12 @@ def live_a_little(memory, monkeypatch):
     memory.do(call("memory_note_finding", finding="Retries are unbounded", evidence_refs=["a.py"]))
     persistent.forget(memory.store, "default", ["k3"])
     memory.save("k0", "tea is cold", namespace="other")
+    monkeypatch.setattr(persistent, "SCORED_IN_FULL", 1)
+    assert "dawn" in memory.do(call("memory_recall", query="deploys at dawn"))[0]
     monkeypatch.delenv("STEADRUN_MEMORY_MAX_ENTRIES")
 
 
+@on_both_stores
 def test_a_rebuild_gives_identical_memory_however_it_is_batched(memory, monkeypatch):
     live_a_little(memory, monkeypatch)
     before = memory.dump()
@@ -36,6 +53,7 @@ def test_a_rebuild_gives_identical_memory_however_it_is_batched(memory, monkeypa
         assert memory.dump() == before
 
 
+@on_both_stores
 def test_readers_and_rebuilds_that_race_fold_each_event_once(memory, monkeypatch):
     live_a_little(memory, monkeypatch)
     before = memory.dump()
@@ -50,6 +68,7 @@ def test_readers_and_rebuilds_that_race_fold_each_event_once(memory, monkeypatch
     assert memory.dump() == before
 
 
+@on_both_stores
 def test_an_old_run_replays_after_memory_has_changed(memory):
     memory.save("dog", "The dog is called Rex")
     assert "Rex" in memory.told("The dog?", id="old")
