@@ -11,7 +11,6 @@ from steadrun.cli.options import Json, Namespace, Run, runtime_for
 from steadrun.cli.output import say, write, write_json, write_table
 from steadrun.errors import Refused, SetupError
 from steadrun.events.store import Store
-from steadrun.profiles.root import Choices
 from steadrun.projections.memory import persistent
 from steadrun.projections.runs import read_run
 from steadrun.runtime.opening import check_name
@@ -98,7 +97,7 @@ def report(run: Run, as_json: Json = False) -> None:
 @contextmanager
 def _opened(namespace: str | None) -> Iterator[tuple[Store | None, str]]:
     with runtime_for() as runtime:
-        name = Choices().memory_namespace if namespace is None else namespace
+        name = runtime._settings.memory_namespace if namespace is None else namespace
         check_name("the namespace", name)
         yield runtime._control.store if store_exists(runtime._settings) else None, name
 
