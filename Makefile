@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-model lint check-wheel lock
+.PHONY: demo test test-slow test-model lint check-wheel lock
 
 demo: .venv/.installed
 	$(BIN)/steadrun demo
 
 test: .venv/.installed
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist loadfile --ignore tests/slow
+
+# A cluster under faults, the API's fuzzing and the browser.
+test-slow: .venv/.installed
+	$(BIN)/pytest -q tests/slow
 
 # Needs Ollama on PATH; see docs/testing.md.
 test-model: .venv/.installed

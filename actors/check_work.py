@@ -55,7 +55,7 @@ class Checker:
                 result = StageResult(**{**question, "usage": Usage(**question["usage"])})
                 return await call(_verdict_as_data, await call(gate, result))
             case "skill":
-                return await call(_still_there(code.skills, question["name"], "skill").load)
+                return _still_there(code.skills, question["name"], "skill").loaded
             case "recall":
                 try:
                     return await asyncio.to_thread(recall_for, self.store, state, time.time())

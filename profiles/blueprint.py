@@ -53,6 +53,9 @@ class Blueprint:
             is_list = isinstance(value, Iterable) and not isinstance(value, str)
             _require(is_list, f"{argument} must be a list")
         self.name, self.model, self.instructions = name, model, instructions
+        tools = list(tools)
+        if memory and not any(isinstance(entry, str) and entry.startswith("memory") for entry in tools):
+            tools.append("memory")
         self._toolset = ToolSet(tools, caller.f_locals)
         self.budget, self.output = budget or Budget(), output
         self.fallback, self.lite_model = tuple(fallback), lite_model

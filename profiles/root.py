@@ -25,9 +25,6 @@ class Prompt(Resource):
     text: str
 
 
-Choices = Settings
-
-
 @dataclass(frozen=True)
 class Root:
     folders: tuple[Path, ...]

@@ -50,9 +50,6 @@ class Skill:
     loaded: SkillLoaded
     """It travels to the actor, which may lack the file, and enters the log only if chosen."""
 
-    def load(self) -> SkillLoaded:
-        return self.loaded
-
 
 def skills_of(sources: Iterable[str | os.PathLike[str]], root: Root) -> dict[str, Skill]:
     """A source is a name in the root, `*` for all there, a skill's folder or a folder of those."""

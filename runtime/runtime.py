@@ -13,7 +13,7 @@ from steadrun.errors import SetupError, SteadrunError
 from steadrun.events.base import Record
 from steadrun.kernel.signals import Verdict
 from steadrun.profiles.modules import refuse_while_loading
-from steadrun.projections import index
+from steadrun.projections import index, memory
 from steadrun.projections.result import Result, Status, result_of
 from steadrun.projections.runs import load_run, read_run
 from steadrun.runtime import reading, refs
@@ -290,6 +290,7 @@ class Runtime:
 
     def rebuild(self) -> int:
         """Recreate the projections from the log, and return the number of runs."""
+        memory.rebuild(self._control.store)
         return index.rebuild(self._control.store)
 
 

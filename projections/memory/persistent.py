@@ -12,7 +12,7 @@ from steadrun.events.store import Conflict, Store
 from steadrun.projections.memory import tables
 from steadrun.projections.memory.entries import Entry, score
 from steadrun.projections.memory.following import catch_up
-from steadrun.projections.memory.settings import memory_settings
+from steadrun.settings import load_settings
 from steadrun.projections.memory.words import Query
 
 TOP = 10
@@ -40,7 +40,7 @@ def recall(
     fill: bool = False,
 ) -> list[Recalled]:
     """Return the best entries that match. With `fill`, or with no text, the best others follow."""
-    settings, query = memory_settings(), Query.of(text)
+    settings, query = load_settings(), Query.of(text)
     catch_up(store)
     numbers = _shortlist(store, namespace, query, tags)
     cosines: dict[int, float] | None = None
@@ -122,7 +122,7 @@ def forget_everything(store: Store, namespace: str) -> int:
 
 def record_limit(store: Store, namespace: str) -> None:
     """Put the limit that the settings give into the log, ahead of anything that it will govern."""
-    if (wanted := memory_settings().memory_max_entries) is not None:
+    if (wanted := load_settings().memory_max_entries) is not None:
         catch_up(store)
         if tables.size_and_limit(store, namespace)[1] != wanted:
             _record(store, namespace, MemoryLimitSet(entries=wanted))

@@ -45,6 +45,10 @@ class Settings(BaseSettings):
     resources: Path | None = None
     profile: str | None = None
     memory_namespace: str = "default"
+    memory_max_entries: Annotated[int, Field(ge=1, le=10_000_000)] | None = None
+    """None leaves each namespace the limit that it last recorded."""
+    memory_embeddings: bool = False
+    memory_embedding_model: str = "Xenova/all-MiniLM-L6-v2"
     sandbox: Annotated[Literal["auto", "required"], BeforeValidator(str.lower)] = "auto"
     ray_address: str | None = None
     drain_seconds: Annotated[float, Field(ge=0)] = 20

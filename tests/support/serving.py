@@ -5,11 +5,14 @@ import threading
 from contextlib import contextmanager
 
 import httpx
+import pytest
 
 from steadrun.server.app import Server, listen
 from steadrun.server.service import Service
 from steadrun.testing import LocalRuntime
-from support.runs import until
+from steadrun import tool
+from steadrun.testing import call
+from support.runs import scripted, until
 
 TOKEN = "test-token-0123456789"
 
@@ -52,3 +55,29 @@ def frames(lines):
         elif frame:
             yield frame
             frame = {}
+
+
+@pytest.fixture
+def refunds():
+    return []
+
+
+@pytest.fixture
+def shop(refunds):
+    @tool(approval=True)
+    def refund(cents: int) -> str:
+        refunds.append(cents)
+        return f"refunded {cents}"
+
+    return scripted(
+        call("refund", cents=5),
+        lambda request: request.messages.last.text,
+        name="shop",
+        tools=[refund],
+    )
+
+
+@pytest.fixture
+def http(shop):
+    with serving(shop, scripted("Hello there.", name="greeter")) as client:
+        yield client

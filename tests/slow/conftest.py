@@ -1,0 +1,1 @@
+from support.serving import http, refunds, shop  # noqa: F401
