@@ -11,12 +11,16 @@ from typing import Annotated
 import typer
 
 from steadrun.cli import (
+    authored,
     batch,
     carrying,
     chat,
+    console,
     context,
     demo,
     doctor,
+    flows,
+    knowledge,
     memory,
     models,
     reading,
@@ -52,6 +56,8 @@ for command in (
 ):
     app.command(command.__name__.partition("_")[0])(command)
 app.add_typer(memory.app, name="memory")
+for feature in (authored, flows, knowledge, console):
+    feature.register(app)
 
 
 @app.callback(invoke_without_command=True)

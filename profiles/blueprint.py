@@ -54,7 +54,9 @@ class Blueprint:
             _require(is_list, f"{argument} must be a list")
         self.name, self.model, self.instructions = name, model, instructions
         tools = list(tools)
-        if memory and not any(isinstance(entry, str) and entry.startswith("memory") for entry in tools):
+        if memory and not any(
+            isinstance(entry, str) and entry.startswith("memory") for entry in tools
+        ):
             tools.append("memory")
         self._toolset = ToolSet(tools, caller.f_locals)
         self.budget, self.output = budget or Budget(), output

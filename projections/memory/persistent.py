@@ -12,8 +12,8 @@ from steadrun.events.store import Conflict, Store
 from steadrun.projections.memory import tables
 from steadrun.projections.memory.entries import Entry, score
 from steadrun.projections.memory.following import catch_up
-from steadrun.settings import load_settings
 from steadrun.projections.memory.words import Query
+from steadrun.settings import load_settings
 
 TOP = 10
 MAX_QUERY_CHARACTERS = 2000

@@ -7,11 +7,10 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
+from steadrun import tool
 from steadrun.server.app import Server, listen
 from steadrun.server.service import Service
-from steadrun.testing import LocalRuntime
-from steadrun import tool
-from steadrun.testing import call
+from steadrun.testing import LocalRuntime, call
 from support.runs import scripted, until
 
 TOKEN = "test-token-0123456789"

@@ -1,0 +1,7 @@
+"""The commands for flows."""
+
+import typer
+
+
+def register(app: typer.Typer) -> None:
+    pass

@@ -1,0 +1,7 @@
+"""The commands for knowledge."""
+
+import typer
+
+
+def register(app: typer.Typer) -> None:
+    pass
