@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from steadrun.cli import (
+    archive,
     authored,
     batch,
     carrying,
@@ -26,6 +27,7 @@ from steadrun.cli import (
     reading,
     resources,
     serving,
+    trace,
 )
 from steadrun.cli.output import EXIT_INTERRUPTED, EXIT_MISUSE, Terminated, say
 from steadrun.errors import SteadrunError
@@ -50,6 +52,10 @@ for command in (
     reading.replay,
     resources.resources,
     reading.rebuild,
+    archive.export,
+    archive.import_,
+    archive.erase,
+    trace.trace,
     models.models,
     doctor.doctor,
     demo.demo,

@@ -1,8 +1,10 @@
 """Records to stored rows and back: JSON under a stable kind and version."""
 
 from datetime import datetime
+from typing import Annotated
 
 from eventsourcing.persistence import StoredEvent
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, field_validator
 from pydantic_core import from_json, to_json
 
 from steadrun.errors import StoreError, explain
@@ -43,6 +45,27 @@ def to_line(record: Record) -> str:
     return to_json({**place, **from_json(encode(record).state)}).decode()
 
 
+class _Line(BaseModel):
+    """What the store guarantees of a row, and a file does not."""
+
+    model_config = ConfigDict(strict=True, defer_build=True)
+
+    stream: Annotated[str, Field(pattern=r"^\w+:.*\S", max_length=500)]
+    seq: int
+    kind: str
+    id: str
+    at: AwareDatetime
+    inherited: bool = False
+
+    @field_validator("stream")
+    @classmethod
+    def _printable(cls, stream: str) -> str:
+        if not stream.isprintable():
+            raise ValueError("it must be printable text")
+        return stream
+
+
 def from_line(line: str) -> Record:
-    body = from_json(line)
-    return decode(StoredEvent(body["stream"], body["seq"], body["kind"], line.encode()))
+    """Raise ValueError if it is no row, and StoreError if it holds no known event."""
+    row = _Line.model_validate_json(line)
+    return decode(StoredEvent(row.stream, row.seq, row.kind, line.encode()))

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-from steadrun.events import authored, checks, flows, knowledge, memory, run, session, tree
+from steadrun.events import authored, checks, erasure, flows, knowledge, memory, run, session, tree
 from steadrun.events.base import Event, Signal
 
 Upcaster = Callable[[dict[str, Any]], dict[str, Any]]
 
 KINDS: dict[str, type[Event]] = {
     member.kind: member
-    for module in (run, authored, flows, knowledge, checks, tree, session, memory)
+    for module in (run, authored, flows, knowledge, checks, tree, session, memory, erasure)
     for member in vars(module).values()
     if isinstance(member, type) and issubclass(member, Event) and "kind" in vars(member)
 }

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from eventsourcing.persistence import PersistenceError
+from eventsourcing.persistence import ConnectionPoolClosedError, PersistenceError
 from eventsourcing.sqlite import (
     SQLiteApplicationRecorder,
     SQLiteConnection,
@@ -18,7 +18,7 @@ from eventsourcing.sqlite import (
 
 from steadrun.errors import StoreBusy, StoreError
 from steadrun.events.file_leases import FileLease, is_locked
-from steadrun.events.store import Conflict, Lease, Statement, Store, StoreAddress
+from steadrun.events.store import PATIENCE_SECONDS, Conflict, Lease, Statement, Store, StoreAddress
 
 APPLICATION_ID = int.from_bytes(b"stdr")
 FORMAT = 1
@@ -115,6 +115,19 @@ class SqliteStore(Store):
         self.query(f"PRAGMA user_version={FORMAT}")  # A write, which the query rolls back.
         self.lease().release()
 
+    def _vacuum(self) -> None:
+        with (
+            self._explaining_errors(),
+            closing(sqlite3.connect(self._path, PATIENCE_SECONDS)) as db,
+        ):
+            # Positions are rowids, which a vacuum keeps in a table that has an index.
+            db.execute("VACUUM")
+            if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                raise StoreBusy(
+                    f"a reader of {self._path} keeps the erased content in its write-ahead log: "
+                    "close it, and erase again"
+                )
+
     def close(self) -> None:
         self._database.close()
 
@@ -122,6 +135,8 @@ class SqliteStore(Store):
     def _explaining_errors(self) -> Iterator[None]:
         try:
             yield
+        except ConnectionPoolClosedError:
+            raise StoreError(f"the store {self._path} is closed") from None
         except (PersistenceError, sqlite3.Error) as error:
             cause = error.__cause__ if isinstance(error, PersistenceError) else error
             code = getattr(cause, "sqlite_errorcode", sqlite3.SQLITE_BUSY) & 0xFF

@@ -22,6 +22,9 @@ T = TypeVar("T")
 PATIENCE_SECONDS = 20
 PAGE = 1000
 
+_REMNANTS = "remnants"
+"""A checkpoint that is 1 from an overwrite until the purge that follows it."""
+
 UNSET = -1
 """As the `start` of `Store.project`: only if nobody has set the projection up."""
 
@@ -142,6 +145,26 @@ class Store(ABC):
             for row in rows:
                 yield Change(row.id, str(row.originator_id), row.originator_version)
             after = rows[-1].id if len(rows) == PAGE else until
+
+    def overwrite(self, records: Sequence[Record]) -> None:
+        """Replace stored events, all or none, each in its place. Only erasing may do this."""
+        sql = "UPDATE events SET topic=?, state=? WHERE originator_id=? AND originator_version=?"
+        rows = map(encode, records)
+        updates = [(sql, (r.topic, r.state, r.originator_id, r.originator_version)) for r in rows]
+        self.project(_REMNANTS, None, 1, updates)
+
+    def has_remnants(self) -> bool:
+        """Whether projections and the database's files may still hold what was overwritten."""
+        return bool(self.checkpoint(_REMNANTS))
+
+    def purge(self) -> None:
+        """Rid the database's files of overwritten and deleted rows."""
+        self._vacuum()
+        self.project(_REMNANTS, None, 0, [])
+
+    def _vacuum(self) -> None:
+        # Not FULL, which would stop every run for as long as it takes to copy the table.
+        self.query("VACUUM events")
 
     @abstractmethod
     def lease(self) -> Lease:

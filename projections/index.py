@@ -18,6 +18,7 @@ NAME = "run_index.1"
 
 EVENTS_PER_COMMIT = 20_000
 PROMPT_PREVIEW = 200
+UNFINISHED = ("queued", "running", "waiting")
 
 _SCHEMA = (
     "DROP TABLE IF EXISTS run_index",
@@ -53,6 +54,12 @@ def list_runs(store: Store, status: str | None = None, limit: int | None = None)
         Listing(Result.model_validate(result), agent, prompt, datetime.fromisoformat(at), owner)
         for result, agent, prompt, at, owner in (from_json(summary) for (summary,) in rows)
     ]
+
+
+def count_unfinished(store: Store) -> dict[str, int]:
+    catch_up(store)
+    sql = "SELECT status, count(*) FROM run_index WHERE status IN (?, ?, ?) GROUP BY status"
+    return dict.fromkeys(UNFINISHED, 0) | dict(store.query(sql, UNFINISHED))
 
 
 def rebuild(store: Store) -> int:

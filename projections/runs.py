@@ -1,7 +1,8 @@
 """Reading a run out of the store."""
 
-from steadrun.errors import UnknownRun
+from steadrun.errors import Refused, UnknownRun
 from steadrun.events.base import Record
+from steadrun.events.erasure import RunErased
 from steadrun.events.run import RunStarted, run_stream
 from steadrun.events.store import Store
 from steadrun.events.transcript import EMPTY, Transcript
@@ -21,17 +22,24 @@ def load_run(store: Store, run_id: str) -> RunState:
 
 
 def history_before(store: Store, first: Record) -> Transcript:
-    """Rebuild the conversation of the session's earlier runs."""
+    """Rebuild the conversation of the session's earlier runs, less those that were erased."""
+    if isinstance(first.event, RunErased):
+        raise Refused(f"run {first.run_id} was erased")
     earlier: list[list[Record]] = []
     while isinstance(first.event, RunStarted) and first.event.follows:
         earlier.append(read_run(store, first.event.follows))
         first = earlier[-1][0]
     history = EMPTY
     for records in reversed(earlier):
-        history = fold(records, history).context
+        if not isinstance(records[0].event, RunErased):
+            history = fold(records, history).context
     return history
 
 
 def is_owned(store: Store, state: RunState) -> bool:
     """Whether a living owner holds the run."""
     return state.ownership.owner is not None and store.is_alive(state.ownership.owner)
+
+
+def is_erased(store: Store, run_id: str) -> bool:
+    return any(isinstance(r.event, RunErased) for r in store.read(run_stream(run_id), limit=1))

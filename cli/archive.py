@@ -1,0 +1,86 @@
+"""The commands that take runs out of the store, put them in, and erase them."""
+
+import re
+import sys
+from datetime import timedelta
+from typing import Annotated
+
+import typer
+
+from steadrun.cli.describe import counted
+from steadrun.cli.options import Json, Run, runtime_for
+from steadrun.cli.output import write, write_json
+from steadrun.errors import Refused
+from steadrun.runtime import archive, erasing
+from steadrun.runtime.reading import store_exists
+
+UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+HOW = {
+    "fork": "a fork of",
+    "session": "continues",
+    "parent": "the parent of",
+    "child": "a child of",
+    "memory": "recalled memory from",
+}
+
+
+def export(run: Run) -> None:
+    """Print a run as JSON lines, with its children and its session's earlier runs."""
+    with runtime_for(run) as runtime:
+        lines = archive.export_run(runtime._control.store, run)
+    # As bytes, since a terminal's encoding would replace what it cannot show.
+    sys.stdout.buffer.writelines(f"{line}\n".encode() for line in lines)
+
+
+def import_(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="From `export`, or - for stdin.")],
+    as_json: Json = False,
+) -> None:
+    """Add exported runs to the store: all of the file, or none of it."""
+    with runtime_for() as runtime:
+        store = runtime._control.store
+        if file == "-":
+            imported = archive.import_lines(store, sys.stdin.buffer)
+        else:
+            imported = archive.import_file(store, file)
+    if as_json:
+        return write_json(imported)
+    runs = f"{counted(len(imported.runs), 'run')}: {', '.join(imported.runs)}"
+    return write(f"Imported {counted(imported.events, 'new event')} of {runs}")
+
+
+def erase(
+    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="The run's id.")] = None,
+    older_than: Annotated[
+        str | None, typer.Option(metavar="AGE", help="All that ended this long ago: 90d, 12h.")
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Do it. It cannot be undone.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Overwrite the content of a run and its children, and list the runs that quote it."""
+    if (run is None) == (older_than is None):
+        raise typer.BadParameter("give either RUN or --older-than.")
+    age = None if older_than is None else _age(older_than)
+    erasure = erasing.Erasure(erased=[], quoted_by=[])
+    with runtime_for(run) as runtime:
+        if run is not None:
+            erasure = erasing.erase_run(runtime._control.store, run, dry_run=not yes)
+        elif age is not None and store_exists(runtime._settings):
+            erasure = erasing.erase_older_than(runtime._control.store, age, dry_run=not yes)
+    runs = counted(len(erasure.erased), "run")
+    if not yes:
+        raise Refused(f"this would erase {runs} for good: add --yes to do it")
+    if as_json:
+        return write_json(erasure)
+    write(f"Erased {runs}{': ' * bool(erasure.erased)}{', '.join(erasure.erased)}")
+    if erasure.quoted_by:
+        write("These runs may still hold words from it:")
+    for quote in erasure.quoted_by:
+        write(f"  {quote.run_id} ({HOW[quote.how]} {quote.source})")
+    return None
+
+
+def _age(text: str) -> timedelta:
+    if not (found := re.fullmatch(r"(\d{1,8})\s*([smhdw])", text.strip().lower())):
+        raise typer.BadParameter("--older-than takes a number and s, m, h, d or w, as in 90d.")
+    return timedelta(**{UNITS[found[2]]: int(found[1])})

@@ -1,0 +1,1 @@
+"""Traces and metrics, projected from the log. Only `sdk` and `exporters` import OpenTelemetry."""

@@ -1,0 +1,93 @@
+"""Erasing runs: from the log, from its projections, and from the database's files."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+
+from steadrun.errors import Refused
+from steadrun.events.base import Record, Value
+from steadrun.events.erasure import blanked, erased_ending
+from steadrun.events.run import run_stream
+from steadrun.events.store import Conflict, Store
+from steadrun.events.tree import child_id
+from steadrun.projections import index, memory
+from steadrun.projections.children import unfinished
+from steadrun.projections.quoting import Quote, quotes_of
+from steadrun.projections.runs import is_erased, is_owned, read_run
+from steadrun.projections.state import RunState, fold
+
+
+class Erasure(Value):
+    erased: list[str]
+    quoted_by: list[Quote]
+    """Other runs, which may still hold some of the erased words."""
+
+
+def erase_run(store: Store, run_id: str, dry_run: bool = False) -> Erasure:
+    """Erase a run and its children. If it is interrupted, doing it again finishes the job."""
+    store.require_writable()
+    while True:
+        tree = _tree_of(store, run_id)
+        _require_at_rest(store, tree)
+        try:
+            if not dry_run:
+                _end(store, tree)
+        except Conflict:
+            continue
+        return _erase(store, [[state.run_id for state in tree]], dry_run)
+
+
+def erase_older_than(store: Store, age: timedelta, dry_run: bool = False) -> Erasure:
+    """Erase the trees that have ended, and whose root's last event is at least that old."""
+    store.require_writable()
+    now = datetime.now(UTC)
+    trees = []
+    for row in index.list_runs(store):
+        run_id = row.result.run_id
+        if now - row.updated_at >= age and not is_erased(store, run_id):
+            root = fold(read_run(store, run_id))
+            if root.ending and root.root_id == run_id:
+                tree = _tree_of(store, run_id)
+                if all(state.ending for state in tree):
+                    trees.append([state.run_id for state in tree])
+    return _erase(store, trees, dry_run)
+
+
+def _tree_of(store: Store, run_id: str) -> list[RunState]:
+    state = fold(read_run(store, run_id))
+    tree = [state]
+    # A fork's inherited children have ids from another run, and are that run's to erase.
+    for child in state.children.values():
+        if child.run_id == child_id(run_id, child.started.number):
+            tree += _tree_of(store, child.run_id)
+    return tree
+
+
+def _require_at_rest(store: Store, tree: Sequence[RunState]) -> None:
+    for state in tree:
+        if is_owned(store, state):
+            raise Refused(f"run {state.run_id} is live: cancel it, or let it end, and then erase")
+    top = tree[0]
+    lineage = top.setup.started.lineage
+    parent = store.read(run_stream(lineage.parent)) if lineage else []
+    if parent and any(child.run_id == top.run_id for child in unfinished(fold(parent).children)):
+        raise Refused(f"run {parent[0].run_id} waits for {top.run_id}: erase that, or let it end")
+
+
+def _end(store: Store, tree: Sequence[RunState]) -> None:
+    """End the unfinished runs, at the versions that were seen, so that nobody can claim one."""
+    ending = erased_ending("aborted")
+    if ends := [Record.new(one.stream, one.seq + 1, ending) for one in tree if not one.ending]:
+        store.append(ends)
+
+
+def _erase(store: Store, trees: Sequence[Sequence[str]], dry_run: bool) -> Erasure:
+    run_ids = [run_id for tree in trees for run_id in tree]
+    quotes = quotes_of(store, run_ids)
+    if not dry_run:
+        for tree in trees:
+            store.overwrite([one for run_id in tree for one in blanked(read_run(store, run_id))])
+        if store.has_remnants():
+            index.rebuild(store)
+            memory.rebuild(store)
+            store.purge()
+    return Erasure(erased=run_ids, quoted_by=quotes)
