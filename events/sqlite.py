@@ -3,12 +3,13 @@
 import fcntl
 import os
 import sqlite3
+import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from eventsourcing.persistence import ConnectionPoolClosedError, PersistenceError
+from eventsourcing.persistence import PersistenceError
 from eventsourcing.sqlite import (
     SQLiteApplicationRecorder,
     SQLiteConnection,
@@ -48,6 +49,7 @@ class SqliteStore(Store):
     def __init__(self, address: StoreAddress) -> None:
         self._path = Path(address.location)
         self._owners = self._path.with_name(f"{self._path.name}-owners")
+        self._guard, self._users, self._closed = threading.Lock(), 0, False
         uri = self._path.as_uri()
         self._database = SQLiteDatastore(uri, originator_id_type="text")
         self._database.pool = _SyncedPool(db_name=uri, max_overflow=CONNECTIONS)
@@ -129,14 +131,29 @@ class SqliteStore(Store):
                 )
 
     def close(self) -> None:
-        self._database.close()
+        with suppress(StoreError), self._in_use():
+            self._closed = True
+
+    @contextmanager
+    def _in_use(self) -> Iterator[None]:
+        """The last user closes the pool: closing a connection under a thread crashes Python."""
+        with self._guard:
+            if self._closed:
+                raise StoreError(f"the store {self._path} is closed")
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._guard:
+                self._users -= 1
+                if self._closed and not self._users:
+                    self._database.close()
 
     @contextmanager
     def _explaining_errors(self) -> Iterator[None]:
         try:
-            yield
-        except ConnectionPoolClosedError:
-            raise StoreError(f"the store {self._path} is closed") from None
+            with self._in_use():
+                yield
         except (PersistenceError, sqlite3.Error) as error:
             cause = error.__cause__ if isinstance(error, PersistenceError) else error
             code = getattr(cause, "sqlite_errorcode", sqlite3.SQLITE_BUSY) & 0xFF

@@ -1,6 +1,6 @@
 """Reading a run out of the store."""
 
-from steadrun.errors import Refused, UnknownRun
+from steadrun.errors import UnknownRun
 from steadrun.events.base import Record
 from steadrun.events.erasure import RunErased
 from steadrun.events.run import RunStarted, run_stream
@@ -24,7 +24,7 @@ def load_run(store: Store, run_id: str) -> RunState:
 def history_before(store: Store, first: Record) -> Transcript:
     """Rebuild the conversation of the session's earlier runs, less those that were erased."""
     if isinstance(first.event, RunErased):
-        raise Refused(f"run {first.run_id} was erased")
+        raise UnknownRun(f"run {first.run_id} was erased")
     earlier: list[list[Record]] = []
     while isinstance(first.event, RunStarted) and first.event.follows:
         earlier.append(read_run(store, first.event.follows))

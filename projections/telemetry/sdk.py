@@ -153,6 +153,7 @@ _open_stores: list[Store] = []
 
 
 def _unfinished_runs(_: CallbackOptions) -> list[Observation]:
+    # The newest of equal stores, since an older one is likelier to be closing.
     stores = {store.address.location: store for store in _open_stores}.values()
     try:
         counts = [index.count_unfinished(store) for store in stores]

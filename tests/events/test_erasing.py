@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from steadrun import Refused, StoreError, tool
+from steadrun import Refused, StoreError, UnknownRun, tool
 from steadrun.cli.main import exit_code
 from steadrun.events import sqlite
 from steadrun.events.base import Record
@@ -52,7 +52,7 @@ def test_an_erased_run_keeps_its_places_and_its_session_goes_on(location):
             assert SECRET not in str(store.query(f"SELECT * FROM {table}"))
         assert [result.reason for result in runtime.list()][:2] == ["erased", "erased"]
         for reading in (runtime.show, runtime.replay, runtime.resume):
-            with pytest.raises(Refused, match="run r was erased"):
+            with pytest.raises(UnknownRun, match="run r was erased"):
                 reading("r")
         runtime.run(agent := scripted("Hi."), "next", id="after", session="s")
         assert [one.text for one in agent.model.requests[0].messages] == ["hi", "Hello.", "next"]

@@ -96,6 +96,22 @@ def test_a_sound_store_passes_its_checks_unchanged(store):
     assert store.position() == 1
 
 
+def test_closing_lets_a_read_in_progress_finish_and_refuses_the_next(store):
+    counting = "WITH RECURSIVE n(x) AS (SELECT 1 UNION ALL SELECT x + 1 FROM n WHERE x < 5000) "
+    sizes = []
+
+    def read_on():
+        while True:
+            sizes.append(len(store.query(counting + "SELECT x FROM n")))
+
+    with ThreadPoolExecutor(2) as pool:
+        readers = [pool.submit(read_on) for _ in range(2)]
+        until(lambda: sizes)
+        store.close()
+    assert [str(reader.exception()).endswith("is closed") for reader in readers] == [True] * 2
+    assert set(sizes) == {5000}
+
+
 def test_an_owner_lives_until_it_lets_go(store):
     lease = store.lease()
     assert store.is_alive(lease.owner)
