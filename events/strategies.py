@@ -10,6 +10,10 @@ from steadrun.events.spending import Budget
 
 class SingleSpec(Value):
     kind: Literal["single"] = "single"
+    phases: Literal["analyst", "generator"] | None = None
+    grounding: Literal["observe", "guard", "off"] = "observe"
+    undecided: tuple[str, ...] = ()
+    """Recipes on each of which the run must record a decision before it answers."""
 
 
 class ItemSpec(Value):
@@ -17,6 +21,7 @@ class ItemSpec(Value):
     label: str
     prompt: str
     tier: int = 1
+    budget: Budget | None = None
     part: str | None = None
 
 
@@ -31,6 +36,8 @@ class StageSpec(Value):
     prompt: str = ""
     part: str
     gated: bool = False
+    own_budget: bool = True
+    """Otherwise it has the pipeline's."""
     retry_budget: Budget | None = None
 
 

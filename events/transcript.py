@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from hashlib import blake2b
 from typing import Any, TypeVar
 
-from steadrun.events.messages import AssistantMessage, Message
+from steadrun.events.messages import AssistantMessage, Message, UserMessage
 
 T = TypeVar("T")
 
@@ -96,10 +96,12 @@ class Transcript:
 
 
 def _attachments_discount(message: Message) -> int:
+    if not isinstance(message, UserMessage):
+        return 0
     return sum(
         (len(item.data) // PDF_BYTES_PER_CHARACTER if "pdf" in item.media_type else IMAGE_WEIGHT)
         - len(item.data)
-        for item in getattr(message, "attachments", ())
+        for item in message.attachments
     )
 
 

@@ -34,6 +34,10 @@ class Parts:
                 )
             case Adaptive():
                 raise SetupError("Adaptive takes a FanOut as fan_out, and a Pipeline as pipeline")
+            case Single(phases=phases, grounding=grounding):
+                return specs.SingleSpec(
+                    phases=phases, grounding=grounding, undecided=strategy._undecided
+                )
             case Plan():
                 root, self.only = Root.of(self._settings), False
                 return specs.PlanSpec(
@@ -54,6 +58,7 @@ class Parts:
                     label=item.label or " ".join(item.prompt.split())[:LABEL_CHARACTERS],
                     prompt=item.prompt,
                     tier=item.tier,
+                    budget=item.budget,
                     part=None if agent is None else self._item_part(_an_agent(agent)),
                 )
             )
@@ -78,6 +83,7 @@ class Parts:
                     prompt=stage.prompt,
                     part=part,
                     gated=stage.gate is not None,
+                    own_budget=bool(stage.budget or stage.agent),
                     retry_budget=stage.retry_budget,
                 )
             )
@@ -93,6 +99,7 @@ class Parts:
             instructions=agent.instructions if stage.instructions is None else stage.instructions,
             _toolset=agent._toolset if stage.tools is None else ToolSet(stage.tools, {}),
             budget=stage.budget or agent.budget,
+            strategy=stage.strategy or agent.strategy,
         )
 
 

@@ -129,6 +129,7 @@ class ProfileFile:
 
     def _strategy(self, given: keys.StrategyKeys) -> Strategy:
         takes = {"fan_out": {"items", "concurrency", "agent"}, "pipeline": {"stages"}}
+        takes["single"] = {"phases", "grounding"}
         takes["adaptive"] = takes["fan_out"] | takes["pipeline"]
         for stray in sorted(given.model_fields_set - takes.get(given.kind, set()) - {"kind"}):
             raise SetupError(f"a {given.kind} strategy takes no {stray!r}")
@@ -142,7 +143,11 @@ class ProfileFile:
                     fan_out=self._fan_out(given) if given.items else None,
                     pipeline=self._pipeline(given) if given.stages else None,
                 )
-        return Plan() if given.kind == "plan" else Single()
+        return (
+            Plan()
+            if given.kind == "plan"
+            else Single(phases=given.phases, grounding=given.grounding)
+        )
 
     def _fan_out(self, given: keys.StrategyKeys) -> FanOut:
         agents = {ref: self._agent(ref) for ref in {item.agent for item in given.items}}
@@ -156,6 +161,7 @@ class ProfileFile:
                 stage.prompt,
                 agent=self._agent(stage.agent),
                 instructions=stage.instructions,
+                strategy=Single(phases=stage.phases) if stage.phases else None,
                 tools=None if stage.tools is None else list(self._tools(stage.tools)),
                 budget=_budget(stage.budget, None) if stage.budget else None,
                 retry_budget=_budget(stage.retry_budget, None) if stage.retry_budget else None,

@@ -81,6 +81,7 @@ class StageKeys(Document):
     budget: BudgetKeys | None = None
     retry_budget: BudgetKeys | None = None
     gate: str | None = None
+    phases: Literal["analyst", "generator"] | None = None
 
 
 class StrategyKeys(Document):
@@ -89,6 +90,8 @@ class StrategyKeys(Document):
     ]
     items: list[Annotated[ItemKeys, _shorthand("prompt")]] = []  # noqa: RUF012
     concurrency: int | None = None
+    phases: Literal["analyst", "generator"] | None = None
+    grounding: Literal["observe", "guard", "off"] = "observe"
     agent: str | None = None
     stages: list[StageKeys] = []  # noqa: RUF012
 

@@ -18,9 +18,14 @@ Action = Literal["pass", "retry", "record_repair", "summary_rewrite", "degrade"]
 MAX_STAGES = 100
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Single:
-    """One ReAct loop: the default."""
+    """One ReAct loop: the default. `phases` steers it through a system run's stages of work."""
+
+    phases: Literal["analyst", "generator"] | None = None
+    grounding: Literal["observe", "guard", "off"] = "observe"
+    """`guard` sends back an opening analysis that rests on no evidence."""
+    _undecided: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,7 @@ class Item:
     id: str | None = None
     label: str | None = None
     tier: int = 1
+    budget: Budget | None = None
     agent: "Blueprint | None" = None
 
 
@@ -109,6 +115,7 @@ class Stage:
     _: KW_ONLY
     agent: "Blueprint | None" = None
     instructions: str | None = None
+    strategy: "Strategy | None" = None
     tools: Sequence[ToolEntry] | None = None
     budget: Budget | None = None
     retry_budget: Budget | None = None

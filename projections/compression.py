@@ -171,10 +171,12 @@ def _squeezed(history: History) -> Iterator[Message]:
 
 def bulk(messages: Sequence[Message]) -> int:
     """Return the characters that compression can act on."""
-    return sum(
-        len(message.text)
-        + FRAMING
-        + sum(len(call.arguments) + FRAMING for call in getattr(message, "tool_calls", ()))
-        + IMAGE_WEIGHT * len(getattr(message, "attachments", ()))
-        for message in messages
-    )
+    total = 0
+    for message in messages:
+        total += len(message.text) + FRAMING
+        if isinstance(message, AssistantMessage):
+            for call in message.tool_calls:
+                total += len(call.arguments) + FRAMING
+        elif isinstance(message, UserMessage):
+            total += IMAGE_WEIGHT * len(message.attachments)
+    return total

@@ -28,7 +28,9 @@ def proceed(state: RunState, spec: FanOutSpec) -> Command | RunEnded:
     short = running and not can_fund(state, item.part, _prompt(state, item))
     if len(running) >= width or earlier_tier or short:
         return Note(RunParked())
-    return start_child(state, item.id, item.part, _prompt(state, item), ways=len(waiting))
+    return start_child(
+        state, item.id, item.part, _prompt(state, item), ways=len(waiting), budget=item.budget
+    )
 
 
 def next_to_abort(state: RunState, spec: FanOutSpec) -> Note | None:

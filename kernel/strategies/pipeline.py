@@ -122,7 +122,8 @@ def _attempt(
     previous: str | None,
     ways: int,
 ) -> Note:
-    start = partial(start_child, state, key, stage.part, ways=ways)
+    budget = None if stage.own_budget else state.profile.budget
+    start = partial(start_child, state, key, stage.part, ways=ways, budget=budget)
     match action:
         case "record_repair":
             text = REPAIR_PROMPT.format(reason=reason)
@@ -131,7 +132,7 @@ def _attempt(
             return start(REWRITE_PROMPT.format(reason=reason), role=Role(), follows=previous)
         case "start":
             return start(prompt)
-    return start(prompt + RETRY_PROMPT.format(reason=reason), budget=stage.retry_budget)
+    return start(prompt + RETRY_PROMPT.format(reason=reason), budget=stage.retry_budget or budget)
 
 
 def _prompt(state: RunState, stage: StageSpec, passed: dict[str, Passed]) -> str:

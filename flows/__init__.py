@@ -1,0 +1,1 @@
+"""Flows: typed blocks joined by edges, their documents and their design."""
