@@ -13,6 +13,7 @@ from typing import Literal
 from steadrun.cli.options import Json, runtime_for
 from steadrun.cli.output import EXIT_MISUSE, write, write_json
 from steadrun.errors import SetupError, SteadrunError
+from steadrun.events.store import StoreAddress
 from steadrun.providers.endpoints import CHOICES, FAKE, chosen_model, endpoint_of, has_key, proxy_of
 from steadrun.providers.overrides import overrides_of
 from steadrun.providers.probe import probe_proxy, served_models
@@ -69,7 +70,7 @@ def _versions() -> str:
 
 def _store() -> str:
     with runtime_for() as runtime:
-        location = runtime._settings.store_location
+        location = StoreAddress(runtime._settings.store_location).shown
         if not store_exists(runtime._settings):
             raise Advice(f"the first run will create {location}")
         runtime._control.store.require_sound()

@@ -75,7 +75,7 @@ def _encoded(message: Message) -> bytes:
         case UserMessage():
             fields = {"role": "user", "attachments": [dict(file) for file in message.attachments]}
         case ToolMessage():
-            fields = {"role": "tool", **message.model_dump(exclude={"text"})}
+            fields = {"role": "tool", **message.model_dump(exclude={"text", "ref"})}
         case AssistantMessage():
             calls = [{**dict(call), "arguments": arguments_of(call)} for call in message.tool_calls]
             fields = {"role": "assistant", "tool_calls": calls}
