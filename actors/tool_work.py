@@ -12,6 +12,7 @@ from steadrun.projections.quota import quota
 from steadrun.projections.state import RunState
 from steadrun.tools.context import ToolContext
 from steadrun.tools.results import ToolOutput
+from steadrun.tools.screening import Screening
 from steadrun.tools.toolbox import Toolbox, gone
 
 STOP_GRACE_SECONDS = 0.3
@@ -25,10 +26,17 @@ async def call_tool(
 ) -> ToolReturned | ToolInterrupted:
     """Cancelling this stops the tool, and it still returns how the call ended."""
     call, started = command.call, command.event
+    toolbox = toolbox.serving(call)
     if not toolbox.has(call.tool):
         return ToolReturned(call=call.id, output=gone(call.tool).message, failure="not-found")
     if command.delay:
         await asyncio.sleep(command.delay)
+    if call.task:
+        # A grant may have lapsed or been revoked since the call was screened.
+        verdict = await _with_grants(Screening(), call, state, toolbox)
+        if verdict.refusal or verdict.approval:
+            text = verdict.refusal.message if verdict.refusal else "its grant no longer holds."
+            return ToolReturned(call=call.id, output=text, failure="permission-denied")
     execution = toolbox.start(call.tool, call.arguments, _context(call, state, toolbox))
     output = asyncio.wrap_future(execution.output)
     cancelled = await _wait(output, command.timeout)
@@ -53,20 +61,31 @@ async def call_tool(
 
 
 async def screen_call(call: Call, state: RunState, toolbox: Toolbox) -> CallScreened:
+    toolbox = toolbox.serving(call)
     verdict = await toolbox.screen(call.tool, call.arguments, _context(call, state, toolbox))
-    return CallScreened(
-        call=call.id, refusal=verdict.refusal, effect=verdict.effect, approval=verdict.approval
-    )
+    if call.task and not verdict.refusal:
+        verdict = await _with_grants(verdict, call, state, toolbox)
+    return CallScreened(call=call.id, **vars(verdict))
+
+
+async def _with_grants(
+    verdict: Screening, call: Call, state: RunState, toolbox: Toolbox
+) -> Screening:
+    from steadrun.tools.authored.grants import with_grants
+
+    return await asyncio.to_thread(with_grants, verdict, _context(call, state, toolbox))
 
 
 def _context(call: Call, state: RunState, toolbox: Toolbox) -> ToolContext:
+    # Subtasks take none of the model's context.
+    sharers = sum(other.task is None for other in state.calls)
     return ToolContext(
         run_id=state.run_id,
         call_id=call.id,
         idempotency_key=_idempotency_key(state, call.id),
         resources=toolbox.resources,
         _past=state.past,
-        _quota=quota(state.context_tokens, context_budget(state.profile), len(state.calls)),
+        _quota=quota(state.context_tokens, context_budget(state.profile), sharers),
         _profile=state.profile,
         _run=state,
         _store=toolbox.store,
@@ -91,6 +110,8 @@ def _returned(started: ToolStarted, output: ToolOutput, running: bool = False) -
         full=output.full,
         facts=output.facts,
         still_running=running,
+        subtasks=output.subtasks,
+        tools=output.tools,
     )
 
 

@@ -57,14 +57,14 @@ def run(
         namespace=namespace,
         sender=sender,
     )
-    return _carry(
+    return carry(
         None, as_json, stream, lambda on, live: on.start(agent, prompt, run_id, live, **options)
     )
 
 
 def resume(run: Run, agent: OtherRef = None, stream: Stream = None, as_json: Json = False) -> int:
     """Carry an unfinished run on, or follow it if it is alive elsewhere."""
-    return _carry(run, as_json, stream, lambda on, live: on.resume(run, agent, live))
+    return carry(run, as_json, stream, lambda on, live: on.resume(run, agent, live))
 
 
 def approve(
@@ -73,14 +73,20 @@ def approve(
     edit: Annotated[
         str | None, typer.Option(metavar="JSON", help="Run it with these arguments instead.")
     ] = None,
+    grant: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TIME", help="Also allow an authored tool's later calls: 30m, 2h, 7d or always."
+        ),
+    ] = None,
     agent: OtherRef = None,
     stream: Stream = None,
     as_json: Json = False,
 ) -> int:
     """Let a pending call run, and carry the run on."""
     arguments = None if edit is None else _json_object(edit)
-    return _carry(
-        run, as_json, stream, lambda on, live: on.approve(run, call, arguments, agent, live)
+    return carry(
+        run, as_json, stream, lambda on, live: on.approve(run, call, arguments, agent, live, grant)
     )
 
 
@@ -93,7 +99,7 @@ def reject(
     as_json: Json = False,
 ) -> int:
     """Turn a pending call down, and carry the run on."""
-    return _carry(run, as_json, stream, lambda on, live: on.reject(run, call, reason, agent, live))
+    return carry(run, as_json, stream, lambda on, live: on.reject(run, call, reason, agent, live))
 
 
 def resolve(
@@ -108,9 +114,7 @@ def resolve(
 ) -> int:
     """Settle a call in doubt, and carry the run on."""
     verdict = Verdict(result, retry, fail)
-    return _carry(
-        run, as_json, stream, lambda on, live: on.resolve(run, call, verdict, agent, live)
-    )
+    return carry(run, as_json, stream, lambda on, live: on.resolve(run, call, verdict, agent, live))
 
 
 def fork(
@@ -126,7 +130,7 @@ def fork(
     as_json: Json = False,
 ) -> int:
     """Start a new run from the first events of another."""
-    return _carry(
+    return carry(
         run,
         as_json,
         stream,
@@ -140,7 +144,7 @@ def cancel(run: Run, as_json: Json = False) -> None:
         _report(runtime.cancel(run), as_json)
 
 
-def _carry(
+def carry(
     run_id: str | None,
     as_json: bool,
     stream: bool | None,
@@ -165,11 +169,15 @@ def exit_code_of(result: Result) -> int:
     return {"success": 0, "waiting": EXIT_WAITING}.get(result.status, EXIT_FAILED)
 
 
-def _json_object(text: str) -> dict[str, Any]:
+def parsed_json(text: str, what: str) -> Any:
     try:
-        value = from_json(text.encode(errors="replace"), allow_inf_nan=False)
+        return from_json(text.removeprefix("\ufeff").encode(errors="replace"), allow_inf_nan=False)
     except ValueError as error:
-        raise Refused(f"--edit is not JSON: {error}") from None
+        raise Refused(f"{what} is not JSON: {error}") from None
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    value = parsed_json(text, "--edit")
     if not isinstance(value, dict):
         raise Refused("--edit must be a JSON object that holds the call's arguments")
     return value

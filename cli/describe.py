@@ -4,7 +4,7 @@ import json
 import shlex
 from collections.abc import Iterator
 
-from steadrun.events import checks, run, tree
+from steadrun.events import authored, checks, run, tree
 from steadrun.events.base import Event
 from steadrun.events.spending import Usage
 from steadrun.projections.result import Pending, Result
@@ -31,9 +31,20 @@ def step(event: Event) -> str | None:
             return f"model failed: {event.failure.message}"
         case run.Nudged():
             return f"model nudged: {event.reason}"
-        case run.ToolStarted():
+        case run.ToolStarted(continued=False):
             again = f", attempt {event.attempt}" if event.attempt > 1 else ""
             return f"{event.call} {event.tool} started{again}"
+        case run.ToolReturned(subtasks=chains) if chains:
+            names = ", ".join(task.spec.name for chain in chains for task in chain)
+            said = event.facts.get("progress")
+            latest = f" ({brief(str(said[-1]))})" if isinstance(said, list) and said else ""
+            return f"{event.call} asks for {brief(names)}{latest}"
+        case authored.RevisionCalled():
+            return f"{event.call} {event.tool} is revision {event.revision[:12]}"
+        case authored.QuestionAsked():
+            return f"{event.call} asks a question"
+        case authored.QuestionAnswered():
+            return f"{event.call} answered"
         case run.ToolReturned() | run.ToolReturnedLate():
             return (
                 f"{event.call} {'failed' if event.failure else 'returned'}: {brief(event.output)}"
@@ -97,8 +108,17 @@ def standing(result: Result) -> Iterator[str]:
         call = pending_call(item)
         if item.kind == "approval":
             yield f"  {call} needs approval:"
+            if item.reason:
+                yield f"    {item.reason}"
             yield f"    steadrun approve {target}"
             yield f"    steadrun reject {target} --reason TEXT"
+        elif item.kind == "question":
+            questions = item.arguments["questions"]
+            yield f"  {item.id} asks:"
+            for asked in questions:
+                yield f"    {asked['id']}: {asked['question']} [{' | '.join(asked['options'])}]"
+            form = json.dumps({asked["id"]: "ANSWER" for asked in questions}, ensure_ascii=False)
+            yield f"    steadrun answer {target} {shlex.quote(form)}"
         else:
             yield f"  {call} is in doubt. Find out whether it took effect, then:"
             yield f"    steadrun resolve {target} --result TEXT | --retry | --fail"

@@ -26,6 +26,8 @@ class ToolSpec(Value):
     """Each call is screened first, which may refuse it or set its own effect and approval."""
     part: str | None = None
     """A call starts a child run of this part of the profile."""
+    revision: str | None = Field(default=None, exclude_if=lambda revision: revision is None)
+    """Set if the tool is an authored one, whose code is in the registry."""
 
 
 class Sampling(Value):

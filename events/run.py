@@ -1,13 +1,14 @@
 """The events of a run's stream."""
 
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field, JsonValue
 
+from steadrun.events.authored import Chains, DirectCall, GrantRequest
 from steadrun.events.base import Decision, Event, Outcome, Signal, Value
 from steadrun.events.failures import Failure, FailureKind
 from steadrun.events.messages import AssistantMessage, Attachment, Finish, Tokens
-from steadrun.events.profile import Effect, Profile
+from steadrun.events.profile import Effect, Profile, ToolSpec
 from steadrun.events.spending import Cost
 
 Ending = Literal["success", "blocked", "aborted", "timeout", "error"]
@@ -19,6 +20,11 @@ Stage = Literal["trim", "merge", "summary", "fold", "squeeze"]
 
 def run_stream(run_id: str) -> str:
     return f"run:{run_id}"
+
+
+def _rare(default: Any) -> Any:
+    """A field that most events leave at its default, where it is not stored."""
+    return Field(default=default, exclude_if=lambda value: value == default)
 
 
 class Origin(Value):
@@ -63,6 +69,9 @@ class RunStarted(Event):
     """The caller's place in a trace, as W3C Trace Context writes it."""
     namespace: str = "default"
     """Whose memory the run reads and adds to."""
+    authored: tuple[ToolSpec, ...] = _rare(())
+    """The installed tools that it starts with, beside its profile's."""
+    direct: DirectCall | None = _rare(None)
 
 
 class RunForked(Event):
@@ -180,7 +189,7 @@ class ContextCompressed(Decision):
     """The estimate that called for it."""
 
 
-# Tool calls. `call` is the run's own id for one: c1, c2, ...
+# Tool calls. `call` is the run's own id for one: c1, c2, ... and c1-1 for a subtask.
 
 
 class CallScreened(Outcome):
@@ -193,6 +202,11 @@ class CallScreened(Outcome):
     """Replaces the tool's own, for this call."""
     approval: bool = False
     """This call needs approval, even if its tool does not."""
+    reason: str = _rare("")
+    """Why, for the person who is asked."""
+    grants: GrantRequest | None = _rare(None)
+    question: bool = _rare(False)
+    """A person's answer is this call's result, and no tool runs."""
 
 
 class ApprovalRequested(Decision):
@@ -230,6 +244,8 @@ class ToolStarted(Decision):
     tool: str
     effect: Effect
     attempt: int = 1
+    continued: bool = _rare(False)
+    """Its subtasks are done, and it goes on with their results."""
 
 
 class ToolReturned(Outcome):
@@ -243,6 +259,10 @@ class ToolReturned(Outcome):
     """What a built-in tool did, for projections and audits. The model never sees them."""
     still_running: bool = False
     """The run gave up on the tool, but could not stop it."""
+    subtasks: Chains = _rare(())
+    """If there are any, this is no result yet: the tool starts again once they are done."""
+    tools: tuple[ToolSpec, ...] = _rare(())
+    """Authored tools that the run may call from now on."""
 
 
 class ToolInterrupted(Outcome):

@@ -7,7 +7,7 @@ resuming, replaying and forking are all this.
 from steadrun.errors import StoreError
 from steadrun.events.run import CancelRequested, HostFailed, RunParked
 from steadrun.events.tree import ChildStopped
-from steadrun.kernel import endings, strategies
+from steadrun.kernel import direct, endings, strategies
 from steadrun.kernel.commands import Command, Note, Wait
 from steadrun.kernel.rounds import abandon, advance
 from steadrun.projections.children import unfinished
@@ -30,7 +30,10 @@ def decide(state: RunState) -> Command:
         return Wait()
     if progress.checking:
         return Wait(state.spend.seconds_left(state.profile.budget))
-    return advance(state) if state.calls else strategies.proceed(state)
+    if state.calls:
+        return advance(state)
+    called = state.setup.started.direct
+    return direct.proceed(state, called) if called else strategies.proceed(state)
 
 
 def _wind_down(state: RunState, stop: endings.Stop) -> Command:

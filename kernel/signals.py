@@ -6,11 +6,14 @@ from dataclasses import dataclass
 
 from steadrun.errors import Refused
 from steadrun.events import run
+from steadrun.events.authored import QuestionAnswered
+from steadrun.kernel.questions import answered
 from steadrun.projections.calls import Call, Phase
 from steadrun.projections.state import RunState
 
 _REMEDIES: dict[Phase, str] = {
     "awaiting_approval": "waits for approval: approve or reject it",
+    "awaiting_answer": "is a question: answer it",
     "in_doubt": "is in doubt: resolve it with a result, a retry or a failure",
 }
 
@@ -34,6 +37,12 @@ def reject(state: RunState, call_id: str | None, reason: str | None) -> run.Call
 def expire(state: RunState, call_id: str | None) -> run.CallRejected:
     output = "nobody approved this call before its approval expired, so it was not run."
     return run.CallRejected(call=_pending(state, call_id, "awaiting_approval").id, output=output)
+
+
+def answer(state: RunState, call_id: str | None, answers: object) -> QuestionAnswered:
+    call = _pending(state, call_id, "awaiting_answer")
+    output = json.dumps(answered(call.arguments, answers), ensure_ascii=False)
+    return QuestionAnswered(call=call.id, output=output)
 
 
 @dataclass(frozen=True)

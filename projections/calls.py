@@ -6,15 +6,18 @@
 
 A refusal, a rejection or a resolved doubt goes straight to `done`; a retry goes to `cleared`.
 A call of another agent is `delegated` where others are `running`, and no crash interrupts it.
+A question is `awaiting_answer` where others are `awaiting_approval`, and its answer closes it.
+A tool that returns subtasks is `suspended`. They join the round as calls, and then it runs again.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from pydantic import JsonValue
 from pydantic_core import from_json
 
-from steadrun.events import run, tree
+from steadrun.events import authored, run, tree
 from steadrun.events.base import Event
 from steadrun.events.failures import Failure
 from steadrun.events.messages import ToolCall, ToolMessage
@@ -26,13 +29,21 @@ Phase = Literal[
     "new",
     "screened",
     "awaiting_approval",
+    "awaiting_answer",
     "cleared",
     "running",
     "delegated",
+    "suspended",
     "interrupted",
     "in_doubt",
     "done",
 ]
+PendingKind = Literal["approval", "in_doubt", "question"]
+PENDING_KINDS: Mapping[Phase, PendingKind] = {
+    "awaiting_approval": "approval",
+    "in_doubt": "in_doubt",
+    "awaiting_answer": "question",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +64,23 @@ class Call:
     result: ToolMessage | None = None
     screening: run.CallScreened | None = None
     returned: run.ToolReturned | None = None
+    denied: bool = False
+    """A person or a rule did not let it run."""
+    revision: str | None = None
+    task: authored.Subtask | None = None
+    """Set if a tool asked for this call. Its result goes to that tool, and not to the model."""
+    after: str | None = None
+    """The call ahead of it in its chain."""
+    carried: Mapping[str, JsonValue] = field(default_factory=dict)
+    """The facts with which it was last suspended."""
+
+    @property
+    def parent(self) -> str:
+        return self.id.rpartition("-")[0]
+
+    @property
+    def root(self) -> str:
+        return self.id.partition("-")[0]
 
     @property
     def tool(self) -> str:
@@ -94,21 +122,44 @@ def _open(call_id: str, source: ToolCall, cut_off: bool) -> Call:
 
 def evolve_calls(calls: tuple[Call, ...], event: Event) -> tuple[Call, ...]:
     subject = getattr(event, "call", None)
-    return tuple(_evolve(call, event) if subject in (None, call.id) else call for call in calls)
+    calls = tuple(_evolve(call, event) if subject in (None, call.id) else call for call in calls)
+    if isinstance(event, run.ToolReturned) and event.subtasks:
+        return (*calls, *_open_subtasks(event, len(subcalls(calls, event.call))))
+    return calls
+
+
+def subcalls(calls: Sequence[Call], parent: str) -> list[Call]:
+    """Return the calls that one call asked for, in the order of its asking."""
+    return [call for call in calls if call.parent == parent]
+
+
+def _open_subtasks(event: run.ToolReturned, earlier: int) -> Iterator[Call]:
+    for chain in event.subtasks:
+        after = None
+        for task in chain:
+            earlier += 1
+            call_id = f"{event.call}-{earlier}"
+            source = ToolCall(id=call_id, name=task.spec.name, arguments="")
+            yield Call(call_id, source, task.arguments, task=task, after=after)
+            after = call_id
 
 
 def _evolve(call: Call, event: Event) -> Call:
     if call.phase == "done":
-        return call
+        # An approved subtask stands for the later ones of its call, but not in a fork.
+        return replace(call, approved=False) if isinstance(event, run.RunForked) else call
     match event:
         case run.ToolStarted():
             return replace(call, phase="running", attempt=event.attempt, effect=event.effect)
+        case run.ToolReturned() if event.subtasks:
+            return replace(call, phase="suspended", carried=event.facts)
         case run.ToolReturned():
             return replace(call.closed(event.output, event.failure is not None), returned=event)
         case run.ToolReturnedLate() if event.attempt == call.attempt:
             return call.closed(event.output, failed=event.failure is not None)
         case run.CallSkipped(failure=refusal) | run.CallScreened(refusal=Failure() as refusal):
-            return call.closed(refusal.message, failed=True)
+            denied = refusal.kind == "permission-denied"
+            return replace(call.closed(refusal.message, failed=True), denied=denied)
         case run.CallScreened():
             return replace(call, phase="screened", screening=event)
         case run.ApprovalRequested():
@@ -119,7 +170,13 @@ def _evolve(call: Call, event: Event) -> Call:
             # Screened again, since the verdict was on other arguments.
             return replace(call, phase="new", arguments=arguments, note=event.note, approved=True)
         case run.CallRejected():
-            return call.closed(event.output, failed=True)
+            return replace(call.closed(event.output, failed=True), denied=True)
+        case authored.RevisionCalled():
+            return replace(call, revision=event.revision)
+        case authored.QuestionAsked():
+            return replace(call, phase="awaiting_answer")
+        case authored.QuestionAnswered():
+            return call.closed(event.output, failed=False)
         case tree.ChildStarted(call=call.id):
             return replace(call, phase="delegated", attempt=1)
         case tree.ChildEnded(call=call.id, status="success"):

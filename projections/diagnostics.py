@@ -31,7 +31,7 @@ def troubles(event: Event) -> Iterator[str]:
             yield "dropped_calls"
         case run.ToolReturned():
             yield "tool_errors"
-        case run.ToolStarted():
+        case run.ToolStarted(continued=False):
             yield "tool_reruns"
         case run.CallRejected():
             yield "blocked_tools"

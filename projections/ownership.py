@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from steadrun.events import checks, run, tree
+from steadrun.events import authored, checks, run, tree
 from steadrun.events.base import Event
 
 
@@ -28,6 +28,7 @@ _WAKING = {
     run.CallApproved,
     run.CallRejected,
     run.DoubtResolved,
+    authored.QuestionAnswered,
     run.ToolReturnedLate,
     run.CancelRequested,
     run.HostFailed,

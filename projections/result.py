@@ -2,12 +2,15 @@
 
 from typing import Any, Literal
 
+from pydantic import Field
+
 from steadrun.events.base import Value
 from steadrun.events.failures import Failure
 from steadrun.events.run import Ending, RunEnded
 from steadrun.events.spending import Usage
 from steadrun.events.store import Store
 from steadrun.events.tree import ChildEnded
+from steadrun.projections.calls import PENDING_KINDS, Call, PendingKind
 from steadrun.projections.runs import load_run
 from steadrun.projections.state import RunState
 
@@ -18,9 +21,11 @@ class Pending(Value):
     """A call that waits for a person. In a child, its id begins with that child's number."""
 
     id: str
-    kind: Literal["approval", "in_doubt"]
+    kind: PendingKind
     tool: str
     arguments: dict[str, Any]
+    reason: str | None = Field(default=None, exclude_if=lambda reason: reason is None)
+    """Why it needs approval, if there is more to it than its tool."""
 
 
 class Child(Value):
@@ -47,15 +52,7 @@ class Result(Value):
 def result_of(store: Store, state: RunState) -> Result:
     """Covers the run's tree. The store is read only for children that have not reported."""
     ending, usage, children = state.ending, state.spend.usage, []
-    pending = [
-        Pending(
-            id=call.id,
-            kind="in_doubt" if call.phase == "in_doubt" else "approval",
-            tool=call.tool,
-            arguments=call.arguments,
-        )
-        for call in state.pending
-    ]
+    pending = [_pending(call) for call in state.pending]
     for child in state.children.values():
         seen: Result | ChildEnded
         if child.ended:
@@ -69,7 +66,7 @@ def result_of(store: Store, state: RunState) -> Result:
     return Result(
         run_id=state.run_id,
         status=ending.status if ending else "waiting" if pending else _activity(state),
-        output=_output(ending) if ending else None,
+        output=_own_output(state),
         error=ending.error if ending else None,
         pending=pending,
         usage=usage,
@@ -78,6 +75,22 @@ def result_of(store: Store, state: RunState) -> Result:
         warnings=list(ending.warnings) if ending else [],
         diagnostics=dict(state.diagnostics),
     )
+
+
+def _pending(call: Call) -> Pending:
+    kind = PENDING_KINDS[call.phase]
+    reason = call.screening.reason if call.screening and kind == "approval" else ""
+    return Pending(
+        id=call.id, kind=kind, tool=call.tool, arguments=call.arguments, reason=reason or None
+    )
+
+
+def _own_output(state: RunState) -> Any:
+    if (ending := state.ending) is None:
+        return None
+    # A tool that is called directly may return None.
+    is_returned = state.setup.started.direct and ending.status == "success"
+    return ending.value if is_returned else _output(ending)
 
 
 def _output(ending: RunEnded | ChildEnded) -> Any:

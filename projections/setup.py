@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from steadrun.events import checks, run
 from steadrun.events.base import Event, Record
 from steadrun.events.messages import UserMessage
-from steadrun.events.profile import Profile
+from steadrun.events.profile import Profile, ToolSpec
 from steadrun.events.request import Preamble
 
 
@@ -19,10 +19,11 @@ class Setup:
     origin: run.Origin
     writes_need_approval: bool
     profile: Profile
-    """The given one, with its skill and what was recalled."""
+    """The given one, with its skill, its authored tools and what was recalled."""
     preamble: Preamble
     skill: checks.SkillLoaded | None = None
     recalled: str = ""
+    authored: tuple[ToolSpec, ...] = ()
 
 
 def begin_setup(first: Record, started: run.RunStarted) -> Setup:
@@ -31,9 +32,10 @@ def begin_setup(first: Record, started: run.RunStarted) -> Setup:
         started.profile,
         bool(started.lineage and started.lineage.writes_need_approval),
     )
-    return Setup(
+    setup = Setup(
         first, started, prompt, profile, started.origin, guarded, profile, Preamble.of(profile)
     )
+    return _derived(replace(setup, authored=started.authored)) if started.authored else setup
 
 
 def evolve_setup(setup: Setup, event: Event) -> Setup:
@@ -47,11 +49,18 @@ def evolve_setup(setup: Setup, event: Event) -> Setup:
             setup = replace(setup, skill=event)
         case checks.MemoryRecalled():
             setup = replace(setup, recalled=event.text)
+        case run.ToolReturned() if event.tools:
+            latest = {spec.name.lower(): spec for spec in (*setup.authored, *event.tools)}
+            setup = replace(setup, authored=tuple(latest.values()))
         case _:
             return setup
+    return _derived(setup)
+
+
+def _derived(setup: Setup) -> Setup:
     given, skill = setup.given, setup.skill
     texts = given.instructions, skill.instructions if skill else "", setup.recalled
-    tools = given.tools
+    tools = (*given.tools, *(spec for spec in setup.authored if not given.tool(spec.name)))
     if skill and skill.allowed_tools is not None:
         tools = tuple(spec for spec in tools if _is_allowed(spec.name, skill.allowed_tools))
     update = {"instructions": "\n\n".join(filter(None, texts)), "tools": tools}

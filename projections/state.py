@@ -13,7 +13,7 @@ from steadrun.events.base import Event, Record
 from steadrun.events.profile import Profile
 from steadrun.events.transcript import EMPTY, Transcript, transcript_of
 from steadrun.projections.budget import Ledger, Spend, evolve_ledger, evolve_spend
-from steadrun.projections.calls import Call, evolve_calls, open_calls
+from steadrun.projections.calls import PENDING_KINDS, Call, evolve_calls, open_calls
 from steadrun.projections.children import Children, evolve_children
 from steadrun.projections.compression import History, compressed, without_native
 from steadrun.projections.context import PAGING_TOOL, evolve_context, results_of
@@ -93,7 +93,7 @@ class RunState:
     @property
     def pending(self) -> tuple[Call, ...]:
         """The calls that wait for a person."""
-        return tuple(call for call in self.calls if call.phase in ("awaiting_approval", "in_doubt"))
+        return tuple(call for call in self.calls if call.phase in PENDING_KINDS)
 
     @property
     def at_rest(self) -> bool:
@@ -123,7 +123,8 @@ def evolve(state: RunState, record: Record) -> RunState:
         calls = evolve_calls(state.calls, event) if state.calls else ()
     if isinstance(event, run.RunClaimed) and state.ownership.owner is not None:
         diagnostics = count(diagnostics, "takeovers")
-    finished = calls if all(call.phase == "done" for call in calls) else ()
+    all_done = all(call.phase == "done" for call in calls)
+    finished = tuple(call for call in calls if call.task is None) if all_done else ()
     return RunState(
         record.seq,
         evolve_setup(state.setup, event),

@@ -23,17 +23,19 @@ from steadrun.kernel.decide import require_known_kernel
 from steadrun.profiles.compiler import Compiled, compile_agent
 from steadrun.profiles.modules import refuse_while_loading
 from steadrun.projections import index
+from steadrun.projections.authored import registry
 from steadrun.projections.children import unfinished
 from steadrun.projections.result import Result, result_of
 from steadrun.projections.runs import is_owned, load_run
 from steadrun.projections.state import RunState
-from steadrun.runtime import opening, refs
+from steadrun.runtime import direct, opening, refs
 from steadrun.runtime.agent import Agent
 from steadrun.runtime.backends import Backend
 from steadrun.runtime.background import Background
 from steadrun.runtime.dispatcher import Dispatcher, Equipment
 from steadrun.runtime.engine import Engine, Errand, request_cancel
 from steadrun.runtime.fitness import check_edit
+from steadrun.runtime.granting import grant_pending, lifetime_of
 from steadrun.runtime.handle import RunHandle, typed
 from steadrun.runtime.kits import Kit, Kits, skill_to_load
 from steadrun.runtime.opening import RunOptions
@@ -95,11 +97,37 @@ class Control:
             started = opening.first_event(
                 prompt, kit.compiled, found.origin, options, self.settings
             )
+            if kit.compiled.profile.tool(registry.SEARCH_TOOL):
+                started = started.model_copy(update={"authored": registry.offered(self.store)})
             if self.settings.ray_address:
                 self.warm_up()  # A cluster that will not do is a mistake in the set-up.
             if state := opening.open_run(self.store, run_id, started):
                 return self._launch(state, kit, {run_id: 0}, stream)
         return self._resume(state, found, stream)
+
+    def call_tool(
+        self,
+        name: str,
+        arguments: object,
+        id: str | None = None,
+        model: str | None = None,
+        unattended: bool = False,
+    ) -> RunHandle:
+        refuse_while_loading()
+        run_id = opening.checked_id(id)
+        plan = direct.plan(self.store, self.settings, name, arguments, model, unattended)
+        found = refs.find(direct.PRESET, self.settings)
+        found = replace(found, agent=found.agent._with(lite_model=plan.model))
+        while not (state := opening.existing_run(self.store, run_id, plan.prompt)):
+            kit = self.kits.for_new_run(found, plan.model)
+            started = opening.first_event(
+                plan.prompt, kit.compiled, found.origin, {}, self.settings
+            ).model_copy(update={"direct": plan.call, "authored": plan.tools})
+            if self.settings.ray_address:
+                self.warm_up()
+            if state := opening.open_run(self.store, run_id, started):
+                return self._launch(state, kit, {run_id: 0}, stream=False)
+        return self._resume(state, found, stream=False)
 
     def resume(
         self, run_id: str, agent: AgentOrRef | None = None, stream: bool = False
@@ -114,9 +142,27 @@ class Control:
         edit: run.Arguments | None,
         agent: AgentOrRef | None,
         stream: bool = False,
+        grant: str | None = None,
     ) -> RunHandle:
+        """`grant` is how long the approval also holds for later calls."""
         check_edit(edit)
-        return self._decide(run_id, call, partial(signals.approve, edit=edit), agent, stream)
+        decide = partial(signals.approve, edit=edit)
+        if grant is None:
+            return self._decide(run_id, call, decide, agent, stream)
+        if edit is not None:
+            raise Refused("a grant is for the call as it was asked: give a grant or an edit")
+        record = partial(grant_pending, self.store, lifetime_of(grant))
+        return self._decide(run_id, call, decide, agent, stream, record)
+
+    def answer(
+        self,
+        run_id: str,
+        call: str | None,
+        answers: object,
+        agent: AgentOrRef | None,
+        stream: bool = False,
+    ) -> RunHandle:
+        return self._decide(run_id, call, partial(signals.answer, answers=answers), agent, stream)
 
     def reject(
         self,
@@ -267,8 +313,15 @@ class Control:
         return self._launch(state, kit, places_now(self.store, state), stream, named.run_id)
 
     def _decide(
-        self, run_id: str, call: str | None, decide: Decide, given: AgentOrRef | None, stream: bool
+        self,
+        run_id: str,
+        call: str | None,
+        decide: Decide,
+        given: AgentOrRef | None,
+        stream: bool,
+        first: Callable[[RunState, str | None], None] | None = None,
     ) -> RunHandle:
+        """`first` is done once the decision has passed its checks, ahead of recording it."""
         refuse_while_loading()
         named = load_run(self.store, run_id)
         require_known_kernel(named)
@@ -279,6 +332,8 @@ class Control:
         if isinstance(event, run.CallApproved) and event.call in lapsed(self.store, holder, expiry):
             raise Refused(f"the approval of {event.call} has expired: resume the run to reject it")
         kit, after = self.kits.for_run(root, given, trial.state), places_now(self.store, root)
+        if first:
+            first(holder, call)
 
         def unchanged(now: RunState) -> Event:
             if decide(now, call) != event:

@@ -49,6 +49,8 @@ def _check_open_calls(code: Code, state: RunState) -> None:
         never_reruns = call.effect == "write" and call.phase != "cleared"
         if call.phase == "done" or call.problem or recorded is None or never_reruns:
             continue
+        if recorded.revision or (call.task and call.task.provided):
+            continue  # Its code is the registry's or steadrun's, and not the agent's.
         tool = tools.get(call.tool)
         if tool is None:
             raise Refused(f"run {state.run_id} needs the tool {call.tool!r}, which the agent lacks")

@@ -14,6 +14,7 @@ from pydantic import TypeAdapter
 from steadrun.errors import Refused
 from steadrun.events import codec, run
 from steadrun.events.base import Record
+from steadrun.kernel.questions import answers_by_id
 from steadrun.kernel.signals import Verdict
 from steadrun.projections.index import Listing
 from steadrun.projections.result import Result
@@ -92,9 +93,26 @@ class RemoteControl:
         edit: run.Arguments | None,
         agent: AgentOrRef | None,
         stream: bool = False,
+        grant: str | None = None,
     ) -> RunHandle:
         check_edit(edit)
-        return self._act(run_id, "approve", agent, call=call, arguments=edit, stream=stream)
+        return self._act(
+            run_id, "approve", agent, call=call, arguments=edit, stream=stream, grant=grant
+        )
+
+    def answer(
+        self,
+        run_id: str,
+        call: str | None,
+        answers: object,
+        agent: AgentOrRef | None,
+        stream: bool = False,
+    ) -> RunHandle:
+        by_id = answers_by_id(answers)
+        return self._act(run_id, "answer", agent, call=call, answers=by_id, stream=stream)
+
+    def call_tool(self, *_: object) -> RunHandle:
+        raise Refused("a server runs only its agents: call tools where STEADRUN_SERVER is not set")
 
     def reject(
         self,

@@ -158,10 +158,14 @@ class Runtime:
         call: str | None = None,
         *,
         edit: dict[str, Any] | None = None,
+        grant: str | None = None,
         agent: AgentOrRef | None = None,
     ) -> Result:
-        """Let a call run. `edit` replaces its arguments. Name the `call` if several wait."""
-        return self._control.approve(run_id, call, edit, agent).result()
+        """Let a call run. `edit` replaces its arguments. Name the `call` if several wait.
+
+        If an authored tool asks, `grant` also lets its later calls through: "2h", or "always".
+        """
+        return self._control.approve(run_id, call, edit, agent, grant=grant).result()
 
     async def approve_async(
         self,
@@ -169,9 +173,56 @@ class Runtime:
         call: str | None = None,
         *,
         edit: dict[str, Any] | None = None,
+        grant: str | None = None,
         agent: AgentOrRef | None = None,
     ) -> Result:
-        return await _result(lambda: self._control.approve(run_id, call, edit, agent))
+        return await _result(lambda: self._control.approve(run_id, call, edit, agent, grant=grant))
+
+    def answer(
+        self,
+        run_id: str,
+        call: str | None = None,
+        *,
+        answers: Mapping[str, str],
+        agent: AgentOrRef | None = None,
+    ) -> Result:
+        """Answer a pending call's questions, each under its id."""
+        return self._control.answer(run_id, call, answers, agent).result()
+
+    async def answer_async(
+        self,
+        run_id: str,
+        call: str | None = None,
+        *,
+        answers: Mapping[str, str],
+        agent: AgentOrRef | None = None,
+    ) -> Result:
+        return await _result(lambda: self._control.answer(run_id, call, answers, agent))
+
+    def call_tool(
+        self,
+        name: str,
+        arguments: Mapping[str, Any],
+        *,
+        id: str | None = None,
+        model: str | None = None,
+        unattended: bool = False,
+    ) -> Result:
+        """Run an installed tool. The result's output is what it returned."""
+        return self._control.call_tool(name, arguments, id, model, unattended).result()
+
+    async def call_tool_async(
+        self,
+        name: str,
+        arguments: Mapping[str, Any],
+        *,
+        id: str | None = None,
+        model: str | None = None,
+        unattended: bool = False,
+    ) -> Result:
+        return await _result(
+            lambda: self._control.call_tool(name, arguments, id, model, unattended)
+        )
 
     def reject(
         self,

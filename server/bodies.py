@@ -43,6 +43,15 @@ class Approve(Decision):
     arguments: dict[str, JsonValue] | None = Field(
         default=None, description="Replaces the model's."
     )
+    grant: str | None = Field(
+        default=None, description="Also allows an authored tool's later calls: `2h`, or `always`."
+    )
+
+
+class Answer(Decision):
+    answers: dict[str, JsonValue] | list[dict[str, JsonValue]] = Field(
+        description="Each question's id with its answer, or a list of `{id, answer}`."
+    )
 
 
 class Reject(Decision):

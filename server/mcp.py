@@ -44,6 +44,7 @@ def mcp_server(service: Service) -> MCPServer[Any]:
         "run_show": (desk.show, READING),
         "run_approve": (desk.approve, DECIDING),
         "run_reject": (desk.reject, DECIDING),
+        "run_answer": (desk.answer, DECIDING),
         "run_resolve": (desk.resolve, DECIDING),
         "run_cancel": (desk.cancel, DECIDING),
     }
@@ -99,6 +100,10 @@ class _Desk:
     async def reject(self, run_id: str, call: Call = None, reason: str | None = None) -> Data:
         """Turn a pending call down."""
         return await self._act(run_id, partial(self._control.reject, run_id, call, reason))
+
+    async def answer(self, run_id: str, answers: dict[str, str], call: Call = None) -> Data:
+        """Pass on the user's answers to a pending question, each under its question's id."""
+        return await self._act(run_id, partial(self._control.answer, run_id, call, answers))
 
     async def resolve(
         self,

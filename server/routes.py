@@ -182,6 +182,13 @@ def approve(
     """Let a pending call run."""
     given = body or bodies.Approve()
     act = partial(service.control.approve, run_id, given.call, given.arguments, stream=given.stream)
+    return _act(service, run_id, response, partial(act, grant=given.grant))
+
+
+@router.post("/runs/{id}/answer")
+def answer(service: Served, run_id: RunId, response: Response, body: bodies.Answer) -> Result:
+    """Answer the questions of a pending call."""
+    act = partial(service.control.answer, run_id, body.call, body.answers, stream=body.stream)
     return _act(service, run_id, response, act)
 
 

@@ -12,6 +12,9 @@ FAMILIES: dict[str, tuple[str, tuple[str, ...]]] = {
     "terminal": ("terminal.actions", ("exec",)),
     "memory": ("memory", ("save", "recall", "note_finding", "get_previous_evidence")),
     "meta": ("meta", ("tools", "plan", "review", "output")),
+    "tool": ("authored.actions", ("search", "wizard", "install", "verify")),
+    "http": ("web.actions", ("fetch",)),
+    "user": ("questions", ("ask",)),
 }
 
 _MODULES = {

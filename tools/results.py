@@ -8,7 +8,9 @@ from pydantic import JsonValue
 from pydantic_core import to_jsonable_python
 
 from steadrun.errors import SteadrunError, explain
+from steadrun.events.authored import Chains
 from steadrun.events.failures import FailureKind
+from steadrun.events.profile import ToolSpec
 
 MAX_RESULT_CHARACTERS = 16_000_000
 MAX_ERROR_CHARACTERS = 4000
@@ -22,6 +24,8 @@ class ToolOutput:
     """All of the output, if `text` is less."""
     facts: dict[str, JsonValue] = field(default_factory=dict)
     """Recorded beside the result, and not shown to the model."""
+    subtasks: Chains = ()
+    tools: tuple[ToolSpec, ...] = ()
 
 
 class ToolError(SteadrunError):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ParamSpec, TypeVar
 
+from steadrun.events.authored import GrantRequest
 from steadrun.events.failures import Failure
 from steadrun.events.profile import Effect
 from steadrun.tools.context import ToolContext
@@ -21,6 +22,9 @@ class Screening:
     effect: Effect | None = None
     """Replaces the tool's own, for this call."""
     approval: bool = False
+    reason: str = ""
+    grants: GrantRequest | None = None
+    question: bool = False
 
 
 class ScreenedTool(Tool[P, R]):

@@ -6,6 +6,7 @@ from typing import Any
 
 from steadrun.events.failures import Failure
 from steadrun.events.store import Store
+from steadrun.projections.calls import Call
 from steadrun.tools.context import ToolContext
 from steadrun.tools.execution import Execution
 from steadrun.tools.function import Tool
@@ -20,6 +21,14 @@ class Toolbox:
         self._tools = {tool.spec.name: tool for tool in tools}
         self._workers = workers
         self.resources, self.store = resources, store
+
+    def serving(self, call: Call) -> "Toolbox":
+        """Return the box that holds a call's tool, which need not be one of the agent's."""
+        if not (call.revision or (call.task and call.task.provided)):
+            return self
+        from steadrun.tools.authored.lookup import tool_for
+
+        return Toolbox([tool_for(call)], self.resources, self._workers, self.store)
 
     def has(self, name: str) -> bool:
         return name in self._tools

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+from dotenv import dotenv_values
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
@@ -11,6 +12,7 @@ from steadrun.errors import SetupError
 
 ACTORS_PER_CORE = 8
 PREFIX = "STEADRUN_"
+SECRET_PREFIX = f"{PREFIX}SECRET_"
 
 LogLevel = Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)]
 
@@ -50,6 +52,10 @@ class Settings(BaseSettings):
     memory_embeddings: bool = False
     memory_embedding_model: str = "Xenova/all-MiniLM-L6-v2"
     sandbox: Annotated[Literal["auto", "required"], BeforeValidator(str.lower)] = "auto"
+    allowed_hosts: str = ""
+    unattended: bool = False
+    tool_seconds: Annotated[float, Field(gt=0, le=3600)] = 5
+    tool_memory_mb: Annotated[int, Field(ge=8, le=100_000)] = 128
     ray_address: str | None = None
     drain_seconds: Annotated[float, Field(ge=0)] = 20
     server: str | None = None
@@ -97,7 +103,18 @@ class Settings(BaseSettings):
         """The values that must never reach the log."""
         ours = (value.get_secret_value() for _, value in self if isinstance(value, SecretStr))
         others = (value for name, value in os.environ.items() if name.endswith("_API_KEY"))
-        return tuple(sorted({secret.strip() for secret in (*ours, *others)}))
+        found = (*ours, *others, *tool_secrets().values())
+        return tuple(sorted({secret.strip() for secret in found}))
+
+
+def tool_secrets() -> dict[str, str]:
+    """Return the secrets that authored tools refer to, by their names in upper case."""
+    variables = {**dotenv_values(".env", encoding="utf-8-sig"), **os.environ}
+    return {
+        name.upper().removeprefix(SECRET_PREFIX): value.strip()
+        for name, value in variables.items()
+        if name.upper().startswith(SECRET_PREFIX) and value and value.strip()
+    }
 
 
 def load_settings(**arguments: Any) -> Settings:

@@ -43,6 +43,14 @@ def write(
         return _replace(path, Source(name, data), context)
 
 
+def overwrite(project: Project, path: Path, content: str, context: ToolContext) -> Source:
+    """Write whatever was there, for a caller that holds a grant for this very file."""
+    if path.exists() and not path.is_file():
+        raise ToolError(f"{project.name_of(path)} is not a regular file.")
+    with _one_at_a_time:
+        return _replace(path, Source(project.name_of(path), content.encode()), context)
+
+
 def edit(project: Project, path: Path, old: str, new: str, context: ToolContext) -> Source:
     before, after = (_with_newline(text.encode(), b"\n") for text in (old, new))
     if before == after:

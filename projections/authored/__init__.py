@@ -1,0 +1,1 @@
+"""Authored tools, as their streams and the runs that called them tell."""

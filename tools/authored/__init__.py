@@ -1,0 +1,1 @@
+"""Tools that agents write: checking, installing, verifying and running them."""
