@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, JsonValue, PositiveInt
 
 from steadrun.events.base import Value
 from steadrun.events.spending import Budget
@@ -61,6 +61,45 @@ class PlanSpec(Value):
     finalizer: str
 
 
+PortType = Literal["text", "json", "image", "any"]
+NodeAction = Literal["input", "buffer", "view", "join", "generate", "tool", "agent"]
+
+
+class Wire(Value):
+    """The edge that reaches an input port."""
+
+    port: str
+    type: PortType
+    source: str
+    """A node's id."""
+
+
+class NodeSpec(Value):
+    id: str
+    action: NodeAction
+    wires: tuple[Wire, ...] = ()
+    config: dict[str, JsonValue] = Field(default_factory=dict)
+    output: PortType = "any"
+    target: str | None = None
+    """The tool that it calls, or the part that runs it."""
+
+
+class FlowSpec(Value):
+    kind: Literal["flow"] = "flow"
+    nodes: tuple[NodeSpec, ...]
+    """Each comes after its sources."""
+
+
+class DirectedSpec(Value):
+    """A tool says what comes next: questions for a model, a flow to try, or the ending."""
+
+    kind: Literal["directed"] = "directed"
+    director: str
+    brief: dict[str, JsonValue] = Field(default_factory=dict)
+    """What the director works from, so that a changed resource changes no run."""
+
+
 StrategySpec = Annotated[
-    SingleSpec | FanOutSpec | PipelineSpec | AdaptiveSpec | PlanSpec, Field(discriminator="kind")
+    SingleSpec | FanOutSpec | PipelineSpec | AdaptiveSpec | PlanSpec | FlowSpec | DirectedSpec,
+    Field(discriminator="kind"),
 ]

@@ -4,13 +4,25 @@ from collections.abc import Iterator
 
 from steadrun.errors import SetupError
 from steadrun.events import strategies as specs
+from steadrun.events.flows import ADVISOR
+from steadrun.events.spending import Budget
 from steadrun.profiles.blueprint import Blueprint, Delegate
 from steadrun.profiles.root import Root
-from steadrun.profiles.strategies import Adaptive, FanOut, Gate, Pipeline, Plan, Single, Stage
+from steadrun.profiles.strategies import (
+    Adaptive,
+    FanOut,
+    Gate,
+    Pipeline,
+    Plan,
+    Single,
+    Stage,
+    Wired,
+)
 from steadrun.settings import Settings
 from steadrun.tools.registry import ToolSet
 
 LABEL_CHARACTERS = 80
+ADVISOR_SECONDS = 60
 
 
 class Parts:
@@ -45,7 +57,18 @@ class Parts:
                     reflector=root.prompt("reflector"),
                     finalizer=root.prompt("finalizer"),
                 )
+            case Wired(spec=spec, agents=agents):
+                self.agents |= agents
+                if isinstance(spec, specs.DirectedSpec):
+                    self.agents[ADVISOR] = self._advisor()
+                return spec
         return specs.SingleSpec()
+
+    def _advisor(self) -> Blueprint:
+        owner = self._owner
+        usual = self._settings.lite_model if isinstance(owner.model, str | None) else None
+        budget = Budget(seconds=ADVISOR_SECONDS)
+        return Blueprint(ADVISOR, model=owner.lite_model or usual, budget=budget)
 
     def _fan_out(self, strategy: FanOut) -> specs.FanOutSpec:
         items = []
@@ -113,6 +136,8 @@ def agents_below(agent: Blueprint) -> Iterator[Blueprint | None]:
     """Yield the agents that this one hands work to."""
     yield from (tool.agent for tool in agent.tools if isinstance(tool, Delegate))
     strategy = agent.strategy
+    if isinstance(strategy, Wired):
+        yield from strategy.agents.values()
     for choice in (
         (strategy.fan_out, strategy.pipeline) if isinstance(strategy, Adaptive) else (strategy,)
     ):

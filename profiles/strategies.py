@@ -1,13 +1,14 @@
 """Strategies as users write them. The compiler turns them into specs and parts."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from steadrun.errors import SetupError
 from steadrun.events.spending import Budget, Usage
+from steadrun.events.strategies import DirectedSpec, FlowSpec
 from steadrun.events.tree import MAX_CHILDREN
 from steadrun.tools.registry import ToolEntry
 
@@ -145,7 +146,15 @@ class Plan:
     """Plan all the tool calls first, make them, reflect, and conclude."""
 
 
-Strategy = Single | FanOut | Pipeline | Adaptive | Plan
+@dataclass(frozen=True)
+class Wired:
+    """A flow, or the work of designing one: its spec, and the agents that the spec names."""
+
+    spec: FlowSpec | DirectedSpec
+    agents: Mapping[str, "Blueprint"]
+
+
+Strategy = Single | FanOut | Pipeline | Adaptive | Plan | Wired
 
 
 def _distinct(what: str, names: Iterable[str]) -> None:

@@ -17,6 +17,7 @@ from steadrun.providers.endpoints import FAKE
 from steadrun.providers.model import OnText, Reply
 
 CHARACTERS_PER_TOKEN = 4
+ECHO = "This is a scripted model. You said: "
 
 Line = str | ToolCall | Sequence[ToolCall] | Reply | Failure
 Step = Line | Callable[[ModelRequest], Line]
@@ -110,11 +111,16 @@ def _example(schema: dict[str, Any], definitions: dict[str, Any]) -> Any:
     return {"string": "scripted", "boolean": True}.get(str(schema.get("type")))
 
 
+def smallest_value(schema: dict[str, Any]) -> Any:
+    """What `fake` answers to a request with this shape."""
+    return _example(schema, schema.get("$defs", {}))
+
+
 def _echo(request: ModelRequest) -> str:
     if shape := request.preamble.output:
-        return json.dumps(_example(shape.json_schema, shape.json_schema.get("$defs", {})))
+        return json.dumps(smallest_value(shape.json_schema))
     said = [message.text for message in request.messages if isinstance(message, UserMessage)]
-    return f"This is a scripted model. You said: {said[-1]}"
+    return ECHO + said[-1]
 
 
 def fake_model() -> ScriptedModel:

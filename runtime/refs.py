@@ -10,6 +10,7 @@ from typing import Any
 
 from steadrun.errors import Refused, SetupError
 from steadrun.events.run import Origin
+from steadrun.profiles.documents import parse_yaml, plain_key, read_text
 from steadrun.profiles.modules import importing, load_module
 from steadrun.profiles.parts import agents_below
 from steadrun.profiles.profile_files import ProfileFile
@@ -76,11 +77,21 @@ def _load(root: Root, ref: str, folder: Path, within: tuple[Path, ...] = ()) -> 
 
 
 def _from_profile(root: Root, path: Path, within: tuple[Path, ...]) -> Agent:
-    arguments = ProfileFile(path, root, partial(_agent_of, root), within).arguments()
+    if _is_a_flow(path):
+        from steadrun.flows.agents import flow_arguments
+
+        arguments = flow_arguments(path, partial(_agent_of, root), within)
+    else:
+        arguments = ProfileFile(path, root, partial(_agent_of, root), within).arguments()
     try:
         return Agent(**arguments)
     except SetupError as error:
         raise SetupError(f"{path}: {error}") from None
+
+
+def _is_a_flow(path: Path) -> bool:
+    data = parse_yaml(read_text(path), path)
+    return isinstance(data, dict) and not {"nodes", "edges"}.isdisjoint(map(plain_key, data))
 
 
 def _agent_of(root: Root, ref: str, folder: Path, within: tuple[Path, ...]) -> Agent:

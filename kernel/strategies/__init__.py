@@ -1,13 +1,21 @@
 """Strategies: deciders that compose runs. Each child is a run on this same kernel, so they nest."""
 
 from steadrun.events.run import RunEnded
-from steadrun.events.strategies import AdaptiveSpec, FanOutSpec, PipelineSpec, PlanSpec, SingleSpec
+from steadrun.events.strategies import (
+    AdaptiveSpec,
+    DirectedSpec,
+    FanOutSpec,
+    FlowSpec,
+    PipelineSpec,
+    PlanSpec,
+    SingleSpec,
+)
 from steadrun.events.tree import StrategyChosen
 from steadrun.kernel.answers import with_warnings
 from steadrun.kernel.commands import Command, Note
 from steadrun.kernel.policies import police
 from steadrun.kernel.react import react
-from steadrun.kernel.strategies import adaptive, fan_out, pipeline, plan
+from steadrun.kernel.strategies import adaptive, directed, fan_out, flow, pipeline, plan
 from steadrun.projections.state import RunState
 
 
@@ -24,12 +32,18 @@ def proceed(state: RunState) -> Command:
     return with_warnings(state, step) if isinstance(step, RunEnded) else step
 
 
-def _step(state: RunState, strategy: FanOutSpec | PipelineSpec | PlanSpec) -> Command | RunEnded:
+def _step(
+    state: RunState, strategy: FanOutSpec | PipelineSpec | PlanSpec | FlowSpec | DirectedSpec
+) -> Command | RunEnded:
     match strategy:
         case FanOutSpec():
             return fan_out.proceed(state, strategy)
         case PipelineSpec():
             return pipeline.proceed(state, strategy)
+        case FlowSpec():
+            return flow.proceed(state, strategy)
+        case DirectedSpec():
+            return directed.proceed(state, strategy)
     return plan.proceed(state, strategy)
 
 

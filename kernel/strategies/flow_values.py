@@ -1,0 +1,99 @@
+"""The values that pass along a flow's edges, and how a model node's request is made of them."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import JsonValue
+from pydantic_core import from_json
+
+from steadrun.events.profile import OutputSpec
+from steadrun.events.strategies import FlowSpec, PortType
+from steadrun.events.tree import Role
+
+MAX_PACKET_CHARACTERS = 2_000_000
+WRAPPER = "value"
+"""Vendors answer only with objects, so any other shape is asked for inside one."""
+
+_PLACEHOLDER = re.compile(r"\{\{\s*(?:prompt|input)\s*\}\}", re.I)
+
+Values = Mapping[str, JsonValue]
+
+
+class Unfit(Exception):
+    """A value that a node cannot take. The message says why."""
+
+
+def as_text(value: JsonValue) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def coerced(value: JsonValue, to: PortType, where: str) -> JsonValue:
+    if isinstance(value, str) and len(value) > MAX_PACKET_CHARACTERS:
+        raise Unfit(f"{where} is over the limit of {MAX_PACKET_CHARACTERS:,} characters")
+    if to == "text":
+        return as_text(value)
+    if to == "image" and not isinstance(value, str):
+        raise Unfit(f"{where} is data, and not an image's path or URL")
+    if to != "json" or not isinstance(value, str):
+        return value
+    try:
+        parsed: JsonValue = from_json(value.encode(errors="replace"), allow_inf_nan=False)
+    except ValueError as error:
+        raise Unfit(f"{where} is not valid JSON: {error}") from None
+    return parsed
+
+
+def inputs_in(prompt: str, flow: FlowSpec) -> Values:
+    """A prompt is a JSON object of inputs by node, or else the text of the first input."""
+    names = [node.id for node in flow.nodes if node.action == "input"]
+    try:
+        given = coerced(prompt, "json", "the prompt")
+    except Unfit:
+        given = None
+    if isinstance(given, dict) and given.keys() <= set(names):
+        return given
+    return dict.fromkeys(names[:1], prompt)
+
+
+def schema_in(value: JsonValue, where: str) -> dict[str, Any] | None:
+    if value is None or (isinstance(value, str) and not value.strip()):
+        return None
+    import jsonschema
+
+    if not isinstance(schema := coerced(value, "json", where), dict):
+        raise Unfit(f"{where} must be a JSON Schema, which is an object")
+    try:
+        jsonschema.Draft202012Validator.check_schema(schema)
+    except jsonschema.SchemaError as error:
+        raise Unfit(f"{where} is not a JSON Schema: {error.message}") from None
+    return schema
+
+
+def request_of(config: Values, ports: Values) -> tuple[str, Role]:
+    """A port wins over the config, except that a template may say where the prompt goes."""
+    template, prompt = as_text(config.get("prompt_template") or ""), ports.get("prompt")
+    if prompt is None or _PLACEHOLDER.search(template):
+        prompt = _PLACEHOLDER.sub(lambda _: as_text(ports.get("prompt", "")), template)
+    if not as_text(prompt).strip():
+        raise Unfit("its prompt is empty")
+    schema = schema_in(ports.get("schema") or config.get("output_schema"), "its schema")
+    if schema is None and config.get("json_output"):
+        schema = {"type": "object"}
+    system = as_text(ports.get("system") or config.get("system_prompt") or "")
+    return as_text(prompt), Role(instructions=system, output=_shape(schema) if schema else None)
+
+
+def _shape(schema: dict[str, Any]) -> OutputSpec:
+    if schema.get("type") == "object" or "properties" in schema:
+        return OutputSpec(name="Output", json_schema={"type": "object", **schema})
+    inner = {key: value for key, value in schema.items() if key != "$defs"}
+    outer = {"type": "object", "properties": {WRAPPER: inner}, "required": [WRAPPER]}
+    shared = {"$defs": schema["$defs"]} if "$defs" in schema else {}
+    return OutputSpec(name=WRAPPER, json_schema=outer | shared)
+
+
+def unwrapped(value: JsonValue, role: Role | None) -> JsonValue:
+    wrapped = role and role.output and role.output.name == WRAPPER
+    return value[WRAPPER] if wrapped and isinstance(value, dict) else value

@@ -1,0 +1,193 @@
+from pathlib import Path
+
+import pytest
+import yaml
+
+from steadrun.flows.document import Flow, read_flow
+from steadrun.testing import LocalRuntime
+from support.crashes import dying, see_through
+from support.shell import write
+
+EXAMPLES = Path(__file__).parents[2] / "examples/flows"
+RIVER = (EXAMPLES / "river.yml").read_text()
+TOOLS = """
+    import asyncio
+    from typing import Literal
+    from steadrun import Agent, tool
+    from steadrun.testing import ScriptedModel
+
+    def note(text: str) -> str:
+        with open("notes.txt", "a") as notes:
+            print(text, file=notes)
+        return "noted"
+
+    @tool(approval=True)
+    def pay(cents: int, how: Literal["card", "cash"] = "card") -> dict:
+        return {"paid": cents}
+
+    def fail(text: str) -> str:
+        raise ValueError("no luck")
+
+    poet = Agent("poet", model=ScriptedModel(lambda request: request.messages.last.text.upper()))
+"""
+BLOCKS = [
+    *({"id": name, "tool": f"kit.py:{name}"} for name in ("note", "pay", "fail")),
+    {"id": "poet", "agent": "kit.py:poet"},
+    {"id": "look", "tool": "kit.py:note", "inputs": {"text": "image"}},
+]
+
+
+def saved(nodes, *edges, **more):
+    """A node is a block's name, or that and a config. An edge is `a:port b:port`."""
+    write("kit.py", TOOLS)
+    pairs = {name: it if isinstance(it, tuple) else (it, {}) for name, it in nodes.items()}
+    flow = {
+        "blocks": BLOCKS,
+        "nodes": [{"id": name, "block": b, "config": c} for name, (b, c) in pairs.items()],
+        "edges": [dict(zip(("from", "to"), edge.split(), strict=True)) for edge in edges],
+    }
+    return write("flow.yml", yaml.safe_dump(flow | more, sort_keys=False))
+
+
+def text(value):
+    return "input", {"input": value}
+
+
+@pytest.mark.parametrize("example", sorted(EXAMPLES.glob("*.yml")), ids=lambda path: path.stem)
+def test_each_example_runs_replays_and_round_trips(cli, example):
+    result = cli("flow", "run", example, "--model", "fake", "--json").json
+    assert result["status"] == "success"
+    assert sorted(result["order"]) == sorted(node.id for node in read_flow(example).nodes)
+    assert cli("replay", result["run_id"], "--agent", example).code == 0
+    assert read_flow(write("again.yml", read_flow(example).as_yaml())) == read_flow(example)
+
+
+def test_an_input_replaces_the_config_and_stays_text(cli):
+    given = "a={{prompt}} \\1 <b>"
+    flow = saved(
+        {"a": text("x"), "b": ("ai-generate", {"prompt_template": "[{{prompt}}]"}), "v": "view"},
+        *("a:output b:prompt", "b:output v:input"),
+    )
+    result = cli("flow", "run", flow, "--model", "fake", "--input", f"A={given}", "--json").json
+    assert result["output"] == {"v": f"This is a scripted model. You said: [{given}]"}
+    assert result["nodes"]["a"]["packet"]["value"] == given
+    cli("flow", "run", flow, "--model", "fake", "--input", "z=1").assert_refused("'z'", "one of: a")
+    cli("flow", "run", flow, "--input", "a").assert_refused("NAME=VALUE")
+
+
+def test_a_file_is_read_as_people_save_it(cli):
+    loose = RIVER.replace("nodes", "Nodes").replace("write:prompt", "Write: Prompt")
+    loose = loose.replace("Name a river", "007").replace("ai-generate}", "AI-Generate, config: }")
+    Path("f.YML").write_bytes(("\ufeff" + loose).replace("\n", "\r\n\r\n").encode())
+    assert cli("flow", "run", "f.YML", "--model", "fake").out.endswith("You said: 007\n")
+
+
+@pytest.mark.parametrize(
+    ("nodes", "edges", "told"),
+    [
+        ({"a": "buffer", "b": "buffer"}, ["a:output b:input", "b:output a:input"], "a -> b -> a"),
+        ({"a": "json-input", "b": "look"}, ["a:json b:text"], "b:text: json cannot go into image"),
+        ({"a": text("x"), "b": "ai-generate"}, ["a:output b:promt"], "did you mean 'prompt'"),
+        ({"a": text("x"), "b": "view"}, ["aa:output b:input"], "no node 'aa'"),
+        ({"a": text("x"), "b": "view"}, ["a:output b:input"] * 2, "b:input has two edges"),
+        ({"a": "view"}, [], "a:input needs an edge"),
+        ({"a": "veiw"}, [], "did you mean 'view'"),
+        ({"a": "input"}, [], "'input' of node 'a' is required [missing_required_config]"),
+        ({"a": ("json-input", {"lable": "x"})}, [], "'label'? [unknown_config]"),
+        ({"a": ("pay", {"cents": 1, "how": "car"})}, [], "'card'? [invalid_select_option]"),
+        ({"a": ("json-input", {"input": "{"})}, [], "'input' of node 'a' is not valid JSON"),
+        ({"a": ("buffer", {"wait": "2h"})}, [], "limit of 3,600 seconds"),
+        ({"a": ("ai-generate", {"output_schema": {"type": 1}})}, [], "not a JSON Schema"),
+        ({"a": "text-input"}, [], "--input a=TEXT"),
+        ({str(n): text("x") for n in range(201)}, [], "at most 200"),
+    ],
+)
+def test_an_invalid_flow_is_refused_by_name_before_anything_runs(cli, nodes, edges, told):
+    cli("flow", "run", saved(nodes, *edges), "--model", "fake").assert_refused(told)
+    assert not Path(".steadrun").exists()
+
+
+def test_endless_files_are_refused(cli):
+    cli("flow", "check", write("a.yml", "nodes: &a [*a]")).assert_refused("limit")
+    nested = write("b.yml", "blocks: [{id: me, agent: b.yml}]\nnodes: []")
+    cli("flow", "check", nested).assert_refused("a block of itself")
+
+
+def test_a_tool_waits_for_approval_and_is_found_again_by_the_file(cli):
+    flow = saved({"a": text("5"), "p": "pay", "v": "view"}, "a:output p:cents", "p:output v:input")
+    waiting = cli("flow", "run", flow, "--id", "r", "--json")
+    assert (waiting.code, waiting.json["pending"][0]["arguments"]) == (3, {"cents": 5})
+    assert cli("approve", "r", "--json").json["output"] == {"v": {"paid": 5}}
+    cli("flow", "run", flow, "--id", "s")
+    assert cli("reject", "s", "--json").json["status"] == "blocked"
+
+
+@pytest.mark.parametrize(
+    ("block", "port", "told"), [("fail", "text", "no luck"), ("pay", "cents", "not valid JSON")]
+)
+def test_the_first_failure_stops_the_flow(cli, block, port, told):
+    flow = saved({"a": text("x"), "b": block, "n": "note"}, f"a:output b:{port}", "b:output n:text")
+    outcome = cli("flow", "run", flow, "--json")
+    assert (outcome.code, outcome.json["nodes"]["n"]["status"]) == (1, "not_run")
+    assert "node 'b' failed" in (message := outcome.json["error"]["message"]) and told in message
+
+
+def test_a_failure_stops_the_children_that_still_run(runtime):
+    write(
+        "slow.yml",
+        RIVER.replace("ai-generate", "buffer, config: {wait: 1m}").replace(
+            "write:prompt", "write:input"
+        ),
+    )
+    nodes = {"a": text("x"), "s": "slow", "f": "fail"}
+    blocks = [*BLOCKS, {"id": "slow", "agent": "slow.yml"}]
+    result = runtime.run(saved(nodes, "a:output s:prompt", "a:output f:text", blocks=blocks), "{}")
+    assert (result.status, [child.status for child in result.children]) == ("error", ["aborted"])
+
+
+def test_four_nodes_run_at_a_time(runtime):
+    nodes = {f"n{n}": ("ai-generate", {"prompt_template": "hi"}) for n in range(6)}
+    run_id = runtime.run(saved(nodes), "{}", model="fake").run_id
+    steps = [{"child_started": 1, "child_ended": -1}.get(r.kind, 0) for r in runtime.events(run_id)]
+    assert max(sum(steps[:n]) for n in range(len(steps))) == 4
+
+
+def test_a_schema_that_is_not_an_object_is_answered_unwrapped(runtime):
+    schema = text('{"type": "array", "minItems": 2, "items": {"type": "integer"}}')
+    nodes = {"s": schema, "g": ("ai-generate", {"prompt_template": "hi"}), "v": "view"}
+    flow = saved(nodes, "s:output g:schema", "g:output v:input")
+    assert runtime.run(flow, "{}", model="fake").output == {"v": [1, 1]}
+
+
+def test_the_budget_covers_every_node(runtime):
+    flow = write("f.yml", RIVER + "budget: {tokens: 20}")
+    result = runtime.run(flow, "Name a lake", model="fake")
+    assert (result.status, result.usage.model_calls) == ("blocked", 0)
+    assert Flow.model_validate(read_flow(flow).as_data()).budget.tokens == 20
+
+
+@pytest.mark.parametrize("after", [False, True], ids=["before", "after"])
+def test_a_crash_at_any_commit_repeats_no_finished_node(tmp_path, after):
+    nodes = {
+        "a": text("x"),
+        "p": "poet",
+        "n": "note",
+        "w": ("buffer", {"wait": "1ms"}),
+        "v": "view",
+    }
+    edges = "a:output p:prompt", "p:output n:text", "n:output w:input", "w:output v:input"
+    flow, notes = saved(nodes, *edges), Path("notes.txt")
+
+    def finish(runtime):
+        result = see_through(runtime, flow, lambda _: "noted" if notes.exists() else None)
+        assert runtime.replay("r").diverged is None
+        return result.output, result.usage.model_calls, notes.read_text()
+
+    with dying(tmp_path / "whole") as whole:
+        assert finish(whole) == ({"v": "noted"}, 1, "GO\n")
+    for commit in range(1, whole.commits + 1):
+        notes.unlink()
+        with dying(tmp_path / str(commit), commit, after) as doomed:
+            finish(doomed)
+        with LocalRuntime(store=tmp_path / str(commit)) as runtime:
+            assert finish(runtime) == ({"v": "noted"}, 1, "GO\n"), commit
