@@ -73,7 +73,7 @@ def install(
         offer = RevisionInstalled(revision=revision, definition=definition)
         if (outcome := changes.install(store, offer, lambda _: replace)) == "taken":
             raise Refused(f"another revision of {name} is installed: give --replace to replace it")
-        say(f"{name}@{revision[:SHORT]}: {outcome}")
+        (say if as_json else write)(f"{name}@{revision[:SHORT]}: {outcome}")
         reference, result = f"{name}@{revision}", None
         if definition.examples and not registry.find(store, reference).verified:
             result = runtime.call_tool("tool_verify", {"name": reference}, model=model)
@@ -83,7 +83,7 @@ def install(
     elif result and result.status != "success":
         say("\n".join(describe.standing(result)))
     else:
-        say(tool_reports.verdict(report["verification"]))
+        write(tool_reports.verdict(report["verification"]))
     failed = report["verification"] and not report["verification"]["passed"]
     return EXIT_FAILED if failed else exit_code_of(result) if result else 0
 

@@ -62,11 +62,13 @@ class Definition(Value):
 
     @property
     def spec(self) -> ToolSpec:
+        # Vendors want plain properties at the top. Calls are checked against the whole schema.
+        shown = {k: v for k, v in self.parameters.items() if k not in ("allOf", "anyOf", "oneOf")}
         # The code itself changes nothing. Each of its effects is a call, with an effect of its own.
         return ToolSpec(
             name=self.name,
             description=self.description,
-            parameters=self.parameters,
+            parameters={"properties": {}, **shown},
             effect="idempotent",
             revision=self.revision,
         )

@@ -117,7 +117,9 @@ class Control:
         run_id = opening.checked_id(id)
         plan = direct.plan(self.store, self.settings, name, arguments, model, unattended)
         found = refs.find(direct.PRESET, self.settings)
-        found = replace(found, agent=found.agent._with(lite_model=plan.model))
+        found = replace(
+            found, agent=found.agent._with(name=direct.AGENT_NAME, lite_model=plan.model)
+        )
         while not (state := opening.existing_run(self.store, run_id, plan.prompt)):
             kit = self.kits.for_new_run(found, plan.model)
             started = opening.first_event(

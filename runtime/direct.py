@@ -13,10 +13,13 @@ from steadrun.projections.authored import registry
 from steadrun.projections.calls import MAX_ARGUMENT_BYTES
 from steadrun.providers.endpoints import FAKE
 from steadrun.settings import Settings
+from steadrun.tools.authored.nesting import require_shallow
 from steadrun.tools.capabilities import actions_of, built_in
 from steadrun.tools.execution import refusal_of
 
 PRESET = "toolsmith"
+AGENT_NAME = "tools-call"
+"""Not the preset's, whose runs a server that serves it would take for its own."""
 WIZARD = "tool_wizard"
 
 
@@ -71,4 +74,6 @@ def _as_arguments(given: object) -> dict[str, Any]:
         raise Refused(f"the arguments are not JSON: {error}") from None
     if len(text) > MAX_ARGUMENT_BYTES:
         raise Refused(f"the arguments are over the limit of {MAX_ARGUMENT_BYTES:,} bytes")
-    return dict(json.loads(text))
+    arguments = dict(json.loads(text))
+    require_shallow(arguments, "an argument")
+    return arguments

@@ -170,6 +170,7 @@ def test_later_runs_start_with_installed_tools_and_children_search(install, runt
     install("def run():\n    return 0", name="vat", description="A tax on value.")
     later = scripted(call("tax_rate"), call("tool_search", query="sales tax"), "Ok", tools=SMITH)
     runtime.run(later, "go")
+    assert later.model.requests[0].preamble.tools[-1].parameters["properties"] == {}
     value, found = map(json.loads, results_seen(later))
     assert (value, [(m["name"], m["score"]) for m in found]) == (7, [("tax_rate", 25), ("vat", 10)])
 

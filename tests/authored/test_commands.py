@@ -96,6 +96,8 @@ BOMB = "a: &a [1,1,1,1,1,1,1,1,1]\n" + "".join(
         ("type: integer", "type: whole", "parameters.properties.cents.type"),
         ("type: object", "type: array", "parameters.type"),
         ("type: integer", "$ref: '#/nowhere'", "$ref"),
+        ("type: integer", "pattern: '(?=a)'", "pattern"),
+        ("code:", f"display: {{a: {'[' * 99}{']' * 99}}}\ncode:", "64 levels"),
         ("add_tax", "Code_Read", "name: 'Code_Read' is the name of a built-in"),
         ("add_tax", "http_request", "built-in"),
         ("add_tax", "add tax", "name:"),
@@ -124,12 +126,22 @@ def test_bad_requests_get_one_line_and_start_no_run(cli):
         (["call", "add_tax", "{"], "not JSON"),
         (["call", "add_tax", "[]"], "object"),
         (["call", "add_tax", '{"cents": "x"}'], "cents"),
+        (["call", "add_tax", f'{{"a": {"[" * 199}{"]" * 199}}}'], "64 levels"),
         (["install", "missing.yaml"], "cannot read"),
         (["grant", "add_tax", "everything"], "no target"),
         (["revoke", "add_tax", "read:a"], "no grant"),
     ]:
         cli("tools", *words).assert_refused(named)
     assert cli("list", "--json").json == []
+
+
+def test_a_pattern_is_checked_without_backtracking(cli, install):
+    text = {"type": "string", "pattern": "^(a+)+$"}
+    install(
+        "def run(text):\n    return 1", parameters={"type": "object", "properties": {"text": text}}
+    )
+    cli("tools", "call", "probe", json.dumps({"text": "a" * 64 + "!"})).assert_refused("match")
+    assert cli("tools", "call", "probe", '{"text": "aa"}').code == 0
 
 
 def test_the_authoring_tools_can_be_called_directly(cli):

@@ -1,4 +1,4 @@
-"""A crash at every commit of an install, its verification and a chain of writes."""
+"""A crash on each side of an install, of its verification and of each write in a chain."""
 
 import pytest
 
@@ -35,8 +35,9 @@ def test_no_crash_repeats_a_write_or_an_install(api, tmp_path, after):
         store.append = lambda records, *more: (commits.append(records), append(records, *more))
         see_through(whole, agent, took_effect)
     for commit, records in enumerate(commits, 1):
-        # After any other commit, the world is as it is before the next one.
-        if after and not any(map(changes_the_world, records)):
+        # What matters is each commit that leads to a change, and the one that records its result.
+        around = records if after else [*records, *commits[commit - 2]]
+        if not any(map(changes_the_world, around)):
             continue
         api.requests.clear()
         with dying(tmp_path / str(commit), commit, after) as doomed:

@@ -4,7 +4,6 @@ import threading
 from pathlib import Path
 
 import psutil
-import pytest
 
 from steadrun import tool
 from steadrun.testing import call
@@ -41,6 +40,7 @@ def test_each_trespass_is_a_clear_error_and_the_run_goes_on(
         body("return {1, 2}"): "JSON",
         body("return float('nan')"): "JSON",
         body("return 'a' * 2100000"): "over the limit",
+        body("x = []", "for _ in range(199): x = [x]", "return x"): "64 levels",
         body("return nowhere()"): "NameError",
         body("return subtasks([5])"): "a task is",
         body("return call('nothing')"): "no such tool",
@@ -73,11 +73,11 @@ def test_a_cancel_ends_the_worker(install, runtime, monkeypatch):
     until(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE, seconds=10)
 
 
-@pytest.mark.parametrize("value", [None, "", "12", False, 0, [], {"é": "😀"}])
-def test_the_output_is_the_returned_value(install, runtime, value):
+def test_the_output_is_the_returned_value(install, runtime):
     install("def run(value):\n    return value")
-    result = runtime.call_tool("probe", {"value": value})
-    assert (result.status, result.output, type(result.output)) == ("success", value, type(value))
+    for value in (None, "", "12", False, 0, [], {"é": "😀"}):
+        result = runtime.call_tool("probe", {"value": value})
+        assert (result.status, repr(result.output)) == ("success", repr(value))
 
 
 def test_time_and_chance_stay_as_they_were_across_effects(install, cli, runtime):

@@ -14,6 +14,7 @@ from steadrun.events.profile import PORTABLE_TOOL_NAME
 from steadrun.events.scrub import Scrubber
 from steadrun.tools.authored import sandbox
 from steadrun.tools.authored.effects import EFFECTS
+from steadrun.tools.authored.nesting import require_shallow
 from steadrun.tools.authored.schemas import check_schema, misfit
 from steadrun.tools.capabilities import FAMILIES, actions_of
 from steadrun.tools.results import ToolError
@@ -28,6 +29,7 @@ _RESERVED = {*EFFECTS, *FAMILIES, *(name for family in FAMILIES for name in acti
 def checked(written: object, scrub: Scrubber, taken: Collection[str] = ()) -> Definition:
     """`taken` names the agent's own tools. Raise ToolError for the first fault."""
     fields = _with_plain_keys(_as_json(written), "a definition")
+    require_shallow(fields, "it")
     if "source" in fields:
         source = _with_plain_keys(fields["source"], "source")
         fields["source"] = {key.replace("license", "licence"): v for key, v in source.items()}

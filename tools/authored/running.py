@@ -13,6 +13,7 @@ from steadrun.projections.authored.outcomes import IS_TEXT, failure_of
 from steadrun.projections.authored.registry import entry_of
 from steadrun.tools.authored import sandbox
 from steadrun.tools.authored.chains import result_of, run_chains
+from steadrun.tools.authored.nesting import require_shallow
 from steadrun.tools.authored.schemas import misfit
 from steadrun.tools.authored.steps import Steps, Suspended
 from steadrun.tools.context import ToolContext
@@ -88,6 +89,8 @@ def _parsed(text: str, what: str) -> Any:
     if len(text) > MAX_RESULT_CHARACTERS:
         raise ToolError(f"{what} is over the limit of {MAX_RESULT_CHARACTERS:,} characters.")
     try:
-        return from_json(text, allow_inf_nan=False)
+        value = from_json(text, allow_inf_nan=False)
     except ValueError as error:
         raise ToolError(f"{what} cannot be written as JSON: {error}", "internal-error") from None
+    require_shallow(value, what)
+    return value

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from jsonschema import Draft202012Validator, SchemaError
+import pydantic_core
+from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
 from jsonschema.exceptions import best_match
 from referencing import Registry
 from referencing.exceptions import Unresolvable
@@ -23,25 +24,47 @@ def check_schema(schema: Mapping[str, Any]) -> None:
     if schema.get("type") != "object":
         raise ToolError('parameters.type: it must be "object"')
     resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
-    for reference in _references(schema):
+    for part in _parts(schema):
+        if "patternProperties" in part:
+            raise ToolError("parameters: patternProperties is not supported")
         try:
-            resolver.lookup(reference)
+            resolver.lookup(part.get("$ref", "#"))
+            _matcher(part.get("pattern", ""))
         except Unresolvable:
-            raise ToolError(f"parameters: the $ref {reference!r} is not in the schema") from None
+            raise ToolError(f"parameters: the $ref {part['$ref']!r} is not in the schema") from None
+        except pydantic_core.SchemaError:
+            raise ToolError(
+                f"parameters: the pattern {part['pattern']!r} may not look around or refer back"
+            ) from None
 
 
-def _references(schema: Any) -> Iterator[str]:
+def _parts(schema: Any) -> Iterator[Mapping[str, Any]]:
     if isinstance(schema, Mapping):
-        if isinstance(reference := schema.get("$ref"), str):
-            yield reference
+        yield schema
         for part in DRAFT202012.subresources_of(schema):
-            yield from _references(part)
+            yield from _parts(part)
+
+
+def _matcher(pattern: str) -> pydantic_core.SchemaValidator:
+    # Matching happens outside the sandbox, so it must take linear time, which `re` does not.
+    return pydantic_core.SchemaValidator(pydantic_core.core_schema.str_schema(pattern=pattern))
+
+
+def _pattern(_: object, pattern: str, value: object, __: object) -> Iterator[ValidationError]:
+    if isinstance(value, str) and not _matcher(pattern).isinstance_python(value):
+        yield ValidationError(f"{value[:100]!r} does not match {pattern!r}")
+
+
+_Validator = validators.create(
+    Draft202012Validator.META_SCHEMA, {**Draft202012Validator.VALIDATORS, "pattern": _pattern}
+)
 
 
 def misfit(schema: Mapping[str, Any], arguments: Mapping[str, Any]) -> str | None:
     """Say what is wrong with the arguments, if anything."""
     # With an empty registry, so that a `$ref` is never fetched.
-    validator = Draft202012Validator(schema, registry=Registry())
+    # Without `$schema`, which would bring back the library's own validator.
+    validator = _Validator({k: v for k, v in schema.items() if k != "$schema"}, registry=Registry())
     try:
         error = best_match(validator.iter_errors(dict(arguments)))
     except (RecursionError, Unresolvable):

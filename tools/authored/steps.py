@@ -13,6 +13,7 @@ from steadrun.events.store import Store
 from steadrun.projections.authored.outcomes import failure_of, value_of
 from steadrun.projections.calls import Call, subcalls
 from steadrun.projections.state import RunState
+from steadrun.tools.authored.nesting import require_shallow
 from steadrun.tools.context import ToolContext
 from steadrun.tools.results import ToolError, ToolOutput
 
@@ -67,6 +68,7 @@ def stepwise(context: ToolContext, body: Callable[[Steps], ToolOutput]) -> ToolO
 
 
 def subtask(spec: ToolSpec, arguments: Mapping[str, Any], provided: bool = False) -> Subtask:
+    require_shallow(dict(arguments), "a subtask")
     # No model sees a subtask's tool, so the log is spared its description.
     bare = spec.model_copy(update={"description": "", "parameters": {}})
     return Subtask(spec=bare, arguments=dict(arguments), provided=provided)

@@ -1,0 +1,17 @@
+"""How deep data may nest. The log's reader has a limit, and an event adds levels of its own."""
+
+from steadrun.tools.results import ToolError
+
+MAX_LEVELS = 64
+
+
+def require_shallow(value: object, what: str) -> None:
+    level = [value]
+    for _ in range(MAX_LEVELS):
+        containers = (one for one in level if isinstance(one, (dict, list)))
+        level = [
+            item for one in containers for item in (one.values() if isinstance(one, dict) else one)
+        ]
+        if not level:
+            return
+    raise ToolError(f"{what} nests past the limit of {MAX_LEVELS} levels")
