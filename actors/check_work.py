@@ -20,6 +20,7 @@ from steadrun.events.spending import Usage
 from steadrun.events.store import Store
 from steadrun.kernel.commands import Check
 from steadrun.profiles.code import Code
+from steadrun.profiles.knowledge.gates import LogGate
 from steadrun.profiles.policies import RunFacts
 from steadrun.profiles.strategies import StageResult, Verdict
 from steadrun.projections.calls import Call
@@ -53,7 +54,10 @@ class Checker:
             case "gate":
                 gate = _still_there(code.gates, question["stage"], "gate of the stage")
                 result = StageResult(**{**question, "usage": Usage(**question["usage"])})
-                return await call(_verdict_as_data, await call(gate, result))
+                return await call(
+                    _verdict_as_data,
+                    await call(gate, result, *[self.store] * isinstance(gate, LogGate)),
+                )
             case "skill":
                 return _still_there(code.skills, question["name"], "skill").loaded
             case "recall":

@@ -1,1 +1,85 @@
-"""The events of recipes, evidence and phases."""
+"""The events of recipes, in a stream for each namespace, and of a system run's phases."""
+
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field, JsonValue, StringConstraints
+
+from steadrun.events.base import Event, Value
+from steadrun.events.run import Nudged
+
+Phase = Literal["SCAN", "EXPLORE", "VERIFY", "RECORD", "PRODUCE", "SUMMARIZE"]
+RecipeKind = Literal["rule", "pattern", "fact"]
+Operation = Literal[
+    "approve",
+    "reject",
+    "publish",
+    "deprecate",
+    "update",
+    "score",
+    "evolve",
+    "skip_evolution",
+    "review",
+]
+Line = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000)]
+Text = Annotated[str, Field(max_length=20_000)]
+
+
+def knowledge_stream(namespace: str) -> str:
+    return f"knowledge:{namespace}"
+
+
+class Citation(Value):
+    """Lines that a run really read, as they were."""
+
+    path: str
+    start: int
+    end: int
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.start}-{self.end}"
+
+
+class Draft(Value):
+    """What a recipe says."""
+
+    title: Line
+    description: Line
+    kind: RecipeKind
+    markdown: Text
+    rationale: Text = ""
+    trigger: Line
+    when_clause: Line
+    do_clause: Line
+    dont_clause: Line | None = None
+    core_code: Text | None = None
+    tags: tuple[Line, ...] = ()
+    category: Line | None = None
+    citations: tuple[Citation, ...]
+
+
+class RecipeEvent(Event):
+    recipe: str
+    key: str
+    """Lets a call that runs again find its own event."""
+    run_id: str | None
+    """None if a person did it."""
+
+
+class RecipeSubmitted(RecipeEvent):
+    kind: ClassVar = "recipe_submitted"
+    draft: Draft
+
+
+class RecipeManaged(RecipeEvent):
+    kind: ClassVar = "recipe_managed"
+    operation: Operation
+    reason: str = ""
+    data: dict[str, JsonValue] = Field(default_factory=dict)
+    files: dict[str, str] = Field(default_factory=dict)
+    """The hash of each cited file, when the recipe was judged against it."""
+
+
+class PhaseEntered(Nudged):
+    kind: ClassVar = "phase_entered"
+    phase: Phase

@@ -4,6 +4,7 @@ from steadrun.events.run import ModelReplied, Nudged, RunEnded
 from steadrun.kernel import endings
 from steadrun.kernel.checks import consult
 from steadrun.kernel.commands import Check, Command, Note
+from steadrun.kernel.guidance import hold_back
 from steadrun.projections.state import RunState
 
 RESHAPE = "invalid_output"
@@ -20,6 +21,10 @@ def conclude(state: RunState, reply: ModelReplied) -> Command | None:
     if reply.finish == "length":
         return Note(endings.CUT_OFF.ending(message.text))
     if message.is_empty:
+        return None
+    if held := hold_back(state, message.text):
+        return held
+    if state.progress.pace:  # Only its last phase gives the answer.
         return None
     ending = RunEnded(status="success", reason="answered", output=message.text)
     if shape := state.profile.output:

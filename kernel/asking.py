@@ -9,16 +9,20 @@ from steadrun.events.run import ModelRequested, Purpose
 from steadrun.events.transcript import transcript_of
 from steadrun.kernel.commands import CallModel
 from steadrun.kernel.funds import afford
+from steadrun.kernel.phases import tools_allowed
 from steadrun.projections.state import RunState
 
 
 def ask(state: RunState, purpose: Purpose, then_close: bool) -> CallModel | None:
     """Ask the main model about the conversation."""
+    preamble, allowed = state.setup.preamble, tools_allowed(state)
+    if allowed:
+        preamble = replace(preamble, tools=tuple(t for t in preamble.tools if t.name in allowed))
     request = ModelRequest(
         model=state.profile.model,
-        preamble=state.setup.preamble if purpose == "round" else _for_prose(state.setup.preamble),
+        preamble=preamble if purpose == "round" else _for_prose(preamble),
         messages=state.context,
-        allow_tools=purpose == "round",
+        allow_tools=purpose == "round" and allowed != (),
         turn=state.spend.usage.model_calls,
         fallback=state.profile.fallback,
     )

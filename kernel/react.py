@@ -1,8 +1,8 @@
 """The ReAct loop: ask the model, run its calls, and go round until it answers or must stop."""
 
-from steadrun.events.run import Nudged
-from steadrun.kernel import endings
-from steadrun.kernel.answers import conclude
+from steadrun.events.run import Nudged, RunEnded
+from steadrun.kernel import endings, phases
+from steadrun.kernel.answers import conclude, with_warnings
 from steadrun.kernel.asking import ask
 from steadrun.kernel.commands import Command, Note
 from steadrun.kernel.compressing import make_room, overflowed
@@ -30,13 +30,35 @@ def react(state: RunState) -> Command:
     progress = state.progress
     if overflowed(state) and (room := make_room(state)):
         return room
+    if progress.closing == phases.FINISHED:
+        return _sum_up(state)
     if progress.closing:
         return _close(state, endings.SUMMARISED[progress.closing])
     if progress.failure:
         return Note(endings.model_failed(progress.failure).ending())
     if progress.reply and (conclusion := conclude(state, progress.reply)):
         return conclusion
-    return police(state) or prepare(state) or _nudge(state) or make_room(state) or _round(state)
+    steering = police(state) or prepare(state) or _nudge(state)
+    if steering is None and (nudge := phases.steer(state)):
+        return Note(nudge)
+    return steering or make_room(state) or _round(state)
+
+
+def _sum_up(state: RunState) -> Command:
+    """After the last phase, the summary is the answer. An empty one is asked for once more."""
+    progress = state.progress
+    if progress.failure:
+        return Note(endings.model_failed(progress.failure).ending())
+    if progress.reply and progress.reply.message.text.strip():
+        ending = RunEnded(status="success", reason="answered", output=progress.reply.message.text)
+        return with_warnings(state, ending)
+    if (
+        progress.reply
+        and progress.empty_replies < 2
+        and (again := ask(state, "summary", then_close=False))
+    ):
+        return again
+    return _close(state, endings.SILENT)
 
 
 def _round(state: RunState) -> Command:

@@ -8,6 +8,7 @@ from steadrun.kernel import subtasks
 from steadrun.kernel.children import start_child
 from steadrun.kernel.commands import CallTool, Command, Note, ScreenCall, Wait
 from steadrun.kernel.endings import Stop
+from steadrun.kernel.phases import tools_allowed
 from steadrun.projections.calls import Call
 from steadrun.projections.state import RunState
 
@@ -36,6 +37,13 @@ def _next_step(state: RunState, call: Call) -> Command:
     spec = call.task.spec if call.task else state.profile.tool(call.tool)
     if spec is None:
         return Note(CallSkipped(call=call.id, failure=_no_such_tool(state, call)))
+    if (allowed := tools_allowed(state)) is not None and call.tool not in allowed:
+        refusal = (
+            f"{call.tool} is not available in this phase. Tools: {', '.join(allowed) or 'none'}."
+        )
+        return Note(
+            CallSkipped(call=call.id, failure=Failure(kind="capability-mismatch", message=refusal))
+        )
     if call.problem:
         return Note(CallSkipped(call=call.id, failure=call.problem))
     if spec.revision and call.revision is None:

@@ -7,6 +7,7 @@ from steadrun.events.profile import Profile
 from steadrun.events.transcript import Transcript
 from steadrun.projections.calls import Call
 from steadrun.projections.gauge import context_budget
+from steadrun.projections.knowledge.ledger import EVIDENCE_TOOLS, LEDGER_TOOL, label_of
 from steadrun.projections.quota import ceiling
 
 PAGING_TOOL = "meta_output"
@@ -30,7 +31,14 @@ def results_of(calls: tuple[Call, ...], profile: Profile) -> list[ToolMessage]:
     """Return a finished round's results in the calls' order, each cut to what can fit."""
     limit = ceiling(context_budget(profile), len(calls)) + SLACK
     pageable = profile.tool(PAGING_TOOL) is not None
-    return [shortened(call.result, limit, pageable) for call in calls if call.result]
+    results = [shortened(call.result, limit, pageable) for call in calls if call.result]
+    return list(map(_labelled, results)) if profile.tool(LEDGER_TOOL) else results
+
+
+def _labelled(result: ToolMessage) -> ToolMessage:
+    if result.is_error or result.tool not in EVIDENCE_TOOLS:
+        return result
+    return result.model_copy(update={"text": f"[{label_of(result.ref)}] {result.text}"})
 
 
 def shortened(result: ToolMessage, limit: int, pageable: bool) -> ToolMessage:

@@ -7,8 +7,10 @@ from dataclasses import dataclass, field, replace
 from steadrun.events import checks, run, tree
 from steadrun.events.base import Event
 from steadrun.events.failures import Failure
+from steadrun.events.knowledge import PhaseEntered
 from steadrun.events.transcript import digest_of
 from steadrun.projections.calls import Call
+from steadrun.projections.knowledge.phases import Pace, evolve_pace
 
 REMEMBERED_ROUNDS = 24
 
@@ -41,6 +43,8 @@ class Progress:
     """A digest of each round's calls and results."""
     tools_used: Mapping[str, int] = field(default_factory=dict)
     nudges: frozenset[str] = frozenset()
+    pace: Pace | None = None
+    """Only in a run that has phases."""
     closing: str | None = None
     """The reason for which the closing summary was asked."""
 
@@ -50,6 +54,10 @@ class Progress:
 
 
 def evolve_progress(progress: Progress, event: Event, finished: tuple[Call, ...]) -> Progress:
+    if (progress.pace and not (progress.is_aside and progress.asking)) or isinstance(
+        event, PhaseEntered
+    ):
+        progress = replace(progress, pace=evolve_pace(progress.pace, event, finished))
     if finished:
         return _after_round(progress, finished)
     match event:

@@ -12,6 +12,7 @@ from steadrun.events.memory import FACTS_KEY, Claim, MemoryFacts, NotedFinding
 from steadrun.events.run import ToolReturned, run_stream
 from steadrun.events.store import Store
 from steadrun.projections.context import head_and_tail
+from steadrun.projections.knowledge.ledger import LEDGER_TOOL
 from steadrun.projections.memory import catch_up, persistent, session
 from steadrun.projections.memory.entries import MAX_CONTENT
 from steadrun.projections.memory.prompt import line_of
@@ -20,7 +21,9 @@ from steadrun.projections.memory.working import working_lines
 from steadrun.projections.state import RunState
 from steadrun.tools.context import ToolContext
 from steadrun.tools.function import tool
+from steadrun.tools.knowledge import citing
 from steadrun.tools.output.fitting import fitted, room_in
+from steadrun.tools.project import Project
 from steadrun.tools.results import ToolError, ToolOutput
 
 MOST_EVIDENCE = 10
@@ -116,7 +119,13 @@ def memory_note_finding(
         details={name: text for name, text in details.items() if text},
     )
     persistent.record_limit(store, run.setup.started.namespace)
-    return ToolOutput("Noted the finding.", facts=_facts(MemoryFacts(noted=noted)))
+    facts = _facts(MemoryFacts(noted=noted))
+    if run.profile.tool(LEDGER_TOOL):
+        citations = citing.cited(evidence_refs, citing.work_of(context), Project.here(context))
+        # As paths, which still mean something outside this run.
+        noted = noted.model_copy(update={"evidence": tuple(map(str, citations))})
+        facts = _facts(MemoryFacts(noted=noted)) | citing.as_facts(citations)
+    return ToolOutput("Noted the finding.", facts=facts)
 
 
 @tool(effect="read")

@@ -23,7 +23,7 @@ from steadrun.projections.state import RunState
 RETRY_BELOW_SHARE = 0.9
 """Of the stage's token budget. A stage that came that near its cap would only do so again."""
 REPAIR_BUDGET = Budget(rounds=3, seconds=90)
-REPAIR_ROLE = Role(tools=("memory_note_finding",))
+REPAIR_ROLE = Role(tools=("memory_note_finding", "evidence_get"))
 
 REPAIR_PROMPT = (
     "Your work fell short: {reason}\nRecord the findings that are missing, then answer again."

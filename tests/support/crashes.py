@@ -7,14 +7,20 @@ from steadrun.testing import LocalRuntime
 
 
 @contextmanager
-def dying(path, commit=None, after=False):
-    """Yield a runtime whose store is gone for good just before, or after, that commit."""
+def dying(path, commit=None, after=False, when=None):
+    """Yield a runtime whose store is gone for good just before, or after, that commit.
+
+    Or at the first commit for which `when(runtime)` holds.
+    """
     runtime = LocalRuntime(store=path)
     store, runtime.commits = runtime._control.store, 0
     append = store.append
 
     def mortal_append(records, *patience):
+        nonlocal commit
         runtime.commits += 1
+        if when and commit is None and when(runtime):
+            commit = runtime.commits
         if commit is None or runtime.commits < commit + after:
             append(records, *patience)
         if commit is not None and runtime.commits >= commit:

@@ -1,0 +1,40 @@
+"""The graph's speed on 100,000 lines of the standard library, and its accuracy on `email`.
+
+PYTHONPATH=tests python benchmarks/graph.py
+"""
+
+import email
+import shutil
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from steadrun.tools.graph.index import index_of
+from steadrun.tools.graph.queries import SyntaxGraph
+from steadrun.tools.project import Project
+from support.graph_truth import compare, precision_and_recall
+
+LINES = 100_000
+PACKAGE = Path(email.__file__).parent
+
+
+def seconds_to_answer(folder: str) -> float:
+    began = time.perf_counter()
+    SyntaxGraph(index_of(Project(Path(folder).resolve()))).query("callers", "close")
+    return time.perf_counter() - began
+
+
+with TemporaryDirectory() as folder:
+    lines, files = 0, iter(sorted(PACKAGE.parent.glob("*.py")))
+    while lines < LINES:
+        copied = Path(shutil.copy(next(files), folder))
+        lines += copied.read_bytes().count(b"\n")
+    print(f"index {lines:,} lines and answer: {seconds_to_answer(folder):.2f} s")
+    copied.write_bytes(copied.read_bytes() + b"\n# changed\n")
+    print(f"answer after one file changed: {seconds_to_answer(folder):.2f} s")
+
+with TemporaryDirectory() as folder:
+    shutil.copytree(PACKAGE, Path(folder, "email"))
+    for relation, (ours, truth) in compare(folder, "email").items():
+        precision, recall = precision_and_recall(ours, truth)
+        print(f"| {relation} | {len(truth):,} | {precision:.1%} | {recall:.1%} |")

@@ -1,0 +1,1 @@
+"""What the knowledge presets are made of: gates, shapes, and a picture of the project."""

@@ -1,0 +1,111 @@
+# ruff: noqa: E501
+import email
+import shutil
+from pathlib import Path
+
+import pytest
+
+from steadrun.testing import call
+from steadrun.tools.graph import index
+from steadrun.tools.graph.queries import SyntaxGraph
+from steadrun.tools.project import Project
+from support.graph_truth import compare, precision_and_recall
+from support.runs import results_seen, scripted
+from support.shell import write
+
+SOURCES = {
+    "py": {
+        "base.py": "class Store:\n    def save(self): pass\ndef helper(): pass\n",
+        "disk.py": "from base import Store, helper as aid\nclass Disk(Store):\n    def save(self): self.flush()\n    def flush(self): aid()\ndef run(x): x.flush()\n",
+    },
+    "ts": {
+        "base.ts": "export interface Store {\n  save(): void }\nexport function helper() {}\n",
+        "disk.ts": "import { Store, helper as aid } from './base'\nclass Disk implements Store {\n  save() { this.flush() }\n  flush() { aid() } }\nconst run = (x: any) => x.flush()\n",
+    },
+    "js": {
+        "base.js": "export class Store {\n  save() {} }\nexport function helper() {}\n",
+        "disk.js": "import { Store, helper as aid } from './base.js'\nclass Disk extends Store {\n  save() { this.flush() }\n  flush() { aid() } }\nfunction run(x) { x.flush() }\n",
+    },
+    "go": {
+        "base.go": "package p; type Store struct{}\nfunc (s *Store) save() {}\nfunc helper() {}\n",
+        "disk.go": "package p\ntype Disk struct { *Store }\nfunc (d *Disk) save() { d.flush() }\nfunc (d *Disk) flush() { helper() }\nfunc run(x any) { x.flush() }\n",
+    },
+}  # fmt: skip
+
+
+def ask(type, entity=None):
+    return SyntaxGraph(index.index_of(Project.here())).query(type, entity)
+
+
+@pytest.mark.parametrize("language", SOURCES)
+@pytest.mark.parametrize(
+    "as_saved", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")], ids=["clean", "windows"]
+)
+def test_each_language_answers_with_file_and_line(language, as_saved):
+    for name, text in SOURCES[language].items():
+        Path(name).write_bytes(as_saved(text).encode())
+    base, disk = SOURCES[language]
+    assert ask("callers", "Disk.flush") == [
+        f"{disk}:3 Disk.save calls flush",
+        f"{disk}:5 run calls flush (by name only)",
+    ]
+    assert ask("callees", "flush") == [f"{disk}:4 calls {base}:3 function helper"]
+    assert ask("extensions", "Store") == [f"{disk}:2 class Disk(Store)"]
+    assert ask("overrides", "Store.save") == [
+        f"Store.save is overridden by {disk}:3 method Disk.save"
+    ]
+    assert ask("hierarchy", "Disk")[1].startswith(f"ancestor: {base}:1")
+    assert [line.split()[-1] for line in ask("class", "Disk")] == [
+        "Disk(Store)",
+        "Disk.save",
+        "Disk.flush",
+    ]
+    assert f"2 away: {disk}:3 Disk.save calls flush" in ask("impact", "helper")
+    assert ask("search", "HELP") == [f"{base}:3 function helper"]
+
+
+def test_a_protocol_lists_those_that_have_its_methods():
+    write(
+        "a.go",
+        "package p\ntype Saver interface { Save() }\ntype File struct{}\nfunc (f File) Save() {}\n",
+    )
+    assert ask("protocol") == ["a.go:2 protocol Saver"]
+    assert ask("protocol", "Saver")[-1] == "has its methods: a.go:3 class File (by name only)"
+
+
+def test_the_graph_agrees_with_python_itself_on_a_real_package():
+    shutil.copytree(Path(email.__file__).parent, "copy/email")
+    for relation, (ours, truth) in compare("copy", "email").items():
+        precision, recall = precision_and_recall(ours, truth)
+        assert len(truth) > 50 and precision > 0.95 and recall > 0.9, (relation, precision, recall)
+
+
+def test_only_changed_files_are_parsed_again_and_a_syntax_error_spoils_nothing_else(monkeypatch):
+    before, parsed, facts_of = ask("search", "step"), [], index.facts_of
+    monkeypatch.setattr(
+        index, "facts_of", lambda path, source: parsed.append(path) or facts_of(path, source)
+    )
+    write("shop/broken.py", "def fine(): pass\n\ndef broken(:\n    ]]\n")
+    Path("shop/binary.py").write_bytes(b"\xff\0\xfe")
+    Path("shop/tax.py").unlink()
+    assert ask("search", "step") == [line for line in before if "tax" not in line]
+    assert (ask("search", "fine"), parsed) == (
+        ["shop/broken.py:1 function fine"],
+        ["shop/binary.py", "shop/broken.py"],
+    )
+
+
+def test_the_model_asks_through_the_graph_tools(runtime):
+    steps = [
+        call("graph_overview"),
+        call("graph_query", type="search", entity="step", limit=2),
+        call("graph_query", type="callers"),
+    ]
+    agent = scripted(steps, "ok", tools=["graph"])
+    runtime.run(agent, "go")
+    overview, found, refused = results_seen(agent)
+    assert ("python 3" in overview, "[13 more" in found, "needs an entity" in refused) == (
+        True,
+        True,
+        True,
+    )

@@ -1,0 +1,1 @@
+"""The `graph` tool: declarations, calls and inheritance, from syntax trees."""
