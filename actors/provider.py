@@ -9,6 +9,7 @@ import secrets
 import time
 from collections import OrderedDict
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import version
@@ -25,7 +26,7 @@ from steadrun.events.run import Incident, ModelFailed, ModelReplied
 from steadrun.events.transcript import EMPTY
 from steadrun.providers.endpoints import Endpoint
 from steadrun.providers.model import OnText
-from steadrun.providers.provider import Provider
+from steadrun.providers.provider import Provider, ProviderStatus
 
 NAMESPACE = "steadrun"
 REMEMBERED_BYTES = 256_000_000
@@ -57,6 +58,9 @@ class ProviderActor:
         self._provider = Provider(endpoint)
         self._latest: OrderedDict[str, ModelRequest] = OrderedDict()
         self._bytes = 0
+
+    async def status(self) -> ProviderStatus:
+        return self._provider.status()
 
     async def ask(self, question: Question) -> Answer:
         return await self._answer(question, None)
@@ -103,6 +107,18 @@ def start_provider(endpoint: Endpoint, shared: bool) -> object:
     actor: Any = ray.remote(max_restarts=-1, **options)(ProviderActor)
     naming = {"name": name_of(endpoint), "namespace": NAMESPACE, "get_if_exists": True}
     return actor.options(**naming, lifetime="detached" if shared else None).remote(endpoint)
+
+
+def statuses_of(actors: list[Any]) -> list[ProviderStatus]:
+    """Leave out one that is restarting."""
+    answered, _ = ray.wait(
+        [actor.status.remote() for actor in actors], num_returns=len(actors), timeout=2
+    )
+    found = []
+    for answer in answered:
+        with suppress(RayActorError):
+            found.append(ray.get(answer))
+    return found
 
 
 def name_of(endpoint: Endpoint) -> str:

@@ -122,6 +122,10 @@ def fork(
     at: Annotated[int, typer.Option(metavar="SEQ", help="The last event to share.")],
     model: Model = None,
     agent: OtherRef = None,
+    instructions: Annotated[str | None, typer.Option(help="Use these from here on.")] = None,
+    tool_result: Annotated[
+        str | None, typer.Option(help="Replace the tool's result that is event SEQ.")
+    ] = None,
     allow_writes: Annotated[
         bool, typer.Option("--allow-writes", help="Do not ask before every write.")
     ] = False,
@@ -134,7 +138,17 @@ def fork(
         run,
         as_json,
         stream,
-        lambda on, live: on.fork(run, at, agent, model, allow_writes, fork_id, live),
+        lambda on, live: on.fork(
+            run,
+            at,
+            agent,
+            model,
+            allow_writes,
+            fork_id,
+            live,
+            instructions=instructions,
+            tool_result=tool_result,
+        ),
     )
 
 

@@ -54,7 +54,7 @@ def _with_approvals(control: AnyControl, result: Result, live: bool) -> Result:
     """Only a person at a terminal is asked: a piped line must never approve by accident."""
     while sys.stdin.isatty() and result.pending and result.pending[0].kind == "approval":
         item = result.pending[0]
-        say(f"{describe.pending_call(item)} needs approval.")
+        say(f"{describe.pending_call(item)} needs approval. {item.reason or ''}".strip())
         if (answer := _ask("Run it? [y/N] ")) is None:
             break
         if answer.lower() in ("y", "yes"):

@@ -8,8 +8,7 @@ import typer
 
 from steadrun.cli.options import Json, Run, runtime_for
 from steadrun.cli.output import write, write_json
-from steadrun.events.messages import AssistantMessage, Message, ToolMessage
-from steadrun.events.request import ModelRequest
+from steadrun.runtime.moments import request_as_data
 from steadrun.runtime.reading import request_at
 
 
@@ -24,7 +23,7 @@ def context(
     """Print what the model was sent at a step, rebuilt from the log and checked by its hash."""
     with runtime_for(run) as runtime:
         seq, request = request_at(runtime._control.store, run, at)
-    shown = _as_data(request)
+    shown = request_as_data(request)
     if as_json:
         write_json({"run_id": run, "seq": seq, **shown})
     else:
@@ -33,31 +32,6 @@ def context(
                 [f"event {seq}: request {request.hash} to {request.model}", *_sections(shown)]
             )
         )
-
-
-def _as_data(request: ModelRequest) -> dict[str, Any]:
-    preamble = request.preamble
-    tools = preamble.tools if request.allow_tools else ()
-    return {
-        "model": request.model,
-        "hash": request.hash,
-        "instructions": preamble.instructions,
-        "tools": [spec.model_dump(include={"name", "description", "parameters"}) for spec in tools],
-        "sampling": {
-            **preamble.sampling.model_dump(),
-            "max_output_tokens": request.max_output_tokens,
-        },
-        "output_schema": preamble.output and preamble.output.json_schema,
-        "messages": [_message(message) for message in request.messages],
-    }
-
-
-def _message(message: Message) -> dict[str, Any]:
-    roles = {AssistantMessage: "assistant", ToolMessage: "tool"}
-    return {
-        "role": roles.get(type(message), "user"),
-        **message.model_dump(exclude={"native", "ref"}),
-    }
 
 
 def _sections(shown: dict[str, Any]) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """The commands that only read the store."""
 
 import json
+import sys
 from typing import Annotated
 
 import typer
@@ -19,10 +20,13 @@ from steadrun.events.store import Store
 from steadrun.projections.result import result_of
 from steadrun.projections.runs import is_owned, load_run, read_run
 from steadrun.projections.state import RunState, fold
+from steadrun.projections.views import view_of
 from steadrun.runtime.handle import resume_command
 from steadrun.runtime.reading import store_exists
 from steadrun.runtime.updates import places_now
+from steadrun.server.console.assets import shared_page
 
+SHARED_ENTRIES = 100_000
 STATUSES = ("queued", "running", "waiting", "success", "blocked", "aborted", "timeout", "error")
 
 
@@ -55,11 +59,19 @@ def list_runs(
     return write_table(("run", "status", "agent", "updated", "prompt"), cells)
 
 
-def show(run: Run, as_json: Json = False) -> None:
+def show(
+    run: Run,
+    as_json: Json = False,
+    html: Annotated[bool, typer.Option("--html", help="Print one self-contained page.")] = False,
+) -> None:
     """Show a run: its steps, its result and what it waits for."""
     with runtime_for(run) as runtime:
         records = read_run(runtime._control.store, run)
         state = fold(records)
+        if html:
+            view = view_of(runtime._control.store, records, state, most=SHARED_ENTRIES)
+            sys.stdout.buffer.write(shared_page(view).encode())
+            return None
         stranded = _is_stranded(runtime._control.store, state)
         result = result_of(runtime._control.store, state)
     if as_json:

@@ -29,7 +29,7 @@ def serve(
     runs_per_actor: RunsPerActor = 1,
 ) -> None:
     """Serve agents over HTTP, and resume their unfinished runs."""
-    _require("server", "fastapi", "uvicorn")
+    require_extra("server", "fastapi", "uvicorn")
     from steadrun.server.app import Server, listen
     from steadrun.server.gate import token_of
 
@@ -50,7 +50,7 @@ def serve(
 
 def mcp(agent: Agents, more: MoreAgents = None, runs_per_actor: RunsPerActor = 1) -> None:
     """Serve agents as MCP tools, over standard input and output."""
-    _require("mcp", "mcp")
+    require_extra("mcp", "mcp")
     from steadrun.server.mcp import mcp_server
 
     with _service([*agent, *(more or ())], runs_per_actor) as service:
@@ -70,6 +70,6 @@ def _service(agents: list[str], runs_per_actor: int) -> Iterator[Service]:
         yield service
 
 
-def _require(extra: str, *modules: str) -> None:
+def require_extra(extra: str, *modules: str) -> None:
     if not all(map(find_spec, modules)):
         raise SetupError(f"this command needs the {extra} extra: pip install 'steadrun[{extra}]'")

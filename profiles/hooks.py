@@ -36,7 +36,7 @@ class Hooks:
         """The conversation was compressed."""
 
     def on_waiting(self, record: Record) -> object:
-        """A call needs a person: an approval, or a doubt. Also told of children's."""
+        """A call needs a person: an approval, a doubt or a question. Also in children."""
 
     def on_exit(self, record: Record) -> object:
         """The run ended."""

@@ -1,5 +1,6 @@
 """The run index: a table with a row for each run. Every reader first brings it up to date."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -23,12 +24,12 @@ UNFINISHED = ("queued", "running", "waiting")
 _SCHEMA = (
     "DROP TABLE IF EXISTS run_index",
     "CREATE TABLE run_index (run_id TEXT PRIMARY KEY, position BIGINT NOT NULL, "
-    "status TEXT NOT NULL, summary TEXT NOT NULL)",
+    "status TEXT NOT NULL, words TEXT NOT NULL, summary TEXT NOT NULL)",
     "CREATE INDEX run_index_by_position ON run_index (position)",
     "CREATE INDEX run_index_by_status ON run_index (status, position)",
 )
 _UPSERT = (
-    "INSERT INTO run_index VALUES (?, ?, ?, ?) "
+    "INSERT INTO run_index VALUES (?, ?, ?, ?, ?) "
     "ON CONFLICT (run_id) DO UPDATE SET status = excluded.status, summary = excluded.summary"
 )
 
@@ -40,20 +41,36 @@ class Listing:
     prompt: str
     updated_at: datetime
     owner: str | None
+    started_at: datetime
 
 
-def list_runs(store: Store, status: str | None = None, limit: int | None = None) -> list[Listing]:
-    """Return the runs, newest first."""
+def list_runs(
+    store: Store,
+    status: str | None = None,
+    limit: int | None = None,
+    offset: int = 0,
+    text: str = "",
+) -> list[Listing]:
+    """Return the runs, newest first. Each word of `text` is sought in the id, agent and prompt."""
     catch_up(store)
-    where = "WHERE status = ?" if status else ""
-    rows = store.query(
-        f"SELECT summary FROM run_index {where} ORDER BY position DESC LIMIT ?",
-        [*([status] if status else []), 2**62 if limit is None else limit],
-    )
-    return [
-        Listing(Result.model_validate(result), agent, prompt, datetime.fromisoformat(at), owner)
-        for result, agent, prompt, at, owner in (from_json(summary) for (summary,) in rows)
+    patterns = [
+        f"%{re.sub(r'[!%_]', lambda sign: '!' + sign[0], word)}%" for word in _plain(text).split()
     ]
+    conditions = ["status = ?"] * bool(status) + ["words LIKE ? ESCAPE '!'"] * len(patterns)
+    where = f"WHERE {' AND '.join(conditions)}" if conditions else ""
+    rows = store.query(
+        f"SELECT summary FROM run_index {where} ORDER BY position DESC LIMIT ? OFFSET ?",
+        [*([status] if status else []), *patterns, 2**62 if limit is None else limit, offset],
+    )
+    when = datetime.fromisoformat
+    return [
+        Listing(Result.model_validate(result), agent, prompt, when(at), owner, when(began))
+        for result, agent, prompt, at, owner, began in (from_json(summary) for (summary,) in rows)
+    ]
+
+
+def _plain(text: str) -> str:
+    return text.casefold().replace("\0", " ").encode(errors="replace").decode()
 
 
 def count_unfinished(store: Store) -> dict[str, int]:
@@ -100,5 +117,13 @@ def _rows(store: Store, start: int, end: int) -> Iterator[Statement]:
         state = fold(records)
         result = result_of(store, state)
         prompt = state.setup.started.prompt[:PROMPT_PREVIEW]
-        summary = [result, state.profile.name, prompt, records[-1].at, state.ownership.owner]
-        yield _UPSERT, (state.run_id, position, result.status, to_json(summary).decode())
+        summary = [
+            result,
+            state.profile.name,
+            prompt,
+            records[-1].at,
+            state.ownership.owner,
+            records[0].at,
+        ]
+        words = _plain(f"{state.run_id} {state.profile.name} {prompt}")
+        yield _UPSERT, (state.run_id, position, result.status, words, to_json(summary).decode())

@@ -6,7 +6,8 @@ import random
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from urllib.parse import urlsplit
 
 from steadrun.events.failures import Failure
 from steadrun.events.request import ModelRequest
@@ -77,6 +78,18 @@ class _Call:
         self.deadline.reschedule(None if due is None else due + waited)
 
 
+@dataclass(frozen=True)
+class ProviderStatus:
+    name: str
+    host: str
+    concurrency: int
+    in_flight: int
+    queued: int
+    """Waiting for a place, a retry or the breaker."""
+    cooldown_seconds: float
+    breaker: str
+
+
 class Provider:
     def __init__(self, endpoint: Endpoint, adapter: Adapter | None = None) -> None:
         self._endpoint = endpoint
@@ -87,6 +100,19 @@ class Provider:
         rates = endpoint.requests_per_minute, endpoint.tokens_per_minute
         self._meter = Meter(*rates) if any(rates) else None
         self._cool_at = 0.0
+        self._calls = 0
+
+    def status(self) -> ProviderStatus:
+        sending = self._endpoint.concurrency - self._slots._value
+        return ProviderStatus(
+            name=self._endpoint.name,
+            host=urlsplit(self._endpoint.base_url).hostname or "",
+            concurrency=self._endpoint.concurrency,
+            in_flight=sending,
+            queued=self._calls - sending,
+            cooldown_seconds=round(max(0, self._cool_at - time.monotonic()), 1),
+            breaker="open" if self._breaker.is_open else "closed",
+        )
 
     async def ask(
         self, request: ModelRequest, seconds: float | None, on_text: OnText | None
@@ -100,7 +126,11 @@ class Provider:
             call.note("parameter_changes", f"{change} for {request.model}")
         try:
             async with call.deadline:
-                reply = await self._with_retries(call)
+                self._calls += 1
+                try:
+                    reply = await self._with_retries(call)
+                finally:
+                    self._calls -= 1
         except VendorError as error:
             failure, worked = error.failure, call.seconds
         except TimeoutError:

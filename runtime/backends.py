@@ -14,7 +14,7 @@ from steadrun.events.store import Store
 from steadrun.profiles.code import Code
 from steadrun.providers.endpoints import Endpoint
 from steadrun.providers.model import Model
-from steadrun.providers.provider import Provider
+from steadrun.providers.provider import Provider, ProviderStatus
 from steadrun.runtime.cluster import shared_ray
 from steadrun.settings import Settings
 
@@ -31,6 +31,10 @@ class Backend(Protocol):
     def supervisor(self, store: Store, limits: Limits) -> Mailbox: ...
 
     def model(self, endpoint: Endpoint) -> Model: ...
+
+    def providers(self) -> list[ProviderStatus]:
+        """Report on those that this process has used."""
+        ...
 
     async def drain(self) -> None:
         """Close what belongs to the runtime's event loop."""
@@ -74,6 +78,13 @@ class RayBackend:
             shared_ray.providers[name] = start_provider(endpoint, shared=bool(self._address))
         return RemoteModel(name)
 
+    def providers(self) -> list[ProviderStatus]:
+        if not (actors := list(shared_ray.providers.values())):
+            return []
+        from steadrun.actors.provider import statuses_of
+
+        return statuses_of(actors)
+
     async def drain(self) -> None:
         pass
 
@@ -103,6 +114,9 @@ class LocalBackend:
         if endpoint not in self._providers:
             self._providers[endpoint] = Provider(endpoint)
         return self._providers[endpoint]
+
+    def providers(self) -> list[ProviderStatus]:
+        return [provider.status() for provider in list(self._providers.values())]
 
     async def drain(self) -> None:
         for provider in self._providers.values():

@@ -206,6 +206,8 @@ class Control:
         id: str | None = None,
         stream: bool = False,
         code: Agent | None = None,
+        instructions: str | None = None,
+        tool_result: str | None = None,
     ) -> RunHandle:
         """`code` stands in for the recorded REF, and leaves the profile as it is."""
         refuse_while_loading()
@@ -225,10 +227,12 @@ class Control:
             skill=skill_to_load(source),
         ).profile
         profile = today if agent else setup.given.with_models_of(today) if model else setup.given
+        if instructions is not None:
+            profile = profile.model_copy(update={"instructions": instructions})
         forked = run.RunForked(
             source=run_id, profile=profile, origin=found.origin, allow_writes=allow_writes
         )
-        records, state = opening.draft_fork(self.store, fork_id, at, forked)
+        records, state = opening.draft_fork(self.store, fork_id, at, forked, tool_result)
         kit = self.kits.for_run(state, found)
         try:
             self.store.append(records)

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from steadrun.actors.draft import signal
 from steadrun.errors import explain
 from steadrun.events import run
+from steadrun.events.authored import QuestionAsked
 from steadrun.events.base import Record
 from steadrun.events.store import Store
 from steadrun.profiles.hooks import Hook, Hooks
@@ -24,6 +25,7 @@ _MOMENTS = {
     run.ContextCompressed: "on_compression",
     run.ApprovalRequested: "on_waiting",
     run.CallDoubted: "on_waiting",
+    QuestionAsked: "on_waiting",
     run.RunEnded: "on_exit",
 }
 _FROM_BELOW = ("on_event", "on_waiting")

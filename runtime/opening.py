@@ -9,7 +9,7 @@ from typing import TypedDict
 from steadrun.errors import Refused, SetupError
 from steadrun.events.base import Record
 from steadrun.events.messages import Attachment
-from steadrun.events.run import Origin, RunForked, RunStarted, run_stream
+from steadrun.events.run import Origin, RunForked, RunStarted, ToolReturned, run_stream
 from steadrun.events.session import SessionContinued, session_stream
 from steadrun.events.store import Conflict, Store
 from steadrun.events.tree import CHILD_MARK, is_child
@@ -147,7 +147,11 @@ def open_run(store: Store, run_id: str, started: RunStarted) -> RunState | None:
 
 
 def draft_fork(
-    store: Store, run_id: str, at: int, forked: RunForked
+    store: Store,
+    run_id: str,
+    at: int,
+    forked: RunForked,
+    tool_result: str | None = None,
 ) -> tuple[list[Record], RunState]:
     """Return a fork's first records, for the caller to commit, and the state that they give."""
     source, stream = read_run(store, forked.source), run_stream(run_id)
@@ -170,5 +174,12 @@ def draft_fork(
         replace(Record.new(stream, record.seq, record.event), at=record.at, inherited=True)
         for record in source[:at]
     ]
+    if tool_result is not None:
+        if not isinstance(returned := records[-1].event, ToolReturned):
+            raise Refused(
+                f"event {at} is {records[-1].kind}: a tool's result replaces a tool_returned"
+            )
+        other = store.scrub(ToolReturned(call=returned.call, output=tool_result))
+        records[-1] = replace(records[-1], event=other)
     records.append(Record.new(stream, at + 1, store.scrub(forked)))
     return records, fold(records, history_before(store, records[0]))

@@ -146,9 +146,13 @@ class RemoteControl:
         allow_writes: bool = False,
         id: str | None = None,
         stream: bool = False,
+        *,
+        instructions: str | None = None,
+        tool_result: str | None = None,
     ) -> RunHandle:
         name = None if agent is None else self._name_of(agent)
         body = {"at": at, "agent": name, "model": model, "allow_writes": allow_writes, "id": id}
+        body |= {"instructions": instructions, "tool_result": tool_result}
         return self._handle(
             self._post(path_of(run_id, "fork"), {**body, "stream": stream}), at, agent
         )

@@ -16,7 +16,7 @@ from steadrun.profiles.modules import refuse_while_loading
 from steadrun.projections import index, memory
 from steadrun.projections.result import Result, Status, result_of
 from steadrun.projections.runs import load_run, read_run
-from steadrun.runtime import reading, refs
+from steadrun.runtime import archive, erasing, reading, refs
 from steadrun.runtime.backends import Backend, RayBackend
 from steadrun.runtime.batch import Batch, items_in_file, items_of
 from steadrun.runtime.control import Control
@@ -285,11 +285,22 @@ class Runtime:
         *,
         agent: AgentOrRef | None = None,
         model: str | None = None,
+        instructions: str | None = None,
+        tool_result: str | None = None,
         allow_writes: bool = False,
         id: str | None = None,
     ) -> Result:
         """Start a new run from events 1 to `at`. Its writes need approval unless allowed."""
-        return self._control.fork(run_id, at, agent, model, allow_writes, id).result()
+        return self._control.fork(
+            run_id,
+            at,
+            agent,
+            model,
+            allow_writes,
+            id,
+            instructions=instructions,
+            tool_result=tool_result,
+        ).result()
 
     async def fork_async(
         self,
@@ -298,10 +309,23 @@ class Runtime:
         *,
         agent: AgentOrRef | None = None,
         model: str | None = None,
+        instructions: str | None = None,
+        tool_result: str | None = None,
         allow_writes: bool = False,
         id: str | None = None,
     ) -> Result:
-        return await _result(lambda: self._control.fork(run_id, at, agent, model, allow_writes, id))
+        return await _result(
+            lambda: self._control.fork(
+                run_id,
+                at,
+                agent,
+                model,
+                allow_writes,
+                id,
+                instructions=instructions,
+                tool_result=tool_result,
+            )
+        )
 
     def batch(
         self,
@@ -338,6 +362,18 @@ class Runtime:
         """Decide every step again and compare with the record. Calls no model and no tool."""
         found = None if agent is None else refs.find(agent, self._settings).agent
         return reading.replay(self._control.store, run_id, found, self._settings)
+
+    def export(self, run_id: str) -> builtins.list[str]:
+        """Return the JSON lines of a run, with its children and its session's earlier runs."""
+        return archive.export_run(self._control.store, run_id)
+
+    def import_(self, path: PathLike) -> archive.Imported:
+        """Add an exported file's events to the store: all of them, or none."""
+        return archive.import_file(self._control.store, path)
+
+    def erase(self, run_id: str) -> erasing.Erasure:
+        """Overwrite the content of a run and its children, for good."""
+        return erasing.erase_run(self._control.store, run_id)
 
     def rebuild(self) -> int:
         """Recreate the projections from the log, and return the number of runs."""

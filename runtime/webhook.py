@@ -15,13 +15,14 @@ from pydantic_core import to_json
 
 from steadrun.errors import SetupError, SteadrunError, UnknownRun
 from steadrun.events import run
+from steadrun.events.authored import QuestionAsked
 from steadrun.events.store import UNSET, Change, Conflict, Store
 from steadrun.projections.result import result_of
 from steadrun.projections.runs import load_run
 from steadrun.settings import Settings
 
 NAME = "webhook"
-KINDS = (run.ApprovalRequested.kind, run.CallDoubted.kind, run.RunEnded.kind)
+KINDS = (run.ApprovalRequested.kind, run.CallDoubted.kind, QuestionAsked.kind, run.RunEnded.kind)
 POLL_SECONDS = 0.2
 TIMEOUT_SECONDS = 10
 ATTEMPTS = 8

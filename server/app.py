@@ -5,13 +5,16 @@ from importlib.metadata import version
 from types import FrameType
 
 import uvicorn
-from fastapi import Depends, FastAPI, Request
+from fastapi import APIRouter, Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
 
 from steadrun.errors import Refused, SetupError, SteadrunError, UnknownRun
 from steadrun.server.bodies import Problem
+from steadrun.server.console.logs import Logs
+from steadrun.server.console.pages import pages
+from steadrun.server.console.views import views
 from steadrun.server.gate import HEALTH, Gate
 from steadrun.server.routes import router
 from steadrun.server.service import NotServed, Overloaded, Service
@@ -40,8 +43,13 @@ def application(service: Service, token: str) -> FastAPI:
     )
     app.state.service = service
     app.add_middleware(Gate, token=token)
+    app.state.logs = Logs(service.store)
+    app.include_router(pages)
+    api = APIRouter()
+    api.include_router(router)
+    api.include_router(views)
     app.include_router(
-        router,
+        api,
         # Only describes the token. The gate checks it, for routes and for all else.
         dependencies=[Depends(HTTPBearer(auto_error=False))],
         responses={

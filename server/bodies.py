@@ -68,6 +68,8 @@ class Fork(Carry):
     at: int
     agent: str | None = None
     model: str | None = None
+    instructions: str | None = None
+    tool_result: str | None = Field(default=None, description="Replaces the result at `at`.")
     allow_writes: bool = False
     id: str | None = None
 

@@ -3,9 +3,12 @@
 import hmac
 import os
 import secrets
+from functools import partial
+from urllib.parse import urlencode
 
-from starlette.datastructures import Headers
-from starlette.responses import JSONResponse
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.requests import Request
+from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from steadrun.errors import SetupError
@@ -15,6 +18,17 @@ from steadrun.settings import Settings
 
 MAX_BODY_BYTES = 32_000_000
 HEALTH = "/healthz"
+HOW_TO_CALL = "send Authorization: Bearer TOKEN"
+HOW_TO_OPEN = "add ?token=TOKEN to this address"
+GUARDS = {
+    "content-security-policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
+        "img-src data:; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+    ),
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "same-origin",
+    "cache-control": "no-store",
+}
 
 
 def token_of(settings: Settings) -> str:
@@ -34,17 +48,18 @@ def token_of(settings: Settings) -> str:
 
 class Gate:
     def __init__(self, app: ASGIApp, token: str) -> None:
-        self._app, self._token = app, token.encode()
+        self._app, self._token = app, token
+        self._pass = hmac.digest(token.encode(), b"console", "sha256").hex()
+        # Cookies are shared among ports, so servers with different tokens need different names.
+        self._cookie = f"steadrun-{hmac.digest(token.encode(), b'name', 'sha256').hex()[:8]}"
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         headers = Headers(scope=scope)
-        if not self._admits(scope, headers):
-            problem = {"detail": "the token is missing or wrong: send Authorization: Bearer TOKEN"}
-            return await JSONResponse(problem, 401, {"www-authenticate": "Bearer"})(
-                scope, receive, send
-            )
+        send = partial(_send_guarded, send)
+        if refusal := self._refusal(Request(scope)):
+            return await refusal(scope, receive, send)
         declared = headers.get("content-length", "0")
         body = await _body(receive) if int(declared) <= MAX_BODY_BYTES else None
         if body is None:
@@ -58,12 +73,48 @@ class Gate:
         # Routes match on the path as it was sent, so that an id may hold a slash.
         return await self._app({**scope, "path": scope["raw_path"].decode("latin-1")}, again, send)
 
-    def _admits(self, scope: Scope, headers: Headers) -> bool:
-        scheme, _, given = headers.get("authorization", "").partition(" ")
-        has_token = scheme.lower() == "bearer" and hmac.compare_digest(
-            given.strip().encode(), self._token
+    def _refusal(self, request: Request) -> Response | None:
+        """Return the answer to a request that goes no further."""
+        reading, path = request.method == "GET", request.scope["path"]
+        scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
+        if (reading and path == HEALTH) or (
+            scheme.lower() == "bearer" and _same(bearer, self._token)
+        ):
+            return None
+        is_page = reading and not path.startswith("/v1/")
+        if is_page and _same(request.query_params.get("token", ""), self._token):
+            return self._welcome(request)
+        if not _same(request.cookies.get(self._cookie, ""), self._pass):
+            remedy = HOW_TO_OPEN if is_page else HOW_TO_CALL
+            problem = {"detail": f"the token is missing or wrong: {remedy}"}
+            return JSONResponse(problem, 401, {"www-authenticate": "Bearer"})
+        # A browser sends the cookie for other pages too, even those on another port of this host.
+        if not reading and request.headers.get("origin", "").partition("://")[
+            2
+        ] != request.headers.get("host"):
+            return JSONResponse({"detail": "the request came from another origin"}, 403)
+        return None
+
+    def _welcome(self, request: Request) -> Response:
+        """Trade the token for a cookie, and take it out of the address bar."""
+        rest = urlencode(
+            [pair for pair in request.query_params.multi_items() if pair[0] != "token"]
         )
-        return has_token or (scope["path"] == HEALTH and scope["method"] == "GET")
+        path = "/" + request.scope["raw_path"].decode("latin-1").lstrip("/\\")
+        response = RedirectResponse(f"{path}?{rest}" if rest else path, 303)
+        secure = request.scope["scheme"] == "https"
+        response.set_cookie(self._cookie, self._pass, httponly=True, samesite="lax", secure=secure)
+        return response
+
+
+def _same(given: str, secret: str) -> bool:
+    return hmac.compare_digest(given.strip().encode(errors="replace"), secret.encode())
+
+
+async def _send_guarded(send: Send, message: Message) -> None:
+    if message["type"] == "http.response.start":
+        MutableHeaders(scope=message).update(GUARDS)
+    await send(message)
 
 
 async def _body(receive: Receive) -> bytes | None:

@@ -92,19 +92,11 @@ def page(
     offset: Offset = 0,
 ) -> list[Result]:
     """A page of results, newest first. The Link header leads to the next."""
-    rows = index.list_runs(service.store, status, offset + limit + 1)[offset:]
+    rows = index.list_runs(service.store, status, limit + 1, offset)
     if len(rows) > limit:
         query = {"limit": limit, "offset": offset + limit, **({"status": status} if status else {})}
         response.headers["link"] = f'</v1/runs?{urlencode(query)}>; rel="next"'
     return [row.result for row in rows[:limit]]
-
-
-@router.get("/listings")
-def listings(
-    service: Served, status: Status | None = None, limit: Limit = 100, offset: Offset = 0
-) -> list[index.Listing]:
-    """The same page, with each run's agent, prompt and time."""
-    return index.list_runs(service.store, status, offset + limit)[offset:]
 
 
 @router.get("/runs/{id}")
@@ -235,4 +227,8 @@ def fork(service: Served, run_id: RunId, body: bodies.Fork) -> Result:
     own = service.agent_of(load_run(service.store, run_id)) if body.agent is None else None
     other = None if body.agent is None else service.named(body.agent).agent
     begin = partial(service.control.fork, run_id, body.at, other, body.model, body.allow_writes)
-    return service.result(service.admit(partial(begin, body.id, body.stream, own)).run_id)
+    return service.result(
+        service.admit(
+            partial(begin, body.id, body.stream, own, body.instructions, body.tool_result)
+        ).run_id
+    )

@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
+from itertools import count
 
 from steadrun.errors import Refused, SetupError, SteadrunError, StoreError
 from steadrun.events.profile import Profile
@@ -19,6 +20,7 @@ from steadrun.runtime.handle import RunHandle, failure_of, on_rest_of
 from steadrun.runtime.pending import expiries
 
 SWEEP_SECONDS = 2
+THOROUGH_EVERY = 30
 
 log = logging.getLogger(__name__)
 
@@ -45,15 +47,18 @@ class Service:
         self._carrying: set[RunHandle] = set()
         self._unfit: set[tuple[str, datetime]] = set()
         self._expiries: dict[tuple[str, datetime], datetime | None] = {}
+        self._sweeps = count()
         self._sweeper = threading.Thread(target=self._sweep, name="steadrun-sweeper", daemon=True)
 
     def __enter__(self) -> "Service":
-        self._sweeper.start()
+        if self.agents:
+            self._sweeper.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self.stopping.set()
-        self._sweeper.join()
+        if self.agents:
+            self._sweeper.join()
         self.control.close(drain=self.control.settings.drain_seconds)
 
     def named(self, name: str) -> refs.Found:
@@ -103,7 +108,12 @@ class Service:
     def _neglected(self) -> Iterator[index.Listing]:
         ours, known = {handle.run_id for handle in self._carrying.copy()}, self._expiries
         self._expiries = {}
-        for status in ("running", "queued", "waiting"):
+        # There may be very many waiting runs, and one rarely has work that nobody is doing.
+        thorough = (
+            self.control.settings.approval_expiry_seconds
+            or next(self._sweeps) % THOROUGH_EVERY == 0
+        )
+        for status in ("running", "queued", *["waiting"] * bool(thorough)):
             for row in reversed(index.list_runs(self.store, status)):
                 run_id = row.result.run_id
                 if row.agent not in self.agents or run_id in ours or is_child(run_id):
@@ -136,3 +146,13 @@ class Service:
         except SteadrunError as error:
             self._unfit.add(key)
             log.warning("run %s is left as it is: %s", row.result.run_id, error)
+
+
+class LocalService(Service):
+    """For `steadrun ui`. Like the commands, it finds each run's agent by its recorded REF."""
+
+    def __init__(self, control: Control) -> None:
+        super().__init__(control, [])
+
+    def agent_of(self, state: RunState) -> Agent:
+        return self.control.kits.agent_of(load_run(self.store, state.root_id), None)

@@ -1,0 +1,188 @@
+"""A run as people look at it: a story of entries, and a waterfall of calls."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel
+
+from steadrun.events import checks, run, tree
+from steadrun.events.base import Record
+from steadrun.projections.context import head_and_tail
+
+SHOWN_CHARACTERS = 6000
+
+Voice = Literal["user", "model", "call", "result", "failure", "person", "runtime", "crash"]
+
+
+class Entry(BaseModel):
+    seq: int
+    at: datetime
+    voice: Voice
+    title: str
+    text: str = ""
+    run_id: str | None = None
+    """Another run that it speaks of."""
+
+    def says_the_same(self, other: "Entry") -> bool:
+        return (self.voice, self.title, self.text) == (other.voice, other.title, other.text)
+
+
+class Span(BaseModel):
+    seq: int
+    kind: Literal["model", "tool", "child", "wait"]
+    name: str
+    start: datetime
+    end: datetime | None = None
+    outcome: Literal["ok", "failed", "lost"] | None = None
+
+
+Said = tuple[Voice, str, str]
+
+
+def story(records: Sequence[Record], before: int, most: int) -> list[Entry]:
+    """Return the last entries before event `before`."""
+    crashes, entries = takeovers(records), list[Entry]()
+    for record in reversed(records[: before - 1]):
+        if len(entries) >= most:
+            break
+        entries += reversed(list(entries_of(record, record.seq in crashes)))
+    return entries[::-1]
+
+
+def takeovers(records: Sequence[Record]) -> set[int]:
+    """Return the `seq` of each claim that took a run from a dead owner."""
+    found, owned = set(), False
+    for record in records:
+        if isinstance(record.event, run.RunClaimed):
+            found |= {record.seq} if owned else set()
+            owned = True
+        elif isinstance(record.event, (run.RunParked, run.RunReleased, run.RunForked)):
+            owned = False
+    return found
+
+
+def entries_of(record: Record, is_takeover: bool = False) -> Iterator[Entry]:
+    event, other = record.event, None
+    match event:
+        case tree.ChildStarted() if not record.inherited:
+            other = tree.child_id(record.run_id, event.number)
+        case tree.ChildEnded():
+            other = event.run_id
+        case run.RunForked():
+            other = event.source
+    crash: Said = "crash", "Its process died, and the run was resumed", ""
+    for voice, title, text in [crash] if is_takeover else _said(record):
+        shown = head_and_tail(text, SHOWN_CHARACTERS)
+        yield Entry(
+            seq=record.seq, at=record.at, voice=voice, title=title, text=shown, run_id=other
+        )
+
+
+def _said(record: Record) -> Iterator[Said]:
+    match event := record.event:
+        case run.RunStarted():
+            yield (
+                "user",
+                "Prompt",
+                "\n".join([event.prompt, *(f"[{a.name}]" for a in event.attachments)]),
+            )
+        case run.ModelReplied(message=message):
+            if message.text.strip():
+                yield "model", "Model", message.text
+            for call in message.tool_calls:
+                yield "call", call.name, call.arguments
+        case tree.StepStarted():
+            for call in event.calls:
+                yield "call", call.name, call.arguments
+        case run.ToolReturned() | run.ToolReturnedLate():
+            yield "failure" if event.failure else "result", f"Result of {event.call}", event.output
+        case run.ModelFailed(failure=failure):
+            yield "failure", "The model failed", failure.message
+        case run.CallSkipped(failure=failure) | run.CallScreened(refusal=failure) if failure:
+            yield "failure", f"{event.call} was not run", failure.message
+        case run.ApprovalRequested():
+            yield "runtime", f"{event.call} needed approval", ""
+        case run.CallApproved():
+            yield "person", f"A person allowed {event.call}", event.note.strip()
+        case run.CallRejected():
+            yield "person", f"{event.call} was turned down", event.output
+        case run.CallDoubted():
+            yield "crash", f"{event.call} was left in doubt by a {event.cause}", ""
+        case run.DoubtResolved():
+            yield "person", f"A person settled {event.call}: {event.verdict}", event.output
+        case run.CancelRequested():
+            yield "person", "A person cancelled the run", ""
+        case run.RunReleased():
+            yield "crash", "The run was interrupted", ""
+        case run.RunForked():
+            yield "runtime", "Forked", ""
+        case run.Nudged():
+            yield "runtime", "Nudge", event.text
+        case run.ContextCompressed():
+            yield "runtime", f"Context compressed ({event.stage})", ""
+        case checks.SkillLoaded():
+            yield "runtime", f"Skill {event.name}", ""
+        case checks.MemoryRecalled() if event.text:
+            yield "runtime", "Recalled from memory", event.text
+        case checks.CheckReturned(value={"action": action, "reason": reason}):
+            yield "runtime", f"Gate: {action}", str(reason)
+        case tree.ChildStarted():
+            yield "runtime", f"Child {event.number} started: {event.key}", ""
+        case tree.ChildEnded():
+            yield (
+                "result" if event.status == "success" else "failure",
+                f"Child {event.key}: {event.status}",
+                event.output,
+            )
+        case run.RunEnded():
+            yield (
+                "failure" if event.error else "runtime",
+                f"Ended: {event.status}",
+                event.error.message if event.error else "",
+            )
+
+
+def waterfall(records: Sequence[Record]) -> list[Span]:
+    spans: list[Span] = []
+    open_spans: dict[str, Span] = {}
+
+    def begin(
+        key: str, record: Record, kind: Literal["model", "tool", "child", "wait"], name: str
+    ) -> None:
+        spans.append(
+            span := Span.model_construct(seq=record.seq, kind=kind, name=name, start=record.at)
+        )
+        open_spans[key] = span
+
+    def end(key: str, at: datetime, outcome: Literal["ok", "failed", "lost"]) -> None:
+        if span := open_spans.pop(key, None):
+            span.end, span.outcome = at, outcome
+
+    for record in records:
+        match event := record.event:
+            case run.ModelRequested():
+                begin("model", record, "model", "model")
+            case run.ModelOutcome():
+                end("model", record.at, "ok" if isinstance(event, run.ModelReplied) else "failed")
+            case run.ToolStarted():
+                begin(event.call, record, "tool", event.tool)
+            case run.ToolReturned() | run.ToolReturnedLate():
+                end(event.call, record.at, "failed" if event.failure else "ok")
+            case run.ApprovalRequested() | run.CallDoubted():
+                end(event.call, record.at, "lost")
+                begin(event.call, record, "wait", f"a person, on {event.tool}")
+            case run.CallApproved() | run.CallRejected() | run.DoubtResolved() | run.CallSkipped():
+                end(event.call, record.at, "ok")
+            case tree.ChildStarted():
+                begin(f"child {event.key}", record, "child", event.key)
+            case tree.ChildEnded():
+                end(
+                    f"child {event.key}", record.at, "ok" if event.status == "success" else "failed"
+                )
+            case run.RunClaimed() | run.RunReleased() | run.RunEnded():
+                for key in [
+                    key for key, span in open_spans.items() if span.kind in ("model", "tool")
+                ]:
+                    end(key, record.at, "lost")
+    return spans

@@ -1,0 +1,75 @@
+"""Time travel: a run as it stood at one event, and a request as plain data."""
+
+from contextlib import suppress
+from typing import Any
+
+from pydantic import BaseModel
+
+from steadrun.errors import Refused
+from steadrun.events.messages import AssistantMessage, Message, ToolMessage
+from steadrun.events.request import ModelRequest
+from steadrun.events.spending import Usage
+from steadrun.events.store import Store
+from steadrun.projections.memory.working import working_lines
+from steadrun.projections.runs import history_before, read_run
+from steadrun.projections.state import fold
+from steadrun.runtime.reading import request_at
+
+
+class Moment(BaseModel):
+    event: dict[str, Any]
+    usage: Usage
+    rounds: int
+    context_tokens: int
+    calls: list[dict[str, str]]
+    """The open round."""
+    recalled: str
+    working_memory: list[str]
+    request_seq: int | None = None
+    request: dict[str, Any] | None = None
+    """The latest by then."""
+
+
+def moment_of(store: Store, run_id: str, seq: int) -> Moment:
+    records = read_run(store, run_id)
+    if not 1 <= seq <= len(records):
+        raise Refused(f"run {run_id} has events 1 to {len(records)}, and no event {seq}")
+    state = fold(records[:seq], history_before(store, records[0]))
+    moment = Moment(
+        event=records[seq - 1].to_dict(),
+        usage=state.spend.usage,
+        rounds=state.spend.rounds,
+        context_tokens=state.context_tokens,
+        calls=[{"id": call.id, "tool": call.tool, "phase": call.phase} for call in state.calls],
+        recalled=state.setup.recalled,
+        working_memory=working_lines(state.past),
+    )
+    with suppress(Refused):  # No model had been asked yet.
+        moment.request_seq, request = request_at(store, run_id, seq)
+        moment.request = request_as_data(request)
+    return moment
+
+
+def request_as_data(request: ModelRequest) -> dict[str, Any]:
+    preamble = request.preamble
+    tools = preamble.tools if request.allow_tools else ()
+    return {
+        "model": request.model,
+        "hash": request.hash,
+        "instructions": preamble.instructions,
+        "tools": [spec.model_dump(include={"name", "description", "parameters"}) for spec in tools],
+        "sampling": {
+            **preamble.sampling.model_dump(),
+            "max_output_tokens": request.max_output_tokens,
+        },
+        "output_schema": preamble.output and preamble.output.json_schema,
+        "messages": [_message(message) for message in request.messages],
+    }
+
+
+def _message(message: Message) -> dict[str, Any]:
+    roles = {AssistantMessage: "assistant", ToolMessage: "tool"}
+    return {
+        "role": roles.get(type(message), "user"),
+        **message.model_dump(exclude={"native", "ref"}),
+    }
