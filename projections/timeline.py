@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from steadrun.events import checks, run, tree
+from steadrun.events import authored, checks, run, tree
 from steadrun.events.base import Record
 from steadrun.projections.context import head_and_tail
 
@@ -111,6 +111,8 @@ def _said(record: Record) -> Iterator[Said]:
             yield "crash", f"{event.call} was left in doubt by a {event.cause}", ""
         case run.DoubtResolved():
             yield "person", f"A person settled {event.call}: {event.verdict}", event.output
+        case authored.QuestionAnswered():
+            yield "person", f"A person answered {event.call}", event.output
         case run.CancelRequested():
             yield "person", "A person cancelled the run", ""
         case run.RunReleased():
@@ -128,11 +130,11 @@ def _said(record: Record) -> Iterator[Said]:
         case checks.CheckReturned(value={"action": action, "reason": reason}):
             yield "runtime", f"Gate: {action}", str(reason)
         case tree.ChildStarted():
-            yield "runtime", f"Child {event.number} started: {event.key}", ""
+            yield "runtime", "A child started", ""
         case tree.ChildEnded():
             yield (
                 "result" if event.status == "success" else "failure",
-                f"Child {event.key}: {event.status}",
+                f"A child ended: {event.status}",
                 event.output,
             )
         case run.RunEnded():
@@ -169,13 +171,17 @@ def waterfall(records: Sequence[Record]) -> list[Span]:
                 begin(event.call, record, "tool", event.tool)
             case run.ToolReturned() | run.ToolReturnedLate():
                 end(event.call, record.at, "failed" if event.failure else "ok")
+            case authored.QuestionAsked():
+                begin(event.call, record, "wait", "a person")
+            case authored.QuestionAnswered():
+                end(event.call, record.at, "ok")
             case run.ApprovalRequested() | run.CallDoubted():
                 end(event.call, record.at, "lost")
-                begin(event.call, record, "wait", f"a person, on {event.tool}")
+                begin(event.call, record, "wait", "a person")
             case run.CallApproved() | run.CallRejected() | run.DoubtResolved() | run.CallSkipped():
                 end(event.call, record.at, "ok")
             case tree.ChildStarted():
-                begin(f"child {event.key}", record, "child", event.key)
+                begin(f"child {event.key}", record, "child", f"child {event.key}")
             case tree.ChildEnded():
                 end(
                     f"child {event.key}", record.at, "ok" if event.status == "success" else "failed"

@@ -46,6 +46,7 @@ def view_of(
     most: int = ENTRIES,
 ) -> RunView:
     lineage, spans = state.setup.started.lineage, timeline.waterfall(records)
+    labels = {item.id: item.label for item in getattr(state.profile.strategy, "items", ())}
     nodes = getattr(state.profile.strategy, "nodes", None)
     return RunView(
         result=result_of(store, state),
@@ -62,7 +63,7 @@ def view_of(
         entries=timeline.story(records, before or len(records) + 1, most),
         spans=spans[-SPANS:],
         earlier_spans=max(0, len(spans) - SPANS),
-        children={child.run_id: key for key, child in state.children.items()},
+        children={child.run_id: labels.get(key, key) for key, child in state.children.items()},
         flow=nodes
         and [{"id": n.id, "action": n.action, "from": [w.source for w in n.wires]} for n in nodes],
     )

@@ -39,7 +39,8 @@ def served_page() -> str:
 
 
 def shared_page(view: RunView) -> str:
-    policy = f"default-src 'none'; img-src data:; script-src {_hash(script())}; style-src {_hash(style())}"
+    allowed = f"script-src {_hash(script())}; style-src {_hash(style())}"
+    policy = f"default-src 'none'; img-src data:; {allowed}"
     head = f'<meta http-equiv="content-security-policy" content="{policy}"><style>{style()}</style>'
     # With no "<" left in it, nothing in the run can close the element.
     data = json.dumps(view.model_dump(mode="json")).replace("<", "\\u003c")

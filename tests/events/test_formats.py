@@ -5,21 +5,17 @@ import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 from typing import ClassVar
 
 import pytest
 
-from steadrun import StoreError, tool
+from steadrun import StoreError
 from steadrun.events import codec, kinds
 from steadrun.events.base import Event, Record
 from steadrun.events.run import HostFailed
 from steadrun.events.store import StoreAddress
 from steadrun.events.stores import open_store
-from steadrun.testing import LocalRuntime, call
 from support.runs import scripted
-
-RELEASES = sorted((Path(__file__).parent / "releases").glob("*.sql"))
 
 
 def sql(path, statement):
@@ -96,21 +92,3 @@ def test_commits_are_synced_to_disk(tmp_path):
         [(2,)],
         [("wal",)],
     )
-
-
-@tool(approval=True)
-def refund(cents: int) -> str:
-    """Refund."""
-    return f"refunded {cents}"
-
-
-@pytest.mark.parametrize("dump", RELEASES, ids=lambda path: path.stem)
-def test_a_store_of_each_release_opens_replays_and_resumes(tmp_path, dump):
-    sql(path := tmp_path / "s", dump.read_text(encoding="utf-8"))
-    with LocalRuntime(store=path) as runtime:
-        listed = runtime.list()
-        assert {"success", "waiting"} <= {result.status for result in listed}
-        assert [runtime.replay(result.run_id).diverged for result in listed] == [None] * len(listed)
-        agent = scripted(call("refund", cents=5), "Done.", tools=[refund])
-        assert runtime.approve("paused", agent=agent).output == "Done."
-        assert runtime.replay("paused").diverged is None

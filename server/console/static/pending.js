@@ -13,7 +13,9 @@ function pendingCard(runId, item, done, heading) {
   }[item.kind];
   return el("section.card.pending", { "aria-label": `${item.tool} ${title}` },
     heading,
-    el("h2", {}, el("code", {}, item.tool), ` ${title}`),
+    el("h2", {},
+      item.kind === "question" ? "The agent has a question" : [el("code", {}, item.tool), ` ${title}`],
+      item.id.includes(".") && [", in ", runLink([runId, ...item.id.split(".").slice(0, -1)].join("~"))]),
     item.reason && el("p", {}, item.reason),
     shared ? code(item.arguments) : form(item, act),
     problem);

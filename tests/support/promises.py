@@ -1,0 +1,99 @@
+"""What a release promises: its public surface, and a store with every kind of thing in it."""
+
+import inspect
+
+import typer
+
+import steadrun
+from steadrun import FanOut, knowledge, testing, tool
+from steadrun.cli.main import app
+from steadrun.server.app import application
+from steadrun.settings import PREFIX, Settings
+from steadrun.testing import call
+from support.analysts import submission
+from support.runs import scripted
+
+
+def surface(service):
+    """Return a line for each thing that a program may rely on."""
+    modules = (steadrun, testing, knowledge)
+    names = (
+        _python(f"{m.__name__}.{name}", getattr(m, name)) for m in modules for name in m.__all__
+    )
+    settings = (
+        field.validation_alias or PREFIX + name.upper()
+        for name, field in Settings.model_fields.items()
+    )
+    commands = _commands("steadrun", typer.main.get_command(app))
+    routes = _routes(application(service, "token").openapi())
+    return sorted({*(line for lines in names for line in lines), *settings, *commands, *routes})
+
+
+def _python(name, value):
+    yield name
+    for field in getattr(value, "model_fields", ()):
+        yield f"{name}.{field}"
+    if inspect.isclass(value) and (issubclass(value, Exception) or hasattr(value, "model_fields")):
+        return
+    for place, parameter in enumerate(inspect.signature(value).parameters.values()):
+        if not parameter.name.startswith("_") and parameter.name != "self":
+            positional = f" at {place}" if parameter.kind is parameter.POSITIONAL_OR_KEYWORD else ""
+            yield f"{name}({parameter.name}{positional})"
+    for method, member in (
+        inspect.getmembers(value, inspect.isfunction) if inspect.isclass(value) else ()
+    ):
+        inherited = value is testing.LocalRuntime
+        if (
+            not method.startswith("_")
+            and not inherited
+            and member.__module__.startswith("steadrun")
+        ):
+            yield from _python(f"{name}.{method}", member)
+
+
+def _commands(name, command):
+    yield name
+    for parameter in command.params:
+        yield from (
+            f"{name} {flag}" for flag in parameter.opts + parameter.secondary_opts if flag[0] == "-"
+        )
+    for below, subcommand in getattr(command, "commands", {}).items():
+        yield from _commands(f"{name} {below}", subcommand)
+
+
+def _routes(document):
+    for path, methods in document["paths"].items():
+        for method, operation in methods.items():
+            yield f"{method.upper()} {path}"
+            yield from (
+                f"{method.upper()} {path} {p['name']}" for p in operation.get("parameters", ())
+            )
+    for name, schema in document["components"]["schemas"].items():
+        yield from (f"JSON {name}.{field}" for field in schema.get("properties", ()))
+
+
+@tool(approval=True)
+def refund(cents: int) -> str:
+    """Refund."""
+    return f"refunded {cents}"
+
+
+def agents():
+    """The agents of a release's store, by the id of their run."""
+    refunder = scripted(call("refund", cents=5), "Done.", name="refunder", tools=[refund])
+    learning = [
+        call("code_read", path="tax.py"),
+        call("memory_save", key="units", content="Use metric units."),
+    ]
+    return {
+        "in-doubt": scripted(call("pay"), "Done.", tools=[tool(lambda: "paid", name="pay")]),
+        "finished": scripted(
+            learning,
+            submission("Add tax last", "E-1"),
+            "Done.",
+            tools=["code_read", "knowledge_submit"],
+            memory=True,
+        ),
+        "waiting": refunder,
+        "parent": scripted(strategy=FanOut(["a"], agent=refunder)),
+    }
