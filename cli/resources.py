@@ -17,10 +17,14 @@ COLUMNS = ("kind", "name", "version", "owner", "scope", "path")
 
 
 def resources(as_json: Json = False) -> None:
-    """List the profiles, prompts, tool packs and skills that are in force."""
+    """List the profiles, prompts, tool packs, manifests and skills that are in force."""
+    from steadrun.lab.manifests import MANIFESTS
+
     root = Root.of(load_settings())
-    paths = [(kind, name, root.find(kind, name)) for kind in FORMS for name in root.names(kind)]
-    found = [(kind, name, path, read_document(FORMS[kind], path)) for kind, name, path in paths]
+    forms = [(kind, name, FORMS[kind]) for kind in FORMS for name in root.names(kind)]
+    forms += [("manifests", form.file, form) for form in MANIFESTS]
+    paths = [(kind, name, form, root.find(kind, name)) for kind, name, form in forms]
+    found = [(kind, name, path, read_document(form, path)) for kind, name, form, path in paths]
     skills = skills_of([EVERY_SKILL], root).items()
     found += [("skills", name, skill.path, skill.about) for name, skill in skills]
     rows = [

@@ -12,6 +12,15 @@ ADVISOR = "advisor"
 """The part of a directed run that is on the lite model."""
 WAIT_TOOL = "flow_wait"
 
+PREFLIGHT, DESIGNER, CONFIGURER = (
+    "flow-preflight-validator",
+    "flow-designer",
+    "node-config-designer",
+)
+PROBER = "flow-prober"
+FLOW_SKILLS = (PREFLIGHT, DESIGNER, CONFIGURER, PROBER)
+"""Each is also a REF."""
+
 
 class Change(Value):
     of: Literal["graph", "node", "edge"]

@@ -21,6 +21,7 @@ class Setting(Value):
     required: bool = False
     default: JsonValue = None
     options: tuple[JsonValue, ...] = ()
+    example: JsonValue = None
 
 
 class Block(Value):

@@ -16,6 +16,7 @@ from steadrun.profiles.blueprint import Blueprint
 from steadrun.profiles.documents import nearest, plain_key
 from steadrun.profiles.modules import load_module, load_object
 from steadrun.profiles.root import SUFFIXES
+from steadrun.providers.scripted import smallest_value
 from steadrun.tools.function import Tool, tool
 from steadrun.tools.registry import ToolSet
 
@@ -143,7 +144,10 @@ def _setting(schema: dict[str, Any], shared: dict[str, Any], required: bool) -> 
     # A parameter without a type takes text as it is.
     is_text = any(form.get("type", "string") == "string" for form in forms)
     options = tuple(forms[0].get("enum", ())) if len(forms) == 1 else ()
-    return Setting(kind="text" if is_text else "json", required=required, options=options)
+    example = smallest_value({**forms[0], "$defs": shared}) if forms and required else None
+    return Setting(
+        kind="text" if is_text else "json", required=required, options=options, example=example
+    )
 
 
 def _adjusted(block: Block, given: Definition) -> Block:

@@ -2,13 +2,16 @@
 
 import os
 import sys
+from collections.abc import Iterable
 from contextlib import chdir, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, unquote_to_bytes
 
 from steadrun.errors import Refused, SetupError
+from steadrun.events.flows import FLOW_SKILLS
 from steadrun.events.run import Origin
 from steadrun.profiles.documents import parse_yaml, plain_key, read_text
 from steadrun.profiles.modules import importing, load_module
@@ -62,6 +65,8 @@ def find_again(origin: Origin, run_id: str, settings: Settings) -> Agent:
 
 
 def _load(root: Root, ref: str, folder: Path, within: tuple[Path, ...] = ()) -> Found:
+    if ref.partition("+")[0].lower() in FLOW_SKILLS:
+        return _flow_skill(root, ref, folder)
     if ref.lower().endswith(SUFFIXES):
         path = (folder / Path(ref).expanduser()).resolve()
         return Found(_from_profile(root, path, within), Origin(ref=str(path), cwd=os.getcwd()))
@@ -87,6 +92,20 @@ def _from_profile(root: Root, path: Path, within: tuple[Path, ...]) -> Agent:
         return Agent(**arguments)
     except SetupError as error:
         raise SetupError(f"{path}: {error}") from None
+
+
+def flow_skill_ref(skill: str, blocks: Iterable[Path]) -> str:
+    """Name one of the flow skills, with the files of the blocks that it may use."""
+    return "+".join([skill, *(quote(os.fsencode(path.expanduser().resolve())) for path in blocks)])
+
+
+def _flow_skill(root: Root, ref: str, folder: Path) -> Found:
+    from steadrun.flows.skills import skill_arguments
+
+    skill, *files = ref.split("+")
+    paths = [folder / Path(os.fsdecode(unquote_to_bytes(file))).expanduser() for file in files]
+    agent = Agent(**skill_arguments(skill.lower(), paths, root, partial(_agent_of, root)))
+    return Found(agent, Origin(ref=flow_skill_ref(skill.lower(), paths), cwd=os.getcwd()))
 
 
 def _is_a_flow(path: Path) -> bool:

@@ -4,6 +4,7 @@ Designing a flow takes rules that users may change. They are applied in the tool
 are recorded, so a design resumes and replays like any other run.
 """
 
+from collections.abc import Iterator
 from itertools import count
 
 from steadrun.events.flows import Closing, FlowChanged, Move
@@ -74,3 +75,10 @@ def _ending(closing: Closing) -> RunEnded:
         stop = endings.Stop("blocked", "incomplete", "partial", closing.shortfall)
         ending = stop.ending(closing.summary)
     return ending.model_copy(update={"value": closing.value})
+
+
+def moves_of(state: RunState) -> Iterator[Move]:
+    for number in count(1):
+        if (calls := state.progress.steps.get(_step(number))) is None:
+            return
+        yield Move.model_validate_json(result_of(calls[0]))

@@ -1,0 +1,42 @@
+"""How far a result can be trusted to do what was asked."""
+
+from typing import Literal
+
+from steadrun.events.base import Value
+
+Status = Literal["not-fulfilled", "partial", "uncertain", "fulfilled"]
+
+REASONS: dict[str, tuple[Status, str]] = {
+    "run_failed": ("not-fulfilled", "The run failed."),
+    "no_success": ("not-fulfilled", "The run reported no success."),
+    "missing_capabilities": ("partial", "Some capabilities have no block."),
+    "generic_template": ("uncertain", "A step was not understood, and got a generic template."),
+    "mock_model": ("uncertain", "The model was a mock, so nothing shows how a real one would do."),
+    "synthetic_sample": ("uncertain", "The sample input was invented."),
+    "json_not_enabled": ("uncertain", "JSON was asked for, but the flow gives text."),
+    "json_without_schema": ("uncertain", "JSON was asked for, but has no schema."),
+    "text_became_json": ("uncertain", "Plain text was asked for, but the flow gives JSON."),
+}
+"""The gravest come first."""
+
+
+class Reason(Value):
+    code: str
+    message: str
+
+
+class Assessment(Value):
+    status: Status
+    reasons: tuple[Reason, ...]
+
+    def lines(self) -> list[str]:
+        return [f"Assessment: {self.status}", *(f"  {r.code}: {r.message}" for r in self.reasons)]
+
+
+def assess(**facts: object) -> Assessment:
+    """Each argument is a reason's code, and counts if it is true."""
+    codes = sorted((code for code, holds in facts.items() if holds), key=list(REASONS).index)
+    return Assessment(
+        status=REASONS[codes[0]][0] if codes else "fulfilled",
+        reasons=tuple(Reason(code=code, message=REASONS[code][1]) for code in codes),
+    )

@@ -1,0 +1,103 @@
+"""Writing a director as straight-line code.
+
+The code runs from its top at every move. What the run has already found out is handed back at
+once, and the first thing that it has not unwinds the code and becomes the move.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NoReturn, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from steadrun.errors import SetupError
+from steadrun.events.flows import Change, Closing, Move, Question, Trial
+from steadrun.events.strategies import DirectedSpec, FlowSpec
+from steadrun.events.tree import ChildEnded, Role
+from steadrun.flows.validation import MODEL_PART
+from steadrun.kernel.strategies.directed import moves_of
+from steadrun.kernel.strategies.flow import next_command
+from steadrun.kernel.strategies.flow_survey import Survey, survey
+from steadrun.kernel.strategies.plan_format import shape_of
+from steadrun.projections.state import RunState
+from steadrun.providers.endpoints import FAKE
+from steadrun.providers.scripted import ECHO, smallest_value
+from steadrun.tools.context import ToolContext
+
+M = TypeVar("M", bound=BaseModel)
+
+
+class _NotYet(Exception):
+    def __init__(self, move: Move) -> None:
+        self.move = move
+
+
+class Director:
+    def __init__(self, state: RunState) -> None:
+        self.state = state
+        self.changes: list[Change] = []
+        self.warnings: list[str] = []
+
+    @property
+    def brief(self) -> dict[str, Any]:
+        strategy = self.state.profile.strategy
+        assert isinstance(strategy, DirectedSpec)
+        return strategy.brief
+
+    @property
+    def is_mock(self) -> bool:
+        return self.state.profile.model == FAKE
+
+    def made_up(self, value: object) -> bool:
+        """Whether this is the filler that `fake` writes, which says nothing of a prompt."""
+        return self.is_mock and isinstance(value, str) and value.startswith(ECHO)
+
+    def answers(self, questions: Iterable[Question]) -> list[ChildEnded]:
+        asked, children = tuple(questions), self.state.children
+        ended = [children[q.key].ended if q.key in children else None for q in asked]
+        if None in ended:
+            self._need(Move(questions=asked))
+        return [answer for answer in ended if answer]
+
+    def ask(self, key: str, instructions: str, prompt: str, shape: type[M]) -> M | None:
+        """Ask the main model. Return None if it failed, or said as little as it could."""
+        role = Role(instructions=instructions, output=(output := shape_of(shape)))
+        (ended,) = self.answers([Question(key=key, prompt=prompt, role=role)])
+        if ended.status != "success":
+            self.warnings.append(f"{key}: the rules stood in for the model. {ended.output}")
+        elif ended.value != smallest_value(output.json_schema):
+            try:
+                return shape.model_validate(ended.value)
+            except ValidationError:
+                self.warnings.append(f"{key}: the rules stood in for an answer that did not fit.")
+        return None
+
+    def attempt(self, key: str, flow: FlowSpec) -> Survey:
+        """Run a flow to its end, on the run's own model."""
+        nodes = tuple(
+            node.model_copy(update={"target": None})
+            if (node.target or "").startswith(MODEL_PART)
+            else node
+            for node in flow.nodes
+        )
+        trial = Trial(key=f"{key}:", flow=FlowSpec(nodes=nodes))
+        found = survey(self.state, trial.flow, {}, trial.key)
+        if next_command(self.state, found):
+            self._need(Move(trial=trial))
+        return found
+
+    def _need(self, move: Move) -> NoReturn:
+        raise _NotYet(move)
+
+
+def next_move(context: ToolContext, work: Callable[[Director], Closing]) -> str:
+    assert context._run is not None
+    director = Director(context._run)
+    try:
+        move = Move(closing=work(director))
+    except _NotYet as unfinished:
+        move = unfinished.move
+    except SetupError as error:
+        move = Move(closing=Closing(summary=str(error), shortfall=str(error)))
+    announced = sum(len(earlier.changes) for earlier in moves_of(director.state))
+    move = move.model_copy(update={"changes": tuple(director.changes[announced:])})
+    return move.model_dump_json()

@@ -1,0 +1,145 @@
+"""Preflight: whether the pool has a block for every task of a request."""
+
+from typing import Literal
+
+from pydantic import JsonValue
+
+from steadrun.events.base import Value
+from steadrun.events.flows import PREFLIGHT
+from steadrun.flows.advisors import MODEL, Advice, advise
+from steadrun.flows.blocks import GENERATE, best_match
+from steadrun.flows.brief import Brief
+from steadrun.flows.directing import Director
+from steadrun.flows.manifests import GENERIC
+from steadrun.flows.tasks import THINKING, Task, TaskGraph, tasks_by_rule, tasks_proposed
+from steadrun.flows.wording import reach_of, traits_of
+
+SURE_TEMPLATE = 0.8
+
+Source = Literal["template", "model", "rules"]
+
+
+class Graph(Value):
+    source: Source
+    template: str | None = None
+    tasks: tuple[Task, ...]
+
+
+class Analysis(Value):
+    task: str
+    block: str | None
+    how: Literal["matched", "delegated", "missing"]
+    missing: tuple[str, ...] = ()
+
+
+class Proposal(Value):
+    id: str
+    purpose: str
+    capabilities: tuple[str, ...]
+    inputs: dict[str, str]
+    outputs: dict[str, str]
+    config: dict[str, JsonValue]
+
+
+class Preflight(Value):
+    feasible: bool
+    task_graph: Graph
+    node_analyses: tuple[Analysis, ...]
+    required_capabilities: list[str]
+    available_capabilities: list[str]
+    missing_capabilities: list[str]
+    proposed_blocks: tuple[Proposal, ...]
+    reason: str
+    recommended_action: str
+    advice: tuple[Advice, ...]
+    generic: bool
+    """Some task was understood by neither a model nor a rule, and is passed on as it stands."""
+
+
+def preflight(director: Director, brief: Brief, job: str) -> Preflight:
+    advice: list[Advice] = []
+    graph = _graph(director, brief, job, advice)
+    analyses = [_analysis(director, brief, task, advice) for task in graph.tasks]
+    pairs = list(zip(graph.tasks, analyses, strict=True))
+    missing = list(dict.fromkeys(name for analysis in analyses for name in analysis.missing))
+    proposals = {it.missing: _proposal(task, it.missing) for task, it in pairs if it.missing}
+    unread = (
+        it.block == GENERATE and traits_of(task.description, brief.rules).task_type == GENERIC
+        for task, it in pairs
+    )
+    return Preflight(
+        feasible=not missing,
+        task_graph=graph,
+        node_analyses=tuple(analyses),
+        required_capabilities=sorted({name for task in graph.tasks for name in task.capabilities}),
+        available_capabilities=sorted({c for it in brief.pool.values() for c in it.capabilities}),
+        missing_capabilities=missing,
+        proposed_blocks=tuple(proposals.values()),
+        reason=f"No block can do: {', '.join(missing)}." if missing else "Every task has a block.",
+        recommended_action="Write the proposed blocks as tools, and give their file with --blocks."
+        if missing
+        else "Design it with `steadrun flow design`.",
+        advice=tuple(advice),
+        generic=graph.source == "rules" and any(unread),
+    )
+
+
+def _graph(director: Director, brief: Brief, job: str, advice: list[Advice]) -> Graph:
+    ruled, templates = tasks_by_rule(job, brief), brief.templates.templates
+    if len(ruled) == 1 and THINKING[0] in ruled[0].capabilities:
+        name = traits_of(job, brief.rules).task_type
+        if name not in templates or templates[name].confidence < SURE_TEMPLATE:
+            advice.append(chosen := advise(director, brief, "template", job))
+            name = chosen.choice if chosen.source == "model" else GENERIC
+        if name != GENERIC:
+            needs = tuple(dict.fromkeys([*ruled[0].capabilities, *templates[name].capabilities]))
+            task = ruled[0].model_copy(update={"capabilities": needs})
+            return Graph(source="template", template=name, tasks=(task,))
+    catalog = (f"- {', '.join(it.capabilities)}: {it.description}" for it in brief.pool.values())
+    prompt = "\n".join(["Capabilities:", *catalog, "", "Request:", job])
+    said = director.ask("task graph", brief.instructions[PREFLIGHT], prompt, TaskGraph)
+    proposed = said and tasks_proposed(said, brief.pool)
+    # A model may add to the outside work that the rules saw, but not talk it away.
+    if proposed and _blocks_for(ruled, brief) <= _blocks_for(proposed, brief):
+        return Graph(source="model", tasks=tuple(proposed))
+    return Graph(source="rules", tasks=tuple(ruled))
+
+
+def _blocks_for(tasks: list[Task], brief: Brief) -> set[str]:
+    """Name the tools and agents that the tasks need, or for want of one the capability."""
+    needed: set[str] = set()
+    for task in tasks:
+        if (block := best_match(brief.pool, task.capabilities)) is None:
+            needed.update(task.capabilities)
+        elif block.action in ("tool", "agent"):
+            needed.add(block.id)
+    return needed
+
+
+def _analysis(director: Director, brief: Brief, task: Task, advice: list[Advice]) -> Analysis:
+    if block := best_match(brief.pool, task.capabilities):
+        return Analysis(task=task.id, block=block.id, how="matched")
+    lacking = tuple(name for name in task.capabilities if not best_match(brief.pool, [name]))
+    is_outside = (
+        not lacking
+        or reach_of(task.description, brief.rules).capabilities
+        or any(name.partition("-")[0] in brief.rules.resources for name in lacking)
+    )
+    if not is_outside:
+        text = f"{task.description} ({', '.join(lacking)})"
+        advice.append(chosen := advise(director, brief, "delegation", text, task.id))
+        if chosen.choice == MODEL:
+            return Analysis(task=task.id, block=GENERATE, how="delegated")
+    return Analysis(task=task.id, block=None, how="missing", missing=lacking or task.capabilities)
+
+
+def _proposal(task: Task, missing: tuple[str, ...]) -> Proposal:
+    reads = all(name.endswith("-read") for name in missing)
+    return Proposal(
+        id=missing[0],
+        purpose=f"{'Fetch what is needed' if reads else 'Act'} for the step: {task.description}",
+        capabilities=missing,
+        inputs={} if reads and not task.depends_on else {"query" if reads else "content": "text"},
+        outputs={"output": "any"},
+        config={"source" if reads else "destination": {"kind": "text", "required": False}},
+    )

@@ -1,0 +1,1 @@
+from support.flows import cli, mail  # noqa: F401
