@@ -67,6 +67,9 @@ class Rules(Manifest):
     preamble: Pattern
     then: Pattern
     also: Pattern
+    asides: Pattern
+    names_input: Pattern
+    pairs: tuple[Pattern, ...]
     refers_back: Pattern
     joins: Pattern
     plain_join: Pattern

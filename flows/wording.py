@@ -1,6 +1,7 @@
 """What the rules can tell from the words of a request."""
 
 import re
+from itertools import chain
 from typing import NamedTuple
 
 from steadrun.events.base import Value
@@ -43,15 +44,23 @@ def without_sample(request: str, rules: Rules) -> tuple[str, str | None]:
 
 def stages_of(job: str, rules: Rules) -> list[list[str]]:
     """Split at each "then", and within those at each further verb."""
-    stages = (
-        [
-            bare
-            for clause in re.split(rules.also, stage, flags=re.I)
-            if (bare := _bare(clause, rules))
-        ]
-        for stage in re.split(rules.then, _bare(job, rules), flags=re.I)
-    )
-    return [stage for stage in stages if stage] or [[job]]
+    stages = []
+    for stage in re.split(rules.then, re.sub(rules.asides, "", job, flags=re.I), flags=re.I):
+        clauses = (_bare(clause, rules) for clause in re.split(rules.also, stage, flags=re.I))
+        if steps := [it for it in clauses if it and not matches(rules.names_input, it)]:
+            stages.append(steps)
+    if not stages:
+        return [[job]]
+    first, *later = chain.from_iterable(stages)
+    if later and matches(rules.joins, later[0]):
+        stages[0][:1] = _halves(first, rules)
+    return stages
+
+
+def _halves(clause: str, rules: Rules) -> list[str]:
+    if pair := next(filter(None, (matches(pattern, clause) for pattern in rules.pairs)), None):
+        return [pair["head"] + pair[half] + pair["tail"] for half in ("first", "second")]
+    return [clause]
 
 
 def _bare(clause: str, rules: Rules) -> str:

@@ -59,6 +59,10 @@ def advised(runtime, skill="flow-designer", text=lambda prompt: "ok", **shaped):
             "Summarize a review and classify its sentiment, then combine both",
             "input>summary input>classification summary>join classification>join join>result",
         ),
+        (
+            "Take a text, translate it into French and German, then join the two",
+            "input>translation input>translation-2 translation>join translation-2>join join>result",
+        ),
         ("글을 요약하고 영어로 번역해줘", "input>summary summary>translation translation>result"),
         (
             "Write a haiku, wait 5 ms and then translate it",

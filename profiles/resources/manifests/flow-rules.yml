@@ -9,7 +9,16 @@ preamble: >-
 then: >-
   [,.;]? (?:and )?(?:then|after that|afterwards|finally),? |(?<=[한은든쓴린]) (?:다음|뒤|후)에?,? |[,.]? 그 ?다음에?,?\s
 also: >-
-  (?:,? and |[,.;] (?:and )?)(?:also )?(?=(?:(?:summari[sz]e|translate|extract|classif(?:y|ie)|categori[sz]e|rewrite|write|generate|create|suggest|propose|brainstorm|explain|describe|compare|combine|merge|join|pick|choose|shorten|expand|proofread|critique|analy[sz]e|convert|read|fetch|download|send|save|upload|publish|delete|wait|respond|give|make|find|tell|ask|notify|turn)s?\b|(?:answer|repl(?:y|ie))s?$|(?:answer|repl(?:y|ie)|draft|list|count|rank|rate|review|check|search|post|tweet|store|forward|e-?mail|text|book|order|buy|pay|call|schedule|add|put|get)s? (?:it|its|them|their|the|an?|my|me|to|each|all|both|some|several|\d+|two|three|four|five|ten)\b))|(?<=하고|읽고|쓰고|들고|받고|찾고|내고),?\s
+  (?:,? and |[,.;] (?:and )?)(?:also )?(?=(?:(?:summari[sz]e|translate|extract|classif(?:y|ie)|categori[sz]e|rewrite|write|generate|create|suggest|propose|brainstorm|explain|describe|compare|combine|merge|join|pick|choose|shorten|expand|proofread|critique|analy[sz]e|convert|read|fetch|download|send|save|upload|publish|delete|wait|respond|give|make|find|tell|ask|notify|turn)s?\b|(?:answer|repl(?:y|ie))s?$|(?:answer|repl(?:y|ie)|draft|list|count|rank|rate|review|check|search|post|tweet|store|forward|e-?mail|text|book|order|buy|pay|call|schedule|add|put|get)s? (?:it|its|them|their|the|an?|my|me|to|each|all|both|some|several|repl(?:y|ies)|answers|\d+|two|three|four|five|ten)\b))|(?<=하고|읽고|쓰고|들고|받고|찾고|내고),?\s
+# Words that are no step, and clauses that only name the input.
+asides: ',? (?:and, separately|in parallel|separately|at the same time|side by side)(?=[,.;]| and |$)'
+names_input: ^(?:takes?|given|accepts?|receives?|starts? (?:with|from)) (?:an?|the|some) [\w' -]{1,40}$
+# One verb with two objects. They are two branches if a later clause joins them.
+pairs:
+  - ^(?P<head>.+ )(?P<first>(?:into|to|in|for|as) .+?) and (?P<second>(?:into|to|in|for|as) .+)(?P<tail>)$
+  - ^(?P<head>.+ (?:into|to|in) )(?P<first>\w+) and (?P<second>\w+)(?P<tail>)$
+  - ^(?P<head>\w+ )(?P<first>.+?) and (?P<second>.+)(?P<tail> (?:for|of|about|from|on) (?:an?|the|this|it)\b.*)$
+  - ^(?P<head>\w+ )(?P<first>.+?) and (?P<second>.+)(?P<tail>)$
 refers_back: \b(?:it|them|each|those|these|that one|the (?:results?|summary|translation|list|draft|output|answer|best|first))\b|^(?:reply|answer|respond)s?$|[가-힣]
 joins: ^(?:combine|merge|join|compare)|\bboth\b|\bthe two\b|합치|합쳐|결합|비교
 plain_join: '^(?:combine|merge|join)s?(?: (?:them|both|the|two|all|results?|outputs?|together))*$|^(?:둘을|결과를|두 결과를)? ?(?:합치|합쳐|결합)\S*(?: 줘| 주세요)?$'
@@ -45,7 +54,7 @@ owned: (?<!for )(?<!about )(?<!to )(?<!on )\b(?:my|our|today's|latest|unread|inc
 composes: ^(?:repl|answer|respond)|답장|회신
 resources:
   email: {noun: '\b(?:e-?mails?(?! address)|g?mail|inbox|mailbox)\b|메일', writes: '^(?:send|repl|answer|respond|forward|e-?mail)|보내|답장|회신|전송', write: send}
-  message: {noun: '\b(?:slack|discord|telegram|whatsapp|sms|text message|twitter|tweet)|슬랙|문자|카톡', writes: '^(?:send|post|notify|tweet|repl|answer|respond|text)|보내|올려|전송', write: send}
+  message: {noun: '\b(?:slack|discord|telegram|whatsapp|sms|text (?:message|me|it)|twitter|tweet)|슬랙|문자|카톡', writes: '^(?:send|post|notify|tweet|repl|answer|respond|text)|보내|올려|전송', write: send}
   calendar: {noun: '\b(?:calendar|meetings?(?! notes)|appointments?)\b|캘린더|일정', writes: '^(?:add|schedule|book|put|cancel|move)|등록|추가|예약'}
   database: {noun: '\b(?:databases?|db|crm|spreadsheets?)\b|데이터베이스', writes: '^(?:save|store|insert|update|add|put|delete)|^write.* (?:in)?to |저장'}
   file: {noun: '\b(?:files?|folders?|disk|pdfs?)\b|\w\.(?:txt|csv|pdf|md|json)\b|파일', writes: '^(?:save|store|export|delete|rename|move)|^write.* (?:in)?to |저장'}
@@ -55,7 +64,7 @@ resources:
   audio: {noun: '\b(?:audio|recordings?|voice ?mails?|podcasts?)\b|음성|녹음'}
 # Other such work. Its capability is named after the verb and its object.
 acts: >-
-  ^(?P<verb>send|post|publish|upload|download|fetch|scrape|save|store|delete|book|buy|order|pay|refund|charge|transfer|call|notify|deploy|restart|install|run|execute|print|play|schedule|turn o(?:n|ff)|switch o(?:n|ff)|lock|unlock|look up)s?\b(?: (?:an?|the|my|our|all|some|me|it|them|to|in|on))*(?: (?P<object>[^\W\d]+))?|(?P<korean>결제|예약|주문|송금|배포|삭제|전송)(?:해|하)
+  ^(?P<verb>send|post|publish|upload|download|fetch|scrape|save|store|delete|book|buy|order(?! these| them| the (?:words|items|list))|pay|refund|charge|transfer|call|notify|deploy|restart|install|run|execute|print|play|schedule|turn o(?:n|ff)|switch o(?:n|ff)|lock|unlock|look up)s?\b(?: (?:an?|the|my|our|all|some|me|it|them|to|in|on))*(?: (?P<object>[^\W\d]+))?|(?P<korean>결제|예약|주문|송금|배포|삭제|전송)(?:해|하)
 text_work: text|writ|generat|summar|translat|extract|classif|analy|reason|format|brainstorm|edit|rank
 
 # Configuring and judging.
