@@ -176,9 +176,15 @@ def _work(
     as_json: bool,
 ) -> int:
     from steadrun.flows.document import Flow
+    from steadrun.flows.tasks import tasks_by_rule
+    from steadrun.flows.wording import without_sample
 
     prompt, ref = job.as_prompt(), refs.flow_skill_ref(skill, blocks or [])
     _require_free(out)
+    if skill in (flows.PREFLIGHT, flows.DESIGNER):
+        # So that a request with too many steps is refused before there is a run.
+        brief = _brief(skill, blocks or [])
+        tasks_by_rule(without_sample(job.request, brief.rules)[0], brief)
     with reserving_stdout(), runtime_for() as runtime:
         result = follow(runtime.start(ref, prompt, run_id, stream=False, model=model))
         ending = load_run(runtime._control.store, result.run_id).ending

@@ -120,6 +120,9 @@ class Session:
         write(words("assessment", status=assessment.status))
         for reason in assessment.reasons:
             write(f"  {reason.code}: {words(f'weakness.{reason.code}')}")
+        outcome = review.outcome_of(result)
+        for block in outcome.get("preflight", outcome).get("proposed_blocks", ()):
+            write(f"  {words('proposed', block=block['id'])}")
         for name in warnings if self._auto else ():
             say(words("warning", what=name))
         if result.status != "success":

@@ -27,7 +27,7 @@ def flow_arguments(path: Path, agent_of: AgentOf, within: tuple[Path, ...]) -> d
     agents |= model_parts(sorted(targets))
     return {
         "name": flow.name or path.stem,
-        "model": None if _needs_a_model(spec, agents) else FAKE,
+        "model": _default_model(spec, agents),
         "tools": [tool for name, tool in registry.tools.items() if name in targets],
         "budget": flow.budget,
         "strategy": Wired(spec, agents),
@@ -42,7 +42,10 @@ def model_parts(targets: Iterable[str]) -> dict[str, Blueprint]:
     }
 
 
-def _needs_a_model(spec: FlowSpec, agents: dict[str, Blueprint]) -> bool:
-    """Whether any node would ask the run's own. If none would, the user need not choose one."""
+def _default_model(spec: FlowSpec, agents: dict[str, Blueprint]) -> str | None:
+    """If no node would ask the run's own model, the user need not choose one."""
     asking = (node for node in spec.nodes if node.action in ("generate", "agent"))
-    return any(node.target is None or agents[node.target].model is None for node in asking)
+    models = [agents[node.target].model if node.target else None for node in asking]
+    if None in models:
+        return None
+    return next((model for model in models if isinstance(model, str)), FAKE)

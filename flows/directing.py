@@ -13,6 +13,7 @@ from steadrun.errors import SetupError
 from steadrun.events.flows import Change, Closing, Move, Question, Trial
 from steadrun.events.strategies import DirectedSpec, FlowSpec
 from steadrun.events.tree import ChildEnded, Role
+from steadrun.flows.assessment import assess
 from steadrun.flows.validation import MODEL_PART
 from steadrun.kernel.strategies.directed import moves_of
 from steadrun.kernel.strategies.flow import next_command
@@ -97,7 +98,9 @@ def next_move(context: ToolContext, work: Callable[[Director], Closing]) -> str:
     except _NotYet as unfinished:
         move = unfinished.move
     except SetupError as error:
-        move = Move(closing=Closing(summary=str(error), shortfall=str(error)))
+        failed = assess(run_failed=True).model_dump(mode="json")
+        why = str(error)
+        move = Move(closing=Closing(summary=why, shortfall=why, value={"assessment": failed}))
     announced = sum(len(earlier.changes) for earlier in moves_of(director.state))
     move = move.model_copy(update={"changes": tuple(director.changes[announced:])})
     return move.model_dump_json()

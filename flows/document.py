@@ -102,9 +102,19 @@ class Flow(Document):
 def read_flow(path: Path) -> Flow:
     data = parse_yaml(text := read_text(path), path)
     _refuse_if_vast(data, path)
+    # A budget is left as YAML reads it, since there a null lifts a limit.
+    budgets = (
+        {k: v for k, v in data.items() if plain_key(k) == "budget"}
+        if isinstance(data, dict)
+        else {}
+    )
     data = _as_written(data, yaml.load(text, yaml.BaseLoader))
     try:
-        data = json.loads(json.dumps(data, default=str))
+        data = json.loads(
+            json.dumps(data | budgets if budgets else data, default=str, allow_nan=False)
+        )
+    except ValueError:
+        raise SetupError(f"{path}: .nan and .inf are not JSON: put them in quotes") from None
     except TypeError:
         raise SetupError(f"{path}: a key is not text: put it in quotes") from None
     return validated(Flow, data, path)

@@ -13,6 +13,7 @@ from steadrun.flows.config import setting_value
 from steadrun.flows.document import Edge, Flow, Node, end_of
 from steadrun.kernel.strategies.flow_values import Unfit
 from steadrun.profiles.documents import nearest, plain_key
+from steadrun.providers.endpoints import chosen_model
 
 PROBLEMS_SHOWN = 5
 MODEL_PART = "model:"
@@ -113,6 +114,10 @@ class _Check:
             if port not in wires:
                 self._report("missing_input", f"{node.id}:{port} needs an edge")
         model = config.get("model") if block.action == "generate" else None
+        try:
+            model = model and chosen_model(str(model))
+        except SetupError as error:
+            self._report("invalid_config", f"'model' of node {node.id!r}: {error}")
         return NodeSpec(
             id=node.id,
             action=block.action,

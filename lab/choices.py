@@ -1,6 +1,7 @@
 """What a session of the lab is set to: by flags, by the last session, and by menus."""
 
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Self, get_args
@@ -10,6 +11,7 @@ from pydantic import ValidationError
 from steadrun.errors import SetupError, explain
 from steadrun.events.base import Value
 from steadrun.events.flows import CONFIGURER, DESIGNER, PREFLIGHT
+from steadrun.flows.brief import Job
 from steadrun.lab.manifests import ENGLISH, Mode, Texts
 from steadrun.profiles.documents import nearest, read_text
 from steadrun.providers.endpoints import FAKE, chosen_model
@@ -46,6 +48,11 @@ class Choices(Value):
         return last.but(**{name: value for name, value in self if value is not None})
 
     def checked(self, texts: Texts) -> Self:
+        for name, value in self:
+            if re.search("[\ud800-\udfff]", "".join(map(str, value or ()))):
+                raise SetupError(f"--{name.replace('_', '-')} is not UTF-8 text")
+        if self.requirement is not None:
+            Job(request=self.requirement).checked()
         by_name = {words.get("name", "").lower(): code for code, words in texts.languages.items()}
         language = (self.language or "").strip().lower()
         language = (by_name | {"korean": "ko"}).get(language, language) if language else ""

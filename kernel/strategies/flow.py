@@ -40,7 +40,8 @@ def next_command(state: RunState, found: Survey) -> Command | None:
         return starting
     elif room and found.calls:
         calls = tuple(found.calls[:room])
-        return Note(StepStarted(step=" ".join(call.id for call in calls), calls=calls))
+        # No id holds a #, so no two steps share a name.
+        return Note(StepStarted(step="#".join(call.id for call in calls), calls=calls))
     return Note(RunParked()) if running else None
 
 

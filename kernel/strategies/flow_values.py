@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from pydantic import JsonValue
@@ -60,15 +61,22 @@ def inputs_in(prompt: str, flow: FlowSpec) -> Values:
 def schema_in(value: JsonValue, where: str) -> dict[str, Any] | None:
     if value is None or (isinstance(value, str) and not value.strip()):
         return None
-    import jsonschema
-
     if not isinstance(schema := coerced(value, "json", where), dict):
         raise Unfit(f"{where} must be a JSON Schema, which is an object")
-    try:
-        jsonschema.Draft202012Validator.check_schema(schema)
-    except jsonschema.SchemaError as error:
-        raise Unfit(f"{where} is not a JSON Schema: {error.message}") from None
+    if fault := _fault_in_schema(json.dumps(schema)):
+        raise Unfit(f"{where} is not a JSON Schema: {fault}")
     return schema
+
+
+@lru_cache(256)  # Every decision looks again at each node that is ready.
+def _fault_in_schema(text: str) -> str | None:
+    import jsonschema
+
+    try:
+        jsonschema.Draft202012Validator.check_schema(json.loads(text))
+    except jsonschema.SchemaError as error:
+        return error.message
+    return None
 
 
 def request_of(config: Values, ports: Values) -> tuple[str, Role]:

@@ -280,6 +280,11 @@ def test_a_probe_proposes_corrections(cli):
 def test_bad_requests_and_manifests_get_one_line(cli, monkeypatch):
     cli("flow", "design", " ", *FAKE).assert_refused("empty")
     cli("flow", "design", "x" * 4001, *FAKE).assert_refused("limit of 4,000")
+    long = ", then ".join(["summarize it"] * 21)
+    cli("flow", "design", long, *FAKE).assert_refused("limit of 20 steps")
+    assert codes(cli("run", long, "--agent", "flow-designer", *FAKE, "--json").json["output"]) == [
+        "run_failed"
+    ]
     cli("flow", "design", "Write", *FAKE, "--blocks", "none.py").assert_refused("none.py")
     rules = (PACKAGED / "manifests/flow-rules.yml").read_text().replace("waits: ^", "waits: (")
     monkeypatch.setenv(

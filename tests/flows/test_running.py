@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from steadrun import Budget
 from steadrun.flows.document import Flow, read_flow
 from steadrun.testing import LocalRuntime
 from support.crashes import dying, see_through
@@ -98,6 +99,8 @@ def test_a_file_is_read_as_people_save_it(cli):
         ({"a": ("json-input", {"input": "{"})}, [], "'input' of node 'a' is not valid JSON"),
         ({"a": ("buffer", {"wait": "2h"})}, [], "limit of 3,600 seconds"),
         ({"a": ("ai-generate", {"output_schema": {"type": 1}})}, [], "not a JSON Schema"),
+        ({"a": ("ai-generate", {"model": "gpt"})}, [], "'model' of node 'a': unknown model"),
+        ({"a": ("json-input", {"input": [float("nan")]})}, [], ".nan and .inf are not JSON"),
         ({"a": "text-input"}, [], "--input a=TEXT"),
         ({str(n): text("x") for n in range(201)}, [], "at most 200"),
     ],
@@ -145,6 +148,12 @@ def test_a_failure_stops_the_children_that_still_run(runtime):
     assert (result.status, [child.status for child in result.children]) == ("error", ["aborted"])
 
 
+def test_a_node_named_like_two_others_runs_once(runtime):
+    nodes = {"a": ("note", {"text": "a"}), "b": ("note", {"text": "b"}), "a b": "note"}
+    runtime.run(saved(nodes, edges=[{"from": "a:output", "to": "a b:text"}]), "{}")
+    assert sorted(Path("notes.txt").read_text().split()) == ["a", "b", "noted"]
+
+
 def test_four_nodes_run_at_a_time(runtime):
     nodes = {f"n{n}": ("ai-generate", {"prompt_template": "hi"}) for n in range(6)}
     run_id = runtime.run(saved(nodes), "{}", model="fake").run_id
@@ -160,10 +169,10 @@ def test_a_schema_that_is_not_an_object_is_answered_unwrapped(runtime):
 
 
 def test_the_budget_covers_every_node(runtime):
-    flow = write("f.yml", RIVER + "budget: {tokens: 20}")
+    flow = write("f.yml", RIVER + "budget: {tokens: 20, seconds: null}")
     result = runtime.run(flow, "Name a lake", model="fake")
     assert (result.status, result.usage.model_calls) == ("blocked", 0)
-    assert Flow.model_validate(read_flow(flow).as_data()).budget.tokens == 20
+    assert Flow.model_validate(read_flow(flow).as_data()).budget == Budget(tokens=20, seconds=None)
 
 
 @pytest.mark.parametrize("after", [False, True], ids=["before", "after"])

@@ -64,6 +64,7 @@ def test_auto_stops_when_nothing_is_fulfilled_and_for_an_approval(cli, mail):
     job = "--requirement", "Read my email and answer it", "--json"
     stopped = cli(*AUTO, *job)
     assert (stopped.code, stopped.json["assessment"]["status"]) == (1, "not-fulfilled")
+    assert "Proposed block: email-send" in stopped.err
     assert not Path(stopped.json["folder"], "self-review.json").exists()
     waiting = cli(*AUTO, *job, "--blocks", mail, "--id", "../r")
     assert (waiting.code, Path("sent.txt").exists()) == (3, False)
@@ -91,6 +92,8 @@ def test_a_models_review_and_prompt_are_used(vendor, cli, monkeypatch):
     [
         ("--model fake", "--requirement"),
         ("--requirement x", "no model is set"),
+        ("--model fake --requirement a\udcff", "--requirement is not UTF-8"),
+        ("--model fake --requirement ...", "the request is empty"),
         ("--last", "nothing to reuse"),
         ("--skill flow-desiner", "did you mean 'flow-designer'"),
         ("--language fr", "en, ko"),

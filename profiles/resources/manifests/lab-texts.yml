@@ -24,6 +24,7 @@ languages:
     feedback: Your feedback (Enter for none)
     again: Run again with this prompt?
     assessment: "Assessment: {status}"
+    proposed: "Proposed block: {block}"
     review: Self-review
     strengths: Strengths
     weaknesses: Weaknesses
@@ -85,6 +86,7 @@ languages:
     feedback: 피드백 (없으면 Enter)
     again: 이 프롬프트로 다시 실행할까요?
     assessment: "평가: {status}"
+    proposed: "제안 블록: {block}"
     review: 자체 검토
     strengths: 강점
     weaknesses: 약점
