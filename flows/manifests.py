@@ -1,11 +1,12 @@
 """The manifests by which flows are designed. They are resources, so users can replace them."""
 
 import re
+from functools import lru_cache
 from typing import Annotated, ClassVar, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
-from steadrun.profiles.documents import Document, read_document
+from steadrun.profiles.documents import Document, parse_yaml, read_text, validated
 from steadrun.profiles.root import Resource, Root
 
 Format = Literal["text", "list", "json"]
@@ -45,7 +46,12 @@ class Manifest(Resource):
 
     @classmethod
     def of(cls, root: Root) -> Self:
-        return read_document(cls, root.find("manifests", cls.file))
+        path = root.find("manifests", cls.file)
+        return validated(cls, _parsed(read_text(path), path), path)
+
+
+_parsed = lru_cache(16)(parse_yaml)
+"""A session of the lab reads each manifest for every run, and YAML is slow to parse."""
 
 
 class Outside(Document):

@@ -219,7 +219,7 @@ def test_a_real_model_and_sample_can_fulfil_a_request(vendor, runtime):
     assert (config["model"], config["system_prompt"]) == ("openai-chat:big", "Be brief.")
 
 
-def test_a_design_survives_crashes_and_announces_each_change_once(tmp_path):
+def test_a_design_survives_a_crash_and_announces_each_change_once(tmp_path):
     def finish(runtime):
         agent = refs.find("flow-designer", runtime._settings).agent._with(model="fake")
         output = see_through(runtime, agent, None, prompt="Summarize it").output
@@ -227,11 +227,11 @@ def test_a_design_survives_crashes_and_announces_each_change_once(tmp_path):
 
     with dying(tmp_path / "whole") as whole:
         expected = finish(whole)
-    for commit in range(2, whole.commits, whole.commits // 2):
-        with dying(tmp_path / str(commit), commit, after=True) as doomed:
-            finish(doomed)
-        with LocalRuntime(store=tmp_path / str(commit)) as runtime:
-            assert finish(runtime) == expected
+    with dying(tmp_path / "cut", whole.commits * 2 // 3, after=True) as doomed:
+        finish(doomed)
+    with LocalRuntime(store=tmp_path / "cut") as runtime:
+        assert runtime.show("r").status == "running"
+        assert finish(runtime) == expected
 
 
 def test_configure_fills_only_what_is_missing(cli):

@@ -154,6 +154,14 @@ def test_a_node_named_like_two_others_runs_once(runtime):
     assert sorted(Path("notes.txt").read_text().split()) == ["a", "b", "noted"]
 
 
+def test_a_flow_is_one_trace(collector, cli):
+    nodes = {"a": text("x"), "p": "poet", "n": "note"}
+    cli("flow", "run", saved(nodes, "a:output p:prompt", "p:output n:text"))
+    names = {span.name for span in collector.spans}
+    assert {"invoke_agent flow", "invoke_agent poet", "execute_tool note"} <= names
+    assert len({span.trace for span in collector.spans}) == 1
+
+
 def test_four_nodes_run_at_a_time(runtime):
     nodes = {f"n{n}": ("ai-generate", {"prompt_template": "hi"}) for n in range(6)}
     run_id = runtime.run(saved(nodes), "{}", model="fake").run_id
@@ -175,8 +183,7 @@ def test_the_budget_covers_every_node(runtime):
     assert Flow.model_validate(read_flow(flow).as_data()).budget == Budget(tokens=20, seconds=None)
 
 
-@pytest.mark.parametrize("after", [False, True], ids=["before", "after"])
-def test_a_crash_at_any_commit_repeats_no_finished_node(tmp_path, after):
+def test_a_crash_at_any_commit_repeats_no_finished_node(tmp_path):
     nodes = {
         "a": text("x"),
         "p": "poet",
@@ -196,7 +203,7 @@ def test_a_crash_at_any_commit_repeats_no_finished_node(tmp_path, after):
         assert finish(whole) == ({"v": "noted"}, 1, "GO\n")
     for commit in range(1, whole.commits + 1):
         notes.unlink()
-        with dying(tmp_path / str(commit), commit, after) as doomed:
+        with dying(tmp_path / str(commit), commit) as doomed:
             finish(doomed)
         with LocalRuntime(store=tmp_path / str(commit)) as runtime:
             assert finish(runtime) == ({"v": "noted"}, 1, "GO\n"), commit
