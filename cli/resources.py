@@ -1,9 +1,5 @@
 """`steadrun resources`."""
 
-from typing import Annotated
-
-import typer
-
 from steadrun.cli.options import Json
 from steadrun.cli.output import write_json, write_table
 from steadrun.profiles.documents import read_document
@@ -20,16 +16,13 @@ FORMS: dict[str, type[Resource]] = {
 COLUMNS = ("kind", "name", "version", "owner", "scope", "path")
 
 
-Everything = Annotated[bool, typer.Option("--all", help="Also list the manifests.")]
-
-
-def resources(everything: Everything = False, as_json: Json = False) -> None:
-    """List the profiles, prompts, tool packs and skills that are in force."""
+def resources(as_json: Json = False) -> None:
+    """List the profiles, prompts, tool packs, manifests and skills that are in force."""
     from steadrun.lab.manifests import MANIFESTS
 
     root = Root.of(load_settings())
     forms = [(kind, name, FORMS[kind]) for kind in FORMS for name in root.names(kind)]
-    forms += [("manifests", form.file, form) for form in MANIFESTS if everything]
+    forms += [("manifests", form.file, form) for form in MANIFESTS]
     paths = [(kind, name, form, root.find(kind, name)) for kind, name, form in forms]
     found = [(kind, name, path, read_document(form, path)) for kind, name, form, path in paths]
     skills = skills_of([EVERY_SKILL], root).items()

@@ -21,7 +21,7 @@ from steadrun.profiles.root import SUFFIXES, Root
 from steadrun.runtime.agent import Agent
 from steadrun.settings import Settings
 
-FORMS = "a preset (chat, coder), file.yaml, file.py, file.py:name or module:name"
+FORMS = "a preset (such as chat or coder), file.yaml, file.py, file.py:name or module:name"
 
 AgentOrRef = Agent | str | os.PathLike[str]
 

@@ -148,7 +148,8 @@ def test_context_prints_what_the_model_was_sent(vendor, cli):
 
 def test_every_packaged_resource_states_its_version_owner_and_scope(cli):
     listed = cli("resources", "--json").json
-    assert {row["kind"] for row in listed} == {"profiles", "prompts", "tool-packs", "skills"}
+    kinds = {"profiles", "prompts", "tool-packs", "manifests", "skills"}
+    assert {row["kind"] for row in listed} == kinds
     assert all(row["version"] and row["owner"] and row["scope"] for row in listed)
 
 

@@ -115,7 +115,7 @@ def test_flags_override_the_last_settings_with_what_belongs_to_them():
 
 
 def test_every_manifest_states_its_version_owner_and_scope(cli):
-    listed = [row for row in cli("resources", "--all", "--json").json if row["kind"] == "manifests"]
+    listed = [row for row in cli("resources", "--json").json if row["kind"] == "manifests"]
     assert sorted(row["name"] for row in listed) == ROOT.names("manifests")
     assert all(all(row.values()) for row in listed)
 

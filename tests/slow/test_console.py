@@ -9,7 +9,6 @@ from playwright.sync_api import expect
 
 from steadrun import Agent, Budget, FanOut, tool
 from steadrun.testing import LocalRuntime, call
-from support.chromium import chromium
 from support.crashes import dying
 from support.runs import scripted
 from support.serving import TOKEN, rested, serving
@@ -52,23 +51,6 @@ def support():
     return scripted(
         *steps, name="support", tools=[find_order, refund], budget=Budget(tokens=20_000)
     )
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
-
-
-@pytest.fixture
-def page(browser):
-    with browser.new_context(viewport={"width": 1200, "height": 760}) as context:
-        page, errors = context.new_page(), []
-        page.on("pageerror", lambda error: errors.append(str(error)))
-        page.set_default_timeout(15_000)
-        expect.set_options(timeout=15_000)
-        yield page
-    assert errors == []
 
 
 def start(http, agent, run_id, prompt="Order 17 arrived broken. Please refund it."):

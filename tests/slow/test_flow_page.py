@@ -3,14 +3,13 @@
 import json
 from pathlib import Path
 
-from support.browser import browser, page  # noqa: F401
 from support.runs import until
 from support.shell import spawn, steadrun, write
 
 MARKUP = "</script><img src=x onerror=alert(1)><!--"
 
 
-def test_a_label_with_markup_stays_text(page):  # noqa: F811
+def test_a_label_with_markup_stays_text(page):
     nodes = [
         {"id": "<b>", "block": "input", "label": MARKUP, "config": {"input": MARKUP}},
         {"id": "__proto__", "block": "view"},
@@ -26,7 +25,7 @@ def test_a_label_with_markup_stays_text(page):  # noqa: F811
     assert page.requested == [address]
 
 
-def test_the_labs_page_steps_through_the_design(page):  # noqa: F811
+def test_the_labs_page_steps_through_the_design(page):
     job = "Summarize a review and classify its sentiment, then combine both"
     folder = steadrun("lab", "--auto", "--model", "fake", "--requirement", job, "--json").json[
         "folder"
