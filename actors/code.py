@@ -1,13 +1,12 @@
 """How an agent's code travels to an actor."""
 
-import io
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import cloudpickle
-from pydantic import BaseModel
 
+from steadrun.actors.pickling import pickled
 from steadrun.errors import SetupError, explain
 from steadrun.events.transcript import digest_of
 from steadrun.profiles.code import Code
@@ -27,25 +26,12 @@ class Parcel:
         return code
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def reducer_override(self, value: object) -> object:
-        if isinstance(value, type) and issubclass(value, BaseModel) and value.__pydantic_complete__:
-            # A model declared in a function keeps all its locals, for hints that are now resolved.
-            value.__pydantic_parent_namespace__ = None
-        return super().reducer_override(value)
-
-
-def _pickled(value: object) -> bytes:
-    _Pickler(buffer := io.BytesIO()).dump(value)
-    return buffer.getvalue()
-
-
 def pack(code: Code) -> Parcel:
     for name, module in list(sys.modules.items()):
         if name.startswith(FILE_MODULES):
             cloudpickle.register_pickle_by_value(module)
     try:
-        return Parcel(_pickled(_keyed(code)))
+        return Parcel(pickled(_keyed(code)))
     except Exception as error:
         culprit = next((name for name, piece in _pieces(code) if not _travels(piece)), "the agent")
         raise SetupError(
@@ -56,7 +42,7 @@ def pack(code: Code) -> Parcel:
 
 def _keyed(code: Code) -> Code:
     """Two copies of one factory are different objects in the actor, but have equal bytes."""
-    key = code.resources and digest_of(_pickled(code.resources))
+    key = code.resources and digest_of(pickled(code.resources))
     parts = {name: _keyed(part) for name, part in code.parts.items()}
     return replace(code, resources_key=key, parts=parts)
 
@@ -73,7 +59,7 @@ def _pieces(code: Code) -> Iterator[tuple[str, object]]:
 
 def _travels(piece: object) -> bool:
     try:
-        _pickled(piece)
+        pickled(piece)
     except Exception:
         return False
     return True

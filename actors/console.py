@@ -1,4 +1,4 @@
-"""Carries what an actor prints, its subprocesses included, to the user."""
+"""An actor's standard streams, its subprocesses' included: no input, and output for the user."""
 
 import codecs
 import os
@@ -12,6 +12,12 @@ from typing import Literal
 from steadrun.actors.mail import Printed
 
 CHUNK = 1 << 16
+
+
+def end_input() -> None:
+    """An actor inherits its input from Ray, where nobody types: a read would wait for ever."""
+    with open(os.devnull) as nothing:
+        os.dup2(nothing.fileno(), 0)
 
 
 class Tap:

@@ -11,7 +11,7 @@ from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from steadrun.actors import mail
-from steadrun.actors.console import Tap
+from steadrun.actors.console import Tap, end_input
 from steadrun.actors.host import Host
 from steadrun.actors.pool import Limits
 from steadrun.actors.supervisor import Supervisor
@@ -83,6 +83,7 @@ class RunActor(_Shell):
         def post(printed: mail.Printed) -> None:
             loop.call_soon_threadsafe(host.outbox.post, printed)
 
+        end_input()
         self._taps = Tap("stdout", post), Tap("stderr", post)
         logging.getLogger("steadrun").setLevel(self._log_level.upper())
         logging.getLogger("steadrun").addHandler(logging.StreamHandler())

@@ -7,12 +7,12 @@ from typing import Annotated
 
 import typer
 
-from steadrun.cli.describe import counted
 from steadrun.cli.options import Json, Run, runtime_for
 from steadrun.cli.output import write, write_json
 from steadrun.errors import Refused
 from steadrun.runtime import archive, erasing
 from steadrun.runtime.reading import store_exists
+from steadrun.wording import counted
 
 UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 HOW = {

@@ -24,6 +24,7 @@ from steadrun.runtime.reading import store_exists
 from steadrun.runtime.runtime import Runtime
 from steadrun.tools.authored import changes
 from steadrun.tools.results import ToolError
+from steadrun.wording import counted
 
 tools = typer.Typer(help="Install, call and manage authored tools.", rich_markup_mode=None)
 
@@ -201,7 +202,7 @@ def revoke(
         raise Refused(f"{name} has no grant for {target}: see `steadrun tools show {name}`")
     if as_json:
         return write_json({"revoked": count or 0})
-    return write(f"Revoked {describe.counted(int(count or 0), 'grant')}.")
+    return write(f"Revoked {counted(int(count or 0), 'grant')}.")
 
 
 def _document(file: Path) -> Any:

@@ -113,7 +113,8 @@ def resolve(
     as_json: Json = False,
 ) -> int:
     """Settle a call in doubt, and carry the run on."""
-    verdict = Verdict(result, retry, fail)
+    if not (verdict := Verdict(result, retry, fail)).is_single:
+        raise Refused("give exactly one of --result TEXT, --retry and --fail")
     return carry(run, as_json, stream, lambda on, live: on.resolve(run, call, verdict, agent, live))
 
 

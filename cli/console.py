@@ -17,6 +17,7 @@ from steadrun.projections.views import Side, compare
 from steadrun.runtime.control import Control
 from steadrun.runtime.runtime import Runtime
 from steadrun.server.service import LocalService
+from steadrun.wording import counted
 
 
 def register(app: typer.Typer) -> None:
@@ -58,7 +59,7 @@ def diff(
     opening = (
         "They said and did the same."
         if same
-        else f"They share {describe.counted(found.shared, 'step')}, and then part."
+        else f"They share {counted(found.shared, 'step')}, and then part."
     )
     return write("\n\n".join([opening, _side("-", found.a), _side("+", found.b)]))
 

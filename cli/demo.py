@@ -18,6 +18,7 @@ from steadrun.providers.scripted import ScriptedModel, Step, call
 from steadrun.runtime.agent import Agent
 from steadrun.runtime.handle import RunHandle
 from steadrun.runtime.runtime import Runtime
+from steadrun.wording import counted
 
 THINKING_SECONDS = 1.5
 """Time enough to kill the actor in the middle of a model call."""
@@ -30,7 +31,7 @@ def demo(as_json: Json = False) -> int:
         with Runtime(store="store.sqlite") as runtime:
             results = [_look_up(runtime), _refund(runtime)]
             refunds = _count_refunds()
-            write(f"  The orders database holds {describe.counted(refunds, 'refund')}.")
+            write(f"  The orders database holds {counted(refunds, 'refund')}.")
             diverged = _replay(runtime, results[1].run_id)
         write("\nThe same agent, for a real model: examples/support_agent.py in steadrun's source.")
     if as_json:

@@ -8,6 +8,7 @@ from steadrun.events import authored, checks, run, tree
 from steadrun.events.base import Event
 from steadrun.events.spending import Usage
 from steadrun.projections.result import Pending, Result
+from steadrun.wording import counted
 
 PREVIEW = 100
 
@@ -15,10 +16,6 @@ PREVIEW = 100
 def brief(text: str, limit: int = PREVIEW) -> str:
     line = " ".join(text[: 4 * limit].split())
     return line if len(line) <= limit else f"{line[: limit - 1]}…"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def step(event: Event) -> str | None:

@@ -17,6 +17,7 @@ from steadrun.projections.runs import read_run
 from steadrun.projections.state import fold
 from steadrun.runtime.reading import store_exists
 from steadrun.tools.knowledge.wording import markdown
+from steadrun.wording import counted
 
 if TYPE_CHECKING:
     from steadrun.knowledge import Knowledge
@@ -129,9 +130,7 @@ def export(
         "\n\n".join(["# Project knowledge", *(markdown(r) for r in recipes if r.state in wanted)])
     )
     if left_out := sum(r.state in ("staging", "pending") and not everything for r in recipes):
-        say(
-            f"Left out {describe.counted(left_out, 'recipe')} awaiting review: add --all for those."
-        )
+        say(f"Left out {counted(left_out, 'recipe')} awaiting review: add --all for those.")
 
 
 @group.command()

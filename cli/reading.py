@@ -25,6 +25,7 @@ from steadrun.runtime.handle import resume_command
 from steadrun.runtime.reading import store_exists
 from steadrun.runtime.updates import places_now
 from steadrun.server.console.assets import shared_page
+from steadrun.wording import counted
 
 SHARED_ENTRIES = 100_000
 STATUSES = ("queued", "running", "waiting", "success", "blocked", "aborted", "timeout", "error")
@@ -135,4 +136,4 @@ def rebuild(as_json: Json = False) -> None:
     if as_json:
         write_json({"runs": runs})
     else:
-        write(f"Rebuilt the index of {describe.counted(runs, 'run')}.")
+        write(f"Rebuilt the index of {counted(runs, 'run')}.")

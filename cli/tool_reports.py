@@ -7,10 +7,11 @@ from typing import Any
 
 import yaml
 
-from steadrun.cli.describe import brief, counted
+from steadrun.cli.describe import brief
 from steadrun.events.store import Store
 from steadrun.projections.authored.registry import SHORT, Revision, entry_of
 from steadrun.projections.authored.usage import use_of
+from steadrun.wording import counted
 
 Report = dict[str, Any]
 

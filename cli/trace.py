@@ -2,10 +2,10 @@
 
 import logging
 
-from steadrun.cli.describe import counted
 from steadrun.cli.options import Json, Run, runtime_for
 from steadrun.cli.output import write, write_json
 from steadrun.runtime.telemetry import export_trace
+from steadrun.wording import counted
 
 
 def trace(run: Run, as_json: Json = False) -> None:

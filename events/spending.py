@@ -5,6 +5,9 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveIn
 from steadrun.errors import SetupError, explain
 from steadrun.events.base import Value
 
+COST_DECIMALS = 12
+"""Finer than any token's price, and coarser than the noise of adding floats."""
+
 
 class Budget(Value):
     """What a run may spend. None lifts a limit."""
@@ -52,11 +55,12 @@ class Usage(Value):
 
     def __add__(self, other: "Usage") -> "Usage":
         costs = [usage.cost_usd for usage in (self, other) if usage.model_calls]
+        total = round(sum(filter(None, costs)), COST_DECIMALS)
         return Usage(
             input_tokens=self.input_tokens + other.input_tokens,
             cached_input_tokens=self.cached_input_tokens + other.cached_input_tokens,
             output_tokens=self.output_tokens + other.output_tokens,
             model_calls=self.model_calls + other.model_calls,
             tool_calls=self.tool_calls + other.tool_calls,
-            cost_usd=sum(filter(None, costs)) if costs and None not in costs else None,
+            cost_usd=total if costs and None not in costs else None,
         )

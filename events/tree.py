@@ -70,6 +70,8 @@ class ChildEnded(Signal):
     usage: Usage
     charged: Cost
     call: str | None = None
+    unsettled: dict[str, str] = {}  # noqa: RUF012
+    """The tools of its calls that were cut short and may have taken effect, by call."""
 
 
 class StrategyChosen(Decision):

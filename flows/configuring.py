@@ -180,7 +180,6 @@ class Configurer:
         standing = self.brief.templates.for_type(traits.task_type).system_prompt
         system = (written and written.system_prompt.strip()) or standing
         return {
-            "model": self.director.state.profile.model,
             "system_prompt": "\n\n".join(filter(None, [system, "" if written else self.guidance])),
             "prompt_template": f"{text}\n\n{' '.join(demands)}",
             "json_output": traits.format == "json",

@@ -7,6 +7,7 @@ from pydantic import JsonValue
 from steadrun.flows.manifests import Rules, matches
 from steadrun.flows.wording import Traits
 from steadrun.kernel.strategies.flow_values import as_text
+from steadrun.wording import counted
 
 _MARKED = re.compile(r"^(?:[-*•]|\d+[.)])\s+\S", re.M)
 
@@ -17,7 +18,7 @@ def notes_on(output: JsonValue, traits: Traits, rules: Rules) -> list[str]:
     if traits.format == "json" and not (output and isinstance(output, dict | list)):
         notes.append("The result must be JSON that holds the data, and is not empty.")
     if traits.count > 1 and (found := items_in(output)) != traits.count:
-        notes.append(f"An earlier attempt gave {found} items, where {traits.count} are needed.")
+        notes.append(f"An earlier attempt gave {counted(found, 'item')}, not {traits.count}.")
     return notes
 
 

@@ -31,6 +31,7 @@ from steadrun.profiles.skills import skills_of
 from steadrun.profiles.strategies import Wired
 from steadrun.tools.context import ToolContext
 from steadrun.tools.function import tool
+from steadrun.wording import counted
 
 UNCONFIGURED = ("missing_required_config", "missing_input")
 """The faults that configuring may put right."""
@@ -129,7 +130,7 @@ def _design(designer: Designer) -> Closing:
         "advice": designer.advice,
         "preflight": designer.checked,
     }
-    size = f"{len(designer.flow.nodes)} nodes"
+    size = counted(len(designer.flow.nodes), "node")
     summary = f"No design: {shortfall}" if shortfall else f"Designed {size}, in pass {passes}."
     return _closing(designer.director, [summary], value, shortfall, **_doubts(designer))
 
@@ -138,7 +139,7 @@ def _draft(designer: Designer) -> Closing:
     """With no flow given, there is the request's own draft to configure."""
     _, configured = designer.draft_and_configure(1)
     value = {"flow": designer.flow.as_data(), **dict(configured), "preflight": designer.checked}
-    summary = f"Configured {len(configured.suggestions)} nodes."
+    summary = f"Configured {counted(len(configured.suggestions), 'node')}."
     shortfall = _fault_in(designer.flow, designer.brief)
     return _closing(designer.director, [summary], value, shortfall, **_doubts(designer))
 
@@ -154,7 +155,7 @@ def _configure(director: Director, brief: Brief, job: Job) -> Closing:
     director.changes += changes_between(given, flow)
     return _closing(
         director,
-        [f"Configured {len(configured.suggestions)} nodes."],
+        [f"Configured {counted(len(configured.suggestions), 'node')}."],
         {"flow": flow.as_data(), **dict(configured)},
         _fault_in(flow, brief),
         synthetic_sample=configured.invented_sample,

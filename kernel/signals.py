@@ -53,9 +53,13 @@ class Verdict:
     retry: bool = False
     fail: bool = False
 
+    @property
+    def is_single(self) -> bool:
+        return (self.result is not None) + self.retry + self.fail == 1
+
 
 def resolve(state: RunState, call_id: str | None, verdict: Verdict) -> run.DoubtResolved:
-    if (verdict.result is not None) + verdict.retry + verdict.fail != 1:
+    if not verdict.is_single:
         raise Refused("give exactly one of a result, retry and fail")
     call = _pending(state, call_id, "in_doubt")
     if verdict.result is not None:

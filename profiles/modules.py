@@ -14,6 +14,8 @@ from steadrun.errors import SetupError, explain
 from steadrun.events.transcript import digest_of
 from steadrun.tools.function import FILE_MODULES
 
+MAIN_GUARD = '`if __name__ == "__main__":`'
+
 importing = threading.RLock()
 _loading: ContextVar[str | None] = ContextVar("loading", default=None)
 _file_versions: dict[str, bytes] = {}
@@ -31,9 +33,7 @@ def loading(what: str) -> Iterator[None]:
 
 def refuse_while_loading() -> None:
     if what := _loading.get():
-        raise SetupError(
-            f'{what} starts a run when it is imported: put that under `if __name__ == "__main__":`'
-        )
+        raise SetupError(f"{what} starts a run when it is imported: put that under {MAIN_GUARD}")
 
 
 def load_module(source: str, folder: Path) -> ModuleType:
@@ -44,7 +44,12 @@ def load_module(source: str, folder: Path) -> ModuleType:
                 return _from_file((folder / Path(source).expanduser()).resolve())
             _put_on_path(str(folder))
             return import_module(source)
-    except (Exception, SystemExit) as error:
+    except SystemExit as error:
+        raise SetupError(
+            f"cannot load {source}: it exits when it is imported ({explain(error)}). If it parses "
+            f"arguments, it is given this program's: put that under {MAIN_GUARD}"
+        ) from None
+    except Exception as error:
         raise SetupError(f"cannot load {source}: {explain(error)}") from None
 
 

@@ -14,7 +14,7 @@ from steadrun.events.tree import CHILD_MARK
 from steadrun.projections.result import Result, result_of
 from steadrun.projections.state import fold
 
-NAME = "run_index.1"
+NAME = "run_index.2"
 """A new number makes every store build the table afresh."""
 
 EVENTS_PER_COMMIT = 20_000

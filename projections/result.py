@@ -13,6 +13,7 @@ from steadrun.events.tree import ChildEnded
 from steadrun.projections.calls import PENDING_KINDS, Call, PendingKind
 from steadrun.projections.runs import load_run
 from steadrun.projections.state import RunState
+from steadrun.projections.unsettled import warnings_of
 
 Status = Literal["queued", "running", "waiting"] | Ending
 
@@ -72,7 +73,7 @@ def result_of(store: Store, state: RunState) -> Result:
         usage=usage,
         children=children,
         reason=ending.reason if ending else None,
-        warnings=list(ending.warnings) if ending else [],
+        warnings=[*(ending.warnings if ending else ()), *warnings_of(state.unsettled)],
         diagnostics=dict(state.diagnostics),
     )
 

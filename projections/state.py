@@ -23,6 +23,7 @@ from steadrun.projections.ownership import Ownership, evolve_ownership
 from steadrun.projections.past import Past
 from steadrun.projections.progress import Progress, evolve_progress
 from steadrun.projections.setup import Setup, begin_setup, evolve_setup
+from steadrun.projections.unsettled import Unsettled, evolve_unsettled
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +46,7 @@ class RunState:
     """The open round. Empty once all its calls are done."""
     children: Children = field(default_factory=dict)
     diagnostics: Diagnostics = field(default_factory=dict)
+    unsettled: Unsettled = field(default_factory=dict)
     halt: run.CancelRequested | run.HostFailed | None = None
     ending: run.RunEnded | None = None
 
@@ -136,6 +138,7 @@ def evolve(state: RunState, record: Record) -> RunState:
         () if finished else calls,
         evolve_children(state.children, record),
         count(diagnostics, *troubles(event)),
+        evolve_unsettled(state.unsettled, state.calls, state.children, event),
         _halt(state, event),
         event if isinstance(event, run.RunEnded) else state.ending,
     )

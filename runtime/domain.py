@@ -247,7 +247,8 @@ class Domain:
         files = []
         try:
             for path in paths:
-                real = self._project.resolve(path)
+                if not (real := self._project.resolve(path)).exists():
+                    raise SetupError(f"there is no file or directory {path}")
                 files += (
                     [self._project.name_of(real)]
                     if real.is_file()

@@ -41,6 +41,8 @@ def import_ray(loopback_only: bool) -> Any:
         ray_constants.ENABLE_RAY_CLUSTER = False
     # Ray would print a notice on stdout for each actor that dies, which is routine here.
     worker._worker_logs_enabled = False
+    # Ray would take SIGTERM for a crash of the user's program, and print a native stack.
+    ray_constants.RAY_DISABLE_FAILURE_SIGNAL_HANDLER = True
     return ray
 
 

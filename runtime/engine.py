@@ -206,6 +206,7 @@ def _ending_of(child: Child, state: RunState, store: Store) -> tree.ChildEnded:
         value=state.ending.value,
         usage=result_of(store, state).usage,
         charged=state.ledger.charged,
+        unsettled=dict(state.unsettled),
     )
 
 

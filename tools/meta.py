@@ -10,6 +10,7 @@ from steadrun.tools.context import ToolContext
 from steadrun.tools.function import tool
 from steadrun.tools.output.fitting import fitted
 from steadrun.tools.results import ToolError, ToolOutput
+from steadrun.wording import counted
 
 RECENT = 5
 FOOTER_CHARACTERS = 110
@@ -35,7 +36,7 @@ def meta_plan(
     """Record your plan, replacing any earlier one."""
     plan = Plan(steps=tuple(steps), strategy=strategy)
     facts: dict[str, JsonValue] = {"plan": plan.model_dump(mode="json")}
-    return ToolOutput(f"Recorded a plan of {len(steps)} steps.", facts=facts)
+    return ToolOutput(f"Recorded a plan of {counted(len(steps), 'step')}.", facts=facts)
 
 
 @tool(effect="read")

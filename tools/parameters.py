@@ -117,6 +117,8 @@ def parameters_of(
         found.append(Parameter(name, hint, default, positional, descriptions.get(name)))
         try:
             Parameters((found[-1],)).schema()
-        except PydanticUserError:
+        except PydanticUserError as error:
+            if error.code == "typed-dict-version":
+                raise SetupError(f"{problem}: {error.message}") from None
             raise SetupError(f"{problem} has a type that JSON cannot carry: {hint!r}") from None
     return Parameters(tuple(found))

@@ -9,6 +9,7 @@ from steadrun.profiles.strategies import Action, StageResult, Verdict
 from steadrun.projections.knowledge.collector import Collection, attempt_of
 from steadrun.projections.knowledge.scores import Scores, scores_of
 from steadrun.projections.runs import load_run
+from steadrun.wording import counted
 
 PASS_FOR_CANDIDATES, PASS_OTHERWISE, RETRY_BAND = 60, 45, 20
 FINDINGS_FOR_CANDIDATES = 3
@@ -29,7 +30,9 @@ def action_for(scores: Scores, for_candidates: bool) -> tuple[Action, str]:
     if not scores.depth:  # Whatever else it scored, formatting alone earns nothing.
         return "retry" if scores.total >= mark - RETRY_BAND else "degrade", "it read no code."
     if for_candidates and scores.findings < FINDINGS_FOR_CANDIDATES:
-        reason = f"it has {scores.findings} findings, and needs {FINDINGS_FOR_CANDIDATES}."
+        reason = (
+            f"it has {counted(scores.findings, 'finding')}, and needs {FINDINGS_FOR_CANDIDATES}."
+        )
         return "record_repair" if explored and scores.coherence >= 50 else "retry", reason
     if scores.total >= mark:
         return "pass", ""

@@ -155,3 +155,19 @@ commands = ["list", "show r", "events r", "replay r", "replay r --agent shop.py"
 print([exit_code(command.split()) for command in commands], {"ray", "openai"} & set(sys.modules))
 """
     assert python("-c", script).out.splitlines()[-1] == "[0, 0, 0, 0, 0, 0] set()"
+
+
+def test_a_script_that_parses_arguments_on_import_is_told_where_to(cli, shop):
+    assert cli("run", "go", "--agent", shop, "--id", "r").code == 3
+    parsing = "import argparse\np = argparse.ArgumentParser()\np.add_argument('--x', required=True)"
+    shop.write_text(f"{parsing}\np.parse_args([])\n{shop.read_text()}")
+    refused = cli("approve", "r")
+    assert (refused.code, cli("show", "r", "--json").json["status"]) == (2, "waiting")
+    assert (
+        "parses arguments, it is given this program's: put that under `if __name__" in refused.err
+    )
+
+
+@pytest.mark.parametrize("flags", [[], ["--retry", "--fail"]])
+def test_resolve_names_its_verdicts(cli, flags):
+    cli("resolve", "r", *flags).assert_refused("--result TEXT, --retry and --fail")

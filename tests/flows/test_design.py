@@ -76,9 +76,9 @@ def test_a_draft_follows_the_request_and_runs(cli, job, shape):
     assert designed["output"]["assessment"]["status"] == "uncertain"
     assert codes(designed["output"]) == ["mock_model", "synthetic_sample"]
     assert cli("replay", designed["run_id"], "--agent", "flow-designer").code == 0
-    result = cli("flow", "run", "f.yml", "--input", "input=hello", "--json").json["output"][
-        "result"
-    ]
+    result = cli(
+        "flow", "run", "f.yml", "--model", "fake", "--input", "input=hello", "--json"
+    ).json["output"]["result"]
     assert list(result) == ["name", "email", "phone"] if "JSON" in job else "hello" in result
 
 
@@ -142,7 +142,7 @@ def test_a_sample_writes_nothing_until_a_person_approves(cli, mail):
     assert (cli(*command).code, Path("sent.txt").exists()) == (3, False)
     assert cli("approve", "d", "--json").json["output"]["status"] == "designed"
     assert (cli(*command).code, Path("sent.txt").read_text().count("Monday")) == (0, 1)
-    assert cli("flow", "run", "f.yml").out == "sent\n"
+    assert cli("flow", "run", "f.yml", "--model", "fake").out == "sent\n"
 
 
 def test_a_models_task_graph_is_followed_but_cannot_hide_outside_work(runtime):
@@ -216,7 +216,16 @@ def test_a_real_model_and_sample_can_fulfil_a_request(vendor, runtime):
     output = runtime.run("flow-designer", job, model="openai-chat:big").output
     assert output["assessment"] == {"status": "fulfilled", "reasons": []}
     config = output["flow"]["nodes"][1]["config"]
-    assert (config["model"], config["system_prompt"]) == ("openai-chat:big", "Be brief.")
+    assert config["system_prompt"] == "Be brief."
+
+
+def test_a_designed_flow_runs_on_the_model_that_it_is_given(vendor, cli):
+    vendor.answers(completion("Short."))
+    assert cli("flow", "design", "Summarize a text", "--model", "fake", "--out", "f.yml").code == 0
+    ran = cli("flow", "run", "f.yml", "--model", "openai-chat:big")
+    assert (ran.code, [it.body["model"] for it in vendor.requests]) == (0, ["big"])
+    assert "Short." in ran.out
+    cli("flow", "run", "f.yml").assert_refused("STEADRUN_MODEL")
 
 
 def test_a_design_survives_a_crash_and_announces_each_change_once(tmp_path):
@@ -260,7 +269,9 @@ def test_configure_fills_only_what_is_missing(cli):
     ai, hold = (node["config"] for node in output["flow"]["nodes"][2:4])
     assert (ai["System-Prompt"], "system_prompt" in ai, hold) == ("Mine", False, {"wait": "2ms"})
     assert output["probe_insights"] and all(it["rationale"] for it in output["suggestions"])
-    assert list(cli("flow", "run", "f.yml", "--json").json["output"]["show"]) == ["city", "date"]
+    assert list(
+        cli("flow", "run", "f.yml", "--model", "fake", "--json").json["output"]["show"]
+    ) == ["city", "date"]
     cli("flow", "configure", flow, job, *FAKE, "--out", "f.yml").assert_refused("f.yml exists")
 
 

@@ -237,7 +237,7 @@ def test_a_vendors_failure_ends_each_as_an_error(vendor, cli, command):
 @pytest.mark.parametrize(
     "command, told",
     [
-        ("scan absent", "no directory absent"),
+        ("scan absent", "no file or directory absent"),
         ("scan ..", "outside the project"),
         ("plan --stage x", "coldStart"),
         ("bootstrap --dimension eror", "did you mean 'errors'"),

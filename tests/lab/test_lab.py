@@ -52,7 +52,9 @@ def test_auto_works_offline_and_leaves_every_artifact(cli):
     timing = json.loads((folder / "execution-timing.json").read_text())
     assert timing["trials"]["sample 1"]["order"] == ["input", "list", "result"]
     assert json.loads((folder / "self-review.json").read_text())["source"] == "rules"
-    assert "exactly 5 items" in cli("flow", "run", folder / "designed-flow.yml").out
+    assert (
+        "exactly 5 items" in cli("flow", "run", folder / "designed-flow.yml", "--model", "fake").out
+    )
 
     prompt = "--prompt", folder / "next-prompt.md"
     again = cli("lab", "--last", "--auto", "--language", "KO", *prompt, "--json").json

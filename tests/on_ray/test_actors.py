@@ -279,3 +279,82 @@ def test_a_tree_with_a_gate_a_policy_and_a_shape_survives_a_killed_child(runtime
     assert (result.output, result.children[0].output.count("counted")) == (Total(n=2), 2)
     assert events_of(runtime, result.run_id, "check_returned")[0].value["artifact"] != os.getpid()
     assert runtime.replay(result.run_id).diverged is None
+
+
+ORDER_TYPES = """
+    import dataclasses, enum, json
+    from dataclasses import KW_ONLY, dataclass, field
+    from typing import ClassVar, Generic, NamedTuple, TypeVar
+    from pydantic import BaseModel
+    from typing_extensions import NotRequired, TypedDict
+    from steadrun import Agent
+    from steadrun.testing import ScriptedModel, call
+
+    T = TypeVar("T")
+
+    class Size(enum.Enum):
+        SMALL = "s"
+        LARGE = "l"
+
+    class Spot(NamedTuple):
+        shelf: int
+        size: Size = Size.SMALL
+
+    class Label(TypedDict):
+        spot: Spot
+        note: NotRequired[str]
+
+    @dataclass(frozen=True, slots=True)
+    class Line:
+        size: Size
+        count: int = 1
+
+    @dataclass
+    class Box(Generic[T]):
+        content: T
+
+    class Buyer(BaseModel):
+        usual: Line
+
+    @dataclass
+    class Entry:
+        label: Label
+
+    @dataclass
+    class Order(Entry):
+        most: ClassVar[int] = 9
+        box: Box[Line]
+        buyer: Buyer
+        parts: list["Order"] = field(default_factory=list)
+        _: KW_ONLY
+        rush: bool = False
+
+    def place(order: Order) -> str:
+        fresh = Order(order.label, order.box, order.buyer)
+        return repr((order == fresh, order.label, order.box, dataclasses.replace(order).parts))
+
+    GIVEN = {
+        "label": {"spot": [3]}, "box": {"content": {"size": "l"}}, "buyer": {"usual": {"size": "s"}}
+    }
+    script = ScriptedModel(call("place", order=GIVEN), json.dumps({**GIVEN, "rush": True}))
+    agent = Agent(model=script, tools=[place], output=Order)
+    """
+
+
+@pytest.mark.parametrize("hints", ["", "from __future__ import annotations"], ids=["live", "text"])
+def test_a_files_own_types_work_as_parameters_and_as_the_answer(runtime, tmp_path, hints):
+    result = runtime.run(write(tmp_path / "orders.py", f"    {hints}{ORDER_TYPES}"), "go")
+    assert events_of(runtime, result.run_id, "tool_returned")[0].output == (
+        "(True, {'spot': Spot(shelf=3, size=<Size.SMALL: 's'>)}, "
+        "Box(content=Line(size=<Size.LARGE: 'l'>, count=1)), [])"
+    )
+    order = result.output
+    assert (order.rush, order.parts, order.box.content.size.name) == (True, [], "LARGE")
+
+
+def test_a_tool_and_its_subprocesses_find_their_input_empty(runtime):
+    def listen() -> list:
+        heard = subprocess.run(["cat"], stdout=subprocess.PIPE, text=True, timeout=20).stdout
+        return [heard, sys.stdin.read()]
+
+    assert runtime.run(agent_calling(listen), "go").output == '["", ""]'

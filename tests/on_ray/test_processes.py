@@ -105,6 +105,23 @@ def test_ctrl_c_leaves_a_resumable_run_and_says_how_to_resume_it(vendor, script)
     assert (ledger().count("paid"), len(vendor.requests)) == (1, 3)
 
 
+def test_sigterm_ends_a_script_quietly_and_lets_a_command_drain(vendor, script):
+    driver = spawn(script, program=[sys.executable])
+    until(lambda: "waiting" in ledger(), 60)
+    family = family_of(driver)
+    driver.terminate()
+    stopped = finish(driver)
+    assert (stopped.code, stopped.err) == (-signal.SIGTERM, "")
+    assert_gone(*family)
+
+    command = spawn("resume", "r", env={**os.environ, "STEADRUN_DRAIN_SECONDS": "0.1"})
+    until(lambda: ledger().count("waiting") == 2, 60)
+    command.terminate()
+    stopped = finish(command)
+    told = "Interrupted. The run is saved. Carry it on with: steadrun resume r\n"
+    assert (stopped.code, stopped.err) == (130, told)
+
+
 def test_a_notebook_runs_its_cells_tools_and_exits_though_one_hangs():
     # Like a notebook: no file, a running loop, and Ray imported by someone else first.
     cells = """

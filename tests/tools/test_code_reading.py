@@ -158,7 +158,9 @@ def test_outlines(context, name, source, expected):
 
 def test_an_outline_can_be_narrowed(context):
     write("a.py", "class A:\n  def m(self): ...\ndef f(): ...\n")
-    assert code_outline("a.py", context, kinds=["method"]).text.endswith("s\n  2-2 def m(self)")
+    assert code_outline("a.py", context, kinds=["method"]).text.endswith(
+        "1 declaration\n  2-2 def m(self)"
+    )
     assert "def m" not in code_outline("a.py", context, max_depth=1).text
 
 
@@ -191,7 +193,9 @@ def test_search_takes_text_or_regular_expressions_and_is_fair_to_a_rare_pattern(
     assert text.startswith("41 matches in 2 files; showing 2.")
     assert text.endswith("  1- before\nz.ts:2: Rare(x)\n  3- after")
     assert code_search(["RARE"], context).text == "No matches."
-    assert "1 matches" in code_search([r"\)$", "^c"], context, "*.{ts,js}", regex=True).text
+    assert (
+        "1 match in 1 file." in code_search([r"\)$", "^c"], context, "*.{ts,js}", regex=True).text
+    )
     with pytest.raises(ToolError, match="not a regular expression"):
         code_search(["("], context, regex=True)
 

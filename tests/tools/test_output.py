@@ -42,7 +42,7 @@ def test_text_is_cleaned_and_a_parser_that_does_not_know_it_keeps_it(context):
 def test_output_past_the_limit_keeps_its_head_and_tail(context):
     roomy = replace(context, _quota=Quota(characters=50_000))
     text = compress([], "\n".join(f"{n:09}" for n in range(2000)), "", roomy).text
-    head, _, tail = text.partition("\n[1200 lines omitted")
+    head, _, tail = text.partition("\n[1,200 lines omitted")
     assert (head.count("\n") + 1, tail.count("\n")) == (640, 160)
 
 

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from steadrun import ToolContext, tool
+from steadrun import Budget, ToolContext, tool
 from steadrun.testing import call
 from support.runs import assert_paired, events_of, kinds, results_seen, scripted, until
 
@@ -112,3 +112,34 @@ def test_releasing_never_counts_as_a_crash(runtime):
         until(lambda attempt=attempt: len(attempts) == attempt)
         handle.release()
     assert runtime.resume("r").status == "success"
+
+
+MAY_HAVE_PAID = "call c1 (pay) was interrupted, and may have taken effect."
+
+
+@pytest.mark.parametrize("effect", ["read", "idempotent", "write"])
+@pytest.mark.parametrize("stop", ["aborted", "timeout"])
+def test_the_result_warns_of_a_change_that_a_stop_cut_short(runtime, gate, effect, stop):
+    async def pay() -> None:
+        gate.set()
+        await asyncio.sleep(60)
+
+    budget = Budget(seconds=0.3 if stop == "timeout" else 60)
+    agent = scripted(call("pay"), tools=[tool(pay, effect=effect)], budget=budget)
+    handle = runtime.start(agent, "go", id="r")
+    until(gate.is_set)
+    result = runtime.cancel("r") if stop == "aborted" else handle.result()
+    assert (result.status, result.warnings) == (stop, [MAY_HAVE_PAID] * (effect != "read"))
+    assert (runtime.list(), runtime.replay("r").diverged) == ([result], None)
+
+
+def test_a_cancel_warns_of_a_childs_doubt_and_not_of_a_call_that_never_ran(runtime):
+    @tool(timeout=0.05)
+    async def pay() -> None:
+        await asyncio.sleep(60)
+
+    tools = [pay, tool(lambda: None, name="ship", approval=True)]
+    clerk = scripted([call("pay"), call("ship")], name="clerk", tools=tools)
+    boss = scripted(call("clerk", prompt="go"), tools=[clerk.as_tool()])
+    assert len(runtime.run(boss, "go", id="r").pending) == 2
+    assert runtime.cancel("r").warnings == [MAY_HAVE_PAID.replace("c1", "1.c1")]

@@ -17,6 +17,7 @@ from steadrun.tools.function import tool
 from steadrun.tools.output.fitting import fitted, room_in
 from steadrun.tools.project import Project
 from steadrun.tools.results import ToolError, ToolOutput
+from steadrun.wording import counted
 
 MAX_ENTRIES = 5000
 
@@ -93,7 +94,7 @@ def code_outline(
         for found in declarations
         if (not kinds or found.kind in kinds) and found.depth <= (max_depth or found.depth)
     ]
-    heading = f"{source.name}: {len(source.lines)} lines, {len(lines)} declarations"
+    heading = f"{source.name}: {_length(source)}, {counted(len(lines), 'declaration')}"
     return fitted("\n".join([heading, *lines]), context)
 
 
@@ -145,4 +146,8 @@ def code_edit(path: str, old: _Text, new: str, context: ToolContext) -> ToolOutp
 
 def _changed(verb: str, source: Source, sighting: Sighting) -> ToolOutput:
     facts = {**facts_of({source.name: sighting}), "changed": source.name}
-    return ToolOutput(f"{verb} {source.name}: it has {len(source.lines)} lines.", facts=facts)
+    return ToolOutput(f"{verb} {source.name}: it has {_length(source)}.", facts=facts)
+
+
+def _length(source: Source) -> str:
+    return counted(len(source.lines), "line")

@@ -14,6 +14,7 @@ from steadrun.tools.code.source import MAX_FILE_BYTES
 from steadrun.tools.code.walking import walk
 from steadrun.tools.project import Project
 from steadrun.tools.results import ToolError
+from steadrun.wording import counted
 
 SEARCH_SECONDS = 20.0
 
@@ -35,11 +36,12 @@ def search(
             return f"No file matches the glob {glob}."
     found = _scan(project, files=files, patterns=patterns, regex=regex, keep=keep, around=around)
     matches = sorted(list(filter(None, chain(*zip_longest(*found["kept"]))))[:keep])
-    heading = f"{found['total']} matches in {found['files']} files" if matches else "No matches"
+    tally = f"{counted(found['total'], 'match', 'matches')} in {counted(found['files'], 'file')}"
+    heading = tally if matches else "No matches"
     if len(matches) < found["total"]:
         heading += f"; showing {len(matches)}"
     if found["skipped"]:
-        heading += f" ({found['skipped']} files were too large or unreadable)"
+        heading += f" (skipped {counted(found['skipped'], 'file')}: too large or unreadable)"
     return "\n".join([f"{heading}.", *_laid_out(matches)])
 
 

@@ -1,5 +1,6 @@
 """Cutting a result to its share of the model's context."""
 
+from steadrun.wording import counted
 from steadrun.tools.context import ToolContext
 from steadrun.tools.results import ToolOutput
 
@@ -32,7 +33,7 @@ def clip(text: str, room: int, remedy: str) -> str:
     if 0 <= (start := tail.find("\n")) < len(tail) // 2:
         tail = tail[start + 1 :]
     omitted = text[len(head) : len(text) - len(tail)].strip("\n").count("\n") + 1
-    return f"{head}\n[{omitted} lines omitted: {remedy}]\n{tail}"
+    return f"{head}\n[{counted(omitted, 'line')} omitted: {remedy}]\n{tail}"
 
 
 def fitted(text: str, context: ToolContext) -> ToolOutput:

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 
+from steadrun.wording import counted
 from steadrun.tools.output.summary import Summary
 
 _SECTIONS = {
@@ -79,7 +80,7 @@ def log(lines: list[str]) -> Summary | None:
     one_each = [
         f"{c['id']} {_day(c['Date'])} {c['Author']}: {c.get('subject', '')}" for c in commits
     ]
-    return Summary([f"{len(commits)} commits"], one_each) if commits else None
+    return Summary([counted(len(commits), "commit")], one_each) if commits else None
 
 
 def _day(date: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 
+from steadrun.wording import counted
 from steadrun.tools.output.summary import Summary
 
 _PIP_PROGRESS = re.compile(
@@ -22,7 +23,7 @@ def pip(lines: list[str]) -> Summary | None:
     if not installed and not present:
         return None
     remarks = [line for line in lines if not _PIP_PROGRESS.match(line)]
-    counts = f"{len(installed)} packages installed, {present} already there"
+    counts = f"{counted(len(installed), 'package')} installed, {present} already there"
     return Summary([counts, *remarks], [" ".join(installed)] if installed else [])
 
 

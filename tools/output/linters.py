@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 
+from steadrun.wording import counted
 from steadrun.tools.output.summary import Summary
 
 _ONE_LINE = re.compile(r"(?P<path>[^\s:(][^:(]*)[:(](?P<line>\d+)(?:[:,]\d+)*\)?: (?P<text>.+)")
@@ -25,8 +26,9 @@ def diagnostics(lines: list[str]) -> Summary | None:
     if not found or (claimed and int(claimed[1]) != len(errors)):
         return None
     warnings = sum(text.startswith("warning") for _, _, text in minor)
+    tally = f"{counted(len(errors), 'error')}, {counted(warnings, 'warning')}"
     return Summary(
-        [f"{len(errors)} errors, {warnings} warnings", *others, *_grouped(errors)], _grouped(minor)
+        [tally, *others, *_grouped(errors)], _grouped(minor)
     )
 
 

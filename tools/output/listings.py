@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 
+from steadrun.wording import counted
 from steadrun.tools.output.summary import Summary
 
 MATCH_CHARACTERS = 200
@@ -28,7 +29,8 @@ def matches(lines: list[str]) -> Summary | None:
         for path, texts in files.items()
         for line in (path, *(f"  {','.join(at)}: {text}" for text, at in texts.items()))
     ]
-    return Summary([f"{len(set(rest))} matches in {len(files)} files", *complaints], found)
+    tally = f"{counted(len(set(rest)), 'match', 'matches')} in {counted(len(files), 'file')}"
+    return Summary([tally, *complaints], found)
 
 
 def tree(lines: list[str]) -> Summary | None:
@@ -63,4 +65,4 @@ def _tree(paths: list[str], complaints: list[str]) -> Summary:
     for folder, names in sorted(folders.items()):
         files = ", ".join(sorted(n for n in names if n != "." and (*folder, n) not in folders))
         lines.append(f"{'  ' * len(folder)}{folder[-1] if folder else '.'}/ {files}".rstrip())
-    return Summary([f"{len(paths)} entries", *complaints], lines)
+    return Summary([counted(len(paths), "entry", "entries"), *complaints], lines)
