@@ -24,7 +24,8 @@ cluster = Cluster(initialize_head=True, head_node_args={**head, "_system_config"
 workers = [cluster.add_node() for _ in range(int(sys.argv[1]) - 1)]
 raylets = [node.all_processes["raylet"][0].process.pid for node in workers]
 print("ready", cluster.address, *raylets, flush=True)
-sys.stdin.read()
+for _ in sys.stdin:
+    print("added", cluster.add_node(wait=False).all_processes["raylet"][0].process.pid, flush=True)
 """
 
 
@@ -35,6 +36,16 @@ class Cluster:
             line for line in holder.stdout if line.startswith("ready")
         ).split()
         self.worker_nodes = [psutil.Process(int(pid)) for pid in pids]
+
+    @property
+    def session(self):
+        """Every process of the cluster is in it, and no other."""
+        return self._holder.pid
+
+    def add_node(self):
+        print(file=self._holder.stdin, flush=True)
+        added = next(line for line in self._holder.stdout if line.startswith("added"))
+        self.worker_nodes.append(psutil.Process(int(added.split()[1])))
 
     def actors(self, title, node=None):
         found = []

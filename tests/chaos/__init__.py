@@ -1,0 +1,1 @@
+"""Real processes under SIGKILL, judged by a record kept outside the store."""

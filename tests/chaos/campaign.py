@@ -1,0 +1,45 @@
+"""A seeded series of kills on one store, and its verdict."""
+
+import random
+import time
+from collections import Counter
+from dataclasses import dataclass
+
+from chaos.audit import Audit
+from chaos.rig import Rig, Stalled
+
+SHARES = {"node": 0.02, "driver": 0.04, "supervisor": 0.04, "provider": 0.08}
+"""The rest are run actors. The dearer a restart, the smaller the share."""
+KILLS_BETWEEN_CALMS = 50
+
+
+@dataclass
+class Verdict:
+    violations: list[str]
+    figures: Counter
+
+
+def victims(kills, seed):
+    roles = [role for role, share in SHARES.items() for _ in range(max(1, round(kills * share)))]
+    roles += ["run"] * (kills - len(roles))
+    random.Random(seed).shuffle(roles)
+    return roles[:kills]
+
+
+def campaign(store, folder, roles, seed, seconds, report=lambda done: None):
+    give_up_at, stalls = time.monotonic() + seconds, []
+    with Rig(store, folder, seed) as rig:
+        try:
+            for done, role in enumerate(roles, 1):
+                if time.monotonic() > give_up_at:
+                    stalls.append(f"the time ran out after {done - 1} of {len(roles)} kills")
+                    break
+                rig.kill(role)
+                if done % KILLS_BETWEEN_CALMS == 0:
+                    rig.settle()
+                    report(done)
+            rig.finish()
+        except Stalled as stall:
+            stalls.append(str(stall))
+        audit = Audit(rig.store, rig.witness)
+        return Verdict(stalls + audit.violations(), audit.figures())
