@@ -8,7 +8,7 @@ import time
 
 from chaos.witness import Witness
 from steadrun import Agent, Budget, ToolContext, tool
-from support.vendor import completion
+from support.vendor import completion, failure
 
 OPENING = [[("look", {}), ("book", {})], [("pay", {"step": 1})]]
 SCRIPTS = {
@@ -62,7 +62,8 @@ agent = Agent(
 
 
 def reply_to(witness, request):
-    messages = request.body["messages"]
+    if not (messages := request.body.get("messages")):
+        return failure(400, "the sender was killed before it sent the body")
     results = [message["content"] for message in messages if message["role"] == "tool"]
     witness.note("shown", receipts=[text for text in results if text.startswith("receipt")])
     script = SCRIPTS[next(message["content"] for message in messages if message["role"] == "user")]

@@ -1,0 +1,120 @@
+"""What is judged, and counted, once a schedule has come to rest."""
+
+from collections import Counter
+
+from simulation.witness import BROKE, DISOBEYED, DIVERGED, LOST, STUCK
+from steadrun import SteadrunError
+from steadrun.events.store import Conflict
+from steadrun.events.transcript import EMPTY
+from steadrun.kernel.verify import first_divergence
+
+SIGNALS = {"approve": "call_approved", "reject": "call_rejected"}
+WAKING = {"call_approved", "call_rejected", "doubt_resolved", "tool_returned_late", "child_ended"}
+NOTABLE = {"tool_returned_late", "run_released", "deadline_passed", "child_ended", "child_stopped"}
+
+
+def waits_for(logs, run):
+    """Return the calls that a resting tree waits on, or None if some part of it has work to do."""
+    kinds = [record.kind for record in logs[run]]
+    if "run_ended" in kinds:
+        return []
+    if not kinds or kinds[-1] != "run_parked":
+        return None
+    calls, children = {}, {}
+    for record in logs[run]:
+        event = record.event
+        if record.kind in ("approval_requested", "call_doubted"):
+            calls[event.call] = "approval" if record.kind == "approval_requested" else "doubt"
+        elif record.kind == "child_started":
+            children[event.key] = f"{run}~{event.number}"
+        elif record.kind == "child_ended":
+            del children[event.key]
+        elif record.kind in WAKING and not _is_outdated(event, logs[run]):
+            calls.pop(event.call, None)
+    below = [waits_for(logs, child) for child in children.values()]
+    if not all(below) or "cancel_requested" in kinds:
+        return None
+    own = [(run, call, kind) for call, kind in calls.items()]
+    return [*own, *(item for items in below for item in items)] or None
+
+
+def _is_outdated(event, log):
+    """A late result of an earlier attempt settles nothing."""
+    attempts = [
+        r.event.attempt for r in log if r.kind == "tool_started" and r.event.call == event.call
+    ]
+    return event.kind == "tool_returned_late" and event.attempt != attempts[-1]
+
+
+def audit(world):
+    witness, require = world.witness, world.require
+    logs = {run: world.store.read(f"run:{run}") for run in witness.logs}
+    for run, log in logs.items():
+        require(log and log[-1].kind == "run_ended", STUCK, f"{run} did not end")
+        require(not (found := first_divergence(log, EMPTY)), DIVERGED, f"{run}: {found}")
+        broken = [
+            record for record in log if "internal-error" in str(vars(record.event).get("failure"))
+        ]
+        require(not broken, BROKE, broken)
+        world.reached.update(_states(log))
+    for result in witness.results:
+        ending = logs[result.run_id][-1].event
+        if result.reason:
+            same = (result.status, result.output) == (ending.status, ending.output)
+            require(same, LOST, f"the ending of {result.run_id} changed")
+    for (run, call, choice), times in witness.accepted_decisions.items():
+        _audit_decision(world, logs.get(run, []), run, call, choice, times)
+    for loop in world.scheduler.loops:
+        for error in loop.errors():
+            if not isinstance(error, (SteadrunError, Conflict)):
+                witness.unexpected(error)
+
+
+def _audit_decision(world, log, run, call, choice, times):
+    events = [record.event for record in log if getattr(record.event, "call", None) == call]
+    kinds = Counter(getattr(event, "verdict", event.kind) for event in events)
+    if call is None:
+        world.require(kinds["run_started"], LOST, f"the start of {run}")
+        return
+    world.require(kinds[SIGNALS.get(choice, choice)] >= times, LOST, f"{choice} {call} of {run}")
+    answers = kinds["call_approved"] + kinds["call_rejected"]
+    verdicts = kinds["retry"] + kinds["result"] + kinds["fail"]
+    once = answers <= kinds["approval_requested"] and verdicts <= kinds["call_doubted"]
+    world.require(once, DISOBEYED, f"{call} of {run} was decided twice")
+    if choice == "reject":
+        world.require(not world.witness.has_begun(run, call), DISOBEYED, f"{call} of {run} ran")
+
+
+def _states(log):
+    running, asking, owned = set(), None, False
+    for record in log:
+        event, kind = record.event, record.kind
+        if kind in NOTABLE:
+            yield kind
+        match kind:
+            case "run_started" if event.lineage and event.lineage.depth > 1:
+                yield "a grandchild"
+            case "tool_started":
+                running.add(event.call)
+                yield from ["parallel calls"] * (len(running) > 1)
+            case "tool_returned" | "tool_interrupted":
+                running.discard(event.call)
+            case "model_requested":
+                asking = event
+            case "model_replied" | "model_failed":
+                asking = None
+            case "run_claimed" | "run_released" | "run_parked":
+                if asking and asking.reserved:
+                    yield "a capped run lost a model call"
+                running, asking, owned = set(), None, kind == "run_claimed"
+            case "call_doubted":
+                yield f"in doubt after a {event.cause}"
+            case "doubt_resolved":
+                yield f"resolved: {event.verdict}"
+            case "call_approved" | "call_rejected":
+                yield kind
+                yield from ["a decision reached a live run"] * owned
+            case "cancel_requested" if running:
+                yield "a cancel landed mid-tool"
+            case "run_ended":
+                yield f"ended: {event.reason}"

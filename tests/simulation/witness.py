@@ -1,0 +1,147 @@
+"""The record outside the log: who really did what. It judges each act as it happens.
+
+It never folds events with the product's code, so a mistake there cannot excuse itself.
+"""
+
+import traceback
+from collections import Counter, defaultdict
+
+from simulation.scheduler import current
+from steadrun.events.base import Decision, Outcome
+
+LOST = "no acknowledged event is lost"
+UNLOGGED = "nothing is done before it is logged"
+REPEATED = "no write repeats unasked"
+TWO_OWNERS = "one owner acts at a time"
+OVERSPENT = "caps hold"
+DISOBEYED = "decisions hold"
+STUCK = "every run ends or waits"
+DIVERGED = "every run replays"
+BROKE = "nothing raises unexpectedly"
+
+LETTING_GO = ("run_parked", "run_released", "run_ended")
+STARTS = ("tool_started", "model_requested")
+
+
+def root_of(run):
+    return run.partition("~")[0]
+
+
+class Witness:
+    def __init__(self, world):
+        self._world, self._reached, self._require = world, world.reached, world.require
+        self.logs = defaultdict(list)
+        self.results, self.accepted_decisions = [], Counter()
+        self._on_disk, self._denied, self._outputs = set(), set(), set()
+        self._owners, self._runs_by_prompt, self._cancelled = {}, {}, set()
+        self._licences = Counter()
+        """Each start that a process committed lets it act once."""
+        self._asked, self._begun, self._keys, self.billed = Counter(), Counter(), {}, Counter()
+
+    def committed(self, record, writer):
+        run, event, kind = record.run_id, record.event, record.kind
+        self._require(record.id not in self._denied, LOST, "a refused commit landed")
+        self._require(record.id not in self._on_disk, LOST, "an event was stored twice")
+        self._on_disk.add(record.id)
+        self._outputs.add((run, getattr(event, "output", None)))
+        self.logs[run].append(record)
+        owner = self._owners.get(run)
+        if kind == "run_claimed":
+            self._claimed(run, owner, writer)
+        elif isinstance(event, (Decision, Outcome)):
+            self._require(writer is owner, TWO_OWNERS, f"{writer.name} wrote {kind} in {run}")
+        if kind in STARTS:
+            self._require(run not in self._cancelled, DISOBEYED, f"{kind} after a cancel of {run}")
+            self._licences[writer, run, getattr(event, "call", None)] += 1
+        elif kind in LETTING_GO:
+            self._owners.pop(run, None)
+        elif kind == "run_started":
+            self._runs_by_prompt[event.prompt] = run
+            # A cancelled fan-out still opens a log for each of its items.
+            if event.lineage and event.lineage.parent in self._cancelled:
+                self._cancelled.add(run)
+        elif kind == "cancel_requested":
+            self._cancelled.add(run)
+
+    def acknowledged(self, records):
+        for record in records:
+            self._require(record.id in self._on_disk, LOST, f"{record.kind} of {record.run_id}")
+
+    def refused(self, records):
+        self._reached["a commit met a conflict"] += 1
+        if len({record.run_id for record in records if record.seq > 1}) > 1:
+            self._reached["a commit of several runs met a conflict"] += 1
+        # The journal tries the runs of a refused group again, one by one.
+        elif records:
+            self._require(records[0].id not in self._on_disk, LOST, "a commit was denied")
+            self._denied.add(records[0].id)
+
+    def tool_began(self, context, effect, gated):
+        """Return the receipt that the tool gives as its result."""
+        place = run, call = context.run_id, context.call_id
+        self._acted(run, call)
+        self._begun[place] += 1
+        times = self._begun[place]
+        if times > 1:
+            self._reached[f"ran again: {effect}"] += 1
+        if effect == "write":
+            allowed = 1 + self._asked[run, call, "retry"]
+            self._require(times <= allowed, REPEATED, f"{call} of {run} began {times} times")
+        if gated:
+            self._require(self._asked[run, call, "approve"], DISOBEYED, f"{place} is unapproved")
+        key = self._keys.setdefault(place, context.idempotency_key)
+        self._require(key == context.idempotency_key, REPEATED, f"{place} has a new key")
+        return f"receipt {call}.{times}"
+
+    def model_asked(self, prompt, results, tokens):
+        run = self._runs_by_prompt[prompt]
+        self._acted(run, None)
+        for text in results:
+            known = not text.startswith("receipt") or (run, text) in self._outputs
+            self._require(known, UNLOGGED, f"the model of {run} saw {text}")
+        root = root_of(run)
+        self.billed[root] += tokens
+        if (cap := self._world.agents[root].budget.tokens) is not None:
+            self._require(self.billed[root] <= cap, OVERSPENT, f"{self.billed[root]} of {cap}")
+
+    def asked(self, run, call, choice):
+        self._world.log(f"asks to {choice} {call} of {run}")
+        self._asked[run, call, choice] += 1
+
+    def turned_down(self, run, call, choice):
+        self._reached["a decision came too late"] += 1
+        self._asked[run, call, choice] -= 1
+
+    def accepted(self, run, call, choice):
+        self._world.log(f"is told that {choice} of {run} {call or ''} holds")
+        self.accepted_decisions[run, call, choice] += 1
+
+    def was_told(self, result):
+        self._world.log(f"is told that {result.run_id} is {result.status}")
+        self.results.append(result)
+
+    def has_begun(self, run, call):
+        return bool(self._begun[run, call])
+
+    def unexpected(self, error):
+        self._require(False, BROKE, "".join(traceback.format_exception(error)))
+
+    def _claimed(self, run, owner, writer):
+        if owner and owner is not writer:
+            may = owner.dead or self._world.faults.has_lapsed(owner)
+            self._require(may, TWO_OWNERS, f"{writer.name} took {run} from {owner.name}")
+            self._reached[f"takeover from a {'dead' if owner.dead else 'living'} owner"] += 1
+        if writer.role == "client":
+            self._reached["a run moved without an actor"] += 1
+        self._owners[run] = writer
+
+    def _acted(self, run, call):
+        actor, what = current(), f"{call or 'a model call'} of {run}"
+        self._world.log(f"begins {what}")
+        self._require(self._licences[actor, run, call] > 0, UNLOGGED, f"{actor.name} began {what}")
+        self._licences[actor, run, call] -= 1
+        if self._owners.get(run, actor) is not actor:
+            # No fence can stop a call whose start was committed before the lease lapsed.
+            self._reached["a deposed owner began a call that it had logged"] += 1
+            may = self._world.faults.has_lapsed(actor)
+            self._require(may, TWO_OWNERS, f"{actor.name} began {what}, which is another's")

@@ -1,0 +1,125 @@
+"""The agents, tools and model of a schedule. Whatever they do, they tell the witness."""
+
+import asyncio
+import random
+from functools import cache
+
+from simulation.scheduler import current, sleep
+from steadrun import Agent, Budget, FanOut, ToolContext, tool
+from steadrun.events.failures import Failure
+from steadrun.events.messages import AssistantMessage, Tokens, ToolMessage, UserMessage
+from steadrun.events.run import ModelFailed, ModelReplied
+from steadrun.testing import ScriptedModel, call
+
+MOST_OUTPUT = 400
+TIMEOUT = 0.1
+
+
+def _begin(context, effect, gated=False):
+    world = current().scheduler.world
+    world.faults.strike("before an effect")
+    receipt = world.witness.tool_began(context, effect, gated)
+    world.faults.strike("after an effect")
+    return receipt, world.random.uniform(0, 0.08)
+
+
+def _work(context, effect, gated=False, slowness=1):
+    receipt, seconds = _begin(context, effect, gated)
+    sleep(seconds * slowness)
+    return receipt
+
+
+@tool(effect="read")
+def look(context: ToolContext) -> str:
+    return _work(context, "read")
+
+
+@tool(effect="idempotent")
+def book(context: ToolContext) -> str:
+    return _work(context, "idempotent")
+
+
+def pay(context: ToolContext) -> str:
+    return _work(context, "write")
+
+
+async def send(context: ToolContext) -> str:
+    receipt, seconds = _begin(context, "write")
+    await asyncio.sleep(seconds)
+    return receipt
+
+
+@tool(approval=True)
+def refund(context: ToolContext) -> str:
+    return _work(context, "write", gated=True)
+
+
+@tool(timeout=TIMEOUT)
+def ship(context: ToolContext) -> str:
+    """Ignores `stop`, so it may finish after its run has given up on it."""
+    return _work(context, "write", slowness=9)
+
+
+TOOLS = [look, book, pay, send, refund, ship]
+WEIGHTS = {"look": 3, "book": 3, "pay": 4, "send": 2, "refund": 4, "ship": 1, "clerk": 5}
+
+
+class Model(ScriptedModel):
+    """Bills the most that a vendor could: a token for each byte, and all the output allowed."""
+
+    async def ask(self, request, seconds, on_text):
+        world = current().scheduler.world
+        prompt = next(m.text for m in request.messages if isinstance(m, UserMessage))
+        if world.faults.happens("model refused", eagerness=0.3):
+            return ModelFailed(failure=Failure(kind="provider-error", message="refused."))
+        tokens = Tokens(
+            input=request.preamble.size + request.messages.size, output=request.max_output_tokens
+        )
+        shown = [m.text for m in request.messages if isinstance(m, ToolMessage)]
+        world.witness.model_asked(prompt, shown, tokens.input + tokens.output)
+        world.faults.strike("during a model call", eagerness=2)
+        await asyncio.sleep(worked := world.random.uniform(0, 0.05))
+        if world.faults.happens("model's reply lost", eagerness=0.5):
+            return ModelFailed(failure=Failure(kind="timeout", message="no reply."), seconds=worked)
+        message = _reply(random.Random(f"{world.seed} {prompt} {request.turn}"), prompt, request)
+        return ModelReplied(
+            model="fake", message=message, finish="stop", tokens=tokens, seconds=worked
+        )
+
+
+def _reply(choices, prompt, request):
+    is_child = " " in prompt.strip() or "\n" in prompt
+    if not request.allow_tools or request.turn >= choices.choice([1, 1, 2] if is_child else [2, 3]):
+        return AssistantMessage(text="Done.")
+    offered = [spec.name for spec in request.preamble.tools]
+    names = choices.choices(offered, [WEIGHTS[n] for n in offered], k=choices.choice([1, 1, 2, 3]))
+    calls = [
+        call(name, prompt=f"{prompt} {request.turn}.{place}") if name == "clerk" else call(name)
+        for place, name in enumerate(names)
+    ]
+    return AssistantMessage(tool_calls=tuple(calls))
+
+
+@cache
+def agent_of(shape, tokens, seconds):
+    def agent(name, **options):
+        return Agent(name, model=Model(), max_output_tokens=MOST_OUTPUT, **options)
+
+    clerk, budget = agent("clerk", tools=TOOLS), Budget(tokens=tokens, seconds=seconds)
+    if shape == "loop":
+        return agent(shape, tools=TOOLS, budget=budget)
+    if shape == "delegating":
+        return agent(shape, tools=[*TOOLS, clerk.as_tool()], budget=budget)
+    if shape == "fan-out":
+        return agent(
+            shape, strategy=FanOut(["a", "b", "c"], agent=clerk, concurrency=2), budget=budget
+        )
+    middle = agent("middle", tools=[pay, refund, clerk.as_tool()])
+    return agent(shape, strategy=FanOut(["a"], agent=middle), budget=budget)
+
+
+def draw_agent(random):
+    shape = random.choices(["loop", "delegating", "fan-out", "three levels"], [10, 5, 2, 1])[0]
+    cap = random.choice([None, None, 2500, 4000, 6000])
+    cap = cap if cap is None or shape == "loop" else 2 * cap
+    return agent_of(shape, cap, random.choices([300, 0.15], [9, 1])[0])
