@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-model lint check-wheel lock
+.PHONY: demo test test-slow test-model simulate chaos lint check-wheel lock
 
 demo: .venv/.installed
 	$(BIN)/steadrun demo
@@ -16,6 +16,13 @@ test-slow: .venv/.installed
 # Needs Ollama on PATH; see docs/testing.md.
 test-model: .venv/.installed
 	$(BIN)/pytest -q -m model tests/model
+
+# Both take options in ARGS; see docs/faults.md.
+simulate: .venv/.installed
+	PYTHONPATH=tests $(BIN)/python -m simulation $(ARGS)
+
+chaos: .venv/.installed
+	PYTHONPATH=tests $(BIN)/python -m chaos $(ARGS)
 
 lint: .venv/.installed
 	$(BIN)/ruff check

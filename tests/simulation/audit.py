@@ -73,9 +73,6 @@ def audit(world):
 def _audit_decision(world, log, run, call, choice, times):
     events = [record.event for record in log if getattr(record.event, "call", None) == call]
     kinds = Counter(getattr(event, "verdict", event.kind) for event in events)
-    if call is None:
-        world.require(kinds["run_started"], LOST, f"the start of {run}")
-        return
     world.require(kinds[SIGNALS.get(choice, choice)] >= times, LOST, f"{choice} {call} of {run}")
     answers = kinds["call_approved"] + kinds["call_rejected"]
     verdicts = kinds["retry"] + kinds["result"] + kinds["fail"]

@@ -33,6 +33,7 @@ class Faults:
         self._kinds = [kind for kind in KINDS if self._random.random() < share]
         self._rate = self._random.choice([0.02, 0.05, 0.15])
         self._left = self._random.choice([2, 4, 8, 12])
+        self._begins = self._random.choice([0, 0, 0.3, 0.6]) * self._random.random()
         self._lapses, self._outage_ends = {}, 0
         self._lease_seconds = self._random.choice([0, 0.2])
         self.struck = 0
@@ -103,7 +104,8 @@ class Faults:
                 self._world.people.resume_elsewhere(victim.parent.parent)
 
     def _is_due(self, eagerness):
-        return self._left > 0 and self._random.random() < self._rate * eagerness
+        is_open = self._left > 0 and self._scheduler.now >= self._begins
+        return is_open and self._random.random() < self._rate * eagerness
 
     def _count(self, kind, victim):
         self._left, self.struck = self._left - 1, self.struck + 1

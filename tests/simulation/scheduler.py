@@ -3,6 +3,7 @@
 import asyncio
 import heapq
 import itertools
+import warnings
 from concurrent.futures import Future
 from contextlib import suppress
 
@@ -132,7 +133,9 @@ class Scheduler:
         for thread in self.threads:
             with suppress(Exception):
                 thread.throw()
-        for loop in self.loops:
-            loop.discard()
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "coroutine .* was never awaited")
+            for loop in self.loops:
+                loop.discard()
         self._agenda.clear()
         self.threads.clear()

@@ -20,6 +20,7 @@ DIVERGED = "every run replays"
 BROKE = "nothing raises unexpectedly"
 
 LETTING_GO = ("run_parked", "run_released", "run_ended")
+STOPPING = {"cancel_requested", "host_failed", "run_ended"}
 STARTS = ("tool_started", "model_requested")
 
 
@@ -114,7 +115,11 @@ class Witness:
 
     def accepted(self, run, call, choice):
         self._world.log(f"is told that {choice} of {run} {call or ''} holds")
-        self.accepted_decisions[run, call, choice] += 1
+        if call:
+            self.accepted_decisions[run, call, choice] += 1
+        else:
+            proof = {"run_started"} if choice == "start" else STOPPING
+            self._require(proof & {r.kind for r in self.logs[run]}, LOST, f"the {choice} of {run}")
 
     def was_told(self, result):
         self._world.log(f"is told that {result.run_id} is {result.status}")

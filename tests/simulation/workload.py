@@ -70,7 +70,7 @@ class Model(ScriptedModel):
     async def ask(self, request, seconds, on_text):
         world = current().scheduler.world
         prompt = next(m.text for m in request.messages if isinstance(m, UserMessage))
-        if world.faults.happens("model refused", eagerness=0.3):
+        if world.faults.happens("model refused", eagerness=0.5):
             return ModelFailed(failure=Failure(kind="provider-error", message="refused."))
         tokens = Tokens(
             input=request.preamble.size + request.messages.size, output=request.max_output_tokens
@@ -79,7 +79,7 @@ class Model(ScriptedModel):
         world.witness.model_asked(prompt, shown, tokens.input + tokens.output)
         world.faults.strike("during a model call", eagerness=2)
         await asyncio.sleep(worked := world.random.uniform(0, 0.05))
-        if world.faults.happens("model's reply lost", eagerness=0.5):
+        if world.faults.happens("model's reply lost", eagerness=2):
             return ModelFailed(failure=Failure(kind="timeout", message="no reply."), seconds=worked)
         message = _reply(random.Random(f"{world.seed} {prompt} {request.turn}"), prompt, request)
         return ModelReplied(
@@ -88,7 +88,7 @@ class Model(ScriptedModel):
 
 
 def _reply(choices, prompt, request):
-    is_child = " " in prompt.strip() or "\n" in prompt
+    is_child = len(prompt.split()) > 1
     if not request.allow_tools or request.turn >= choices.choice([1, 1, 2] if is_child else [2, 3]):
         return AssistantMessage(text="Done.")
     offered = [spec.name for spec in request.preamble.tools]
@@ -121,5 +121,5 @@ def agent_of(shape, tokens, seconds):
 def draw_agent(random):
     shape = random.choices(["loop", "delegating", "fan-out", "three levels"], [10, 5, 2, 1])[0]
     cap = random.choice([None, None, 2500, 4000, 6000])
-    cap = cap if cap is None or shape == "loop" else 2 * cap
+    cap = cap if cap is None or shape == "loop" else 3 * cap
     return agent_of(shape, cap, random.choices([300, 0.15], [9, 1])[0])

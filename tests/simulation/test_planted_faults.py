@@ -1,0 +1,91 @@
+"""Each test breaks the product on purpose, and the simulator must name the promise that fell."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import replace
+
+import pytest
+
+from simulation import witness
+from simulation.world import simulate
+from steadrun.actors import runner
+from steadrun.actors.journal import Journal
+from steadrun.events.run import RunClaimed, RunReleased
+from steadrun.events.store import Conflict, Store
+from steadrun.kernel import rounds
+from steadrun.projections import state
+from steadrun.runtime import engine
+
+MOST_SCHEDULES = 400
+
+
+def act_before_the_commit(patch):
+    commit = Journal.commit
+
+    async def hasty_commit(journal, records):
+        committing = asyncio.create_task(commit(journal, records))
+        if records[-1].kind != "tool_started":
+            await committing
+
+    patch(Journal, "commit", hasty_commit)
+
+
+def rerun_an_interrupted_write(patch):
+    next_step = rounds._next_step
+    patch(rounds, "_next_step", lambda run, call: next_step(run, replace(call, effect="read")))
+
+
+def ignore_a_rivals_claim(patch):
+    patch(runner.Runner, "_is_mine", property(lambda it: it.state.ownership.owner is not None))
+
+
+def steal_from_a_living_owner(patch):
+    for module in (runner, engine):
+        patch(module, "is_owned", lambda store, run: False)
+
+
+def forget_a_lost_calls_reservation(patch):
+    evolve = state.evolve_ledger
+
+    def forgetful(ledger, event):
+        lost = isinstance(event, (RunClaimed, RunReleased))
+        return replace(ledger, reserved=None) if lost else evolve(ledger, event)
+
+    patch(state, "evolve_ledger", forgetful)
+
+
+def take_a_rivals_commit_for_ones_own(patch):
+    insert = Store._insert_once
+
+    def credulous(*arguments):
+        with suppress(Conflict):
+            insert(*arguments)
+
+    patch(Store, "_insert_once", credulous)
+
+
+def never_look_at_a_dead_owner_again(patch):
+    patch(engine, "LIVENESS_POLL_SECONDS", 1e9)
+
+
+@pytest.mark.parametrize(
+    ("plant", "promise"),
+    [
+        (act_before_the_commit, witness.UNLOGGED),
+        (rerun_an_interrupted_write, witness.REPEATED),
+        (ignore_a_rivals_claim, witness.TWO_OWNERS),
+        (steal_from_a_living_owner, witness.TWO_OWNERS),
+        (forget_a_lost_calls_reservation, witness.OVERSPENT),
+        (take_a_rivals_commit_for_ones_own, witness.LOST),
+        (never_look_at_a_dead_owner_again, witness.STUCK),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_a_planted_fault_is_caught(monkeypatch, plant, promise):
+    plant(monkeypatch.setattr)
+    reports = map(simulate, range(MOST_SCHEDULES))
+    caught = next((report for report in reports if report.broken), None)
+    assert caught and caught.broken == promise, caught
+    assert f"--seed {caught.seed} " in str(caught)
+    monkeypatch.undo()
+    assert not simulate(caught.seed).broken

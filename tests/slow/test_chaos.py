@@ -1,0 +1,27 @@
+"""A few of the kills that `make chaos` makes, on each store."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from chaos.campaign import campaign
+
+from support.postgres import programs
+
+pytestmark = pytest.mark.timeout(400)
+
+ROLES = {"sqlite": ["run", "supervisor", "driver"], "postgres": ["provider", "node"]}
+
+
+def test_runs_outlive_a_kill_of_each_kind(tmp_path):
+    programs()
+
+    def attack(store):
+        (tmp_path / store).mkdir()
+        return campaign(store, tmp_path / store, ROLES[store], seed=0, seconds=300)
+
+    with ThreadPoolExecutor() as threads:
+        verdicts = dict(zip(ROLES, threads.map(attack, ROLES), strict=True))
+    for store, verdict in verdicts.items():
+        assert verdict.violations == []
+        assert all(verdict.figures[f"kills: {role}"] == 1 for role in ROLES[store])
+        assert verdict.figures["takeovers"] and verdict.figures["runs: success"]
