@@ -33,6 +33,8 @@ class Audit:
         found.update(
             f"run again: {e.effect}" for e in events if e.kind == "tool_started" and e.attempt > 1
         )
+        nodes = self._notes("killed", role="node")
+        found["kills of a node that held runs"] = sum(note["held"] > 0 for note in nodes)
         found["takeovers"] = sum(map(_takeovers, self._logs.values()))
         found["writes"] = len(self._notes("write"))
         found["events"] = len(events)

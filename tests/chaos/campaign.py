@@ -27,13 +27,16 @@ def victims(kills, seed):
 
 
 def campaign(store, folder, roles, seed, seconds, report=lambda done: None):
-    give_up_at, stalls = time.monotonic() + seconds, []
+    give_up_at, stalls, left = time.monotonic() + seconds, [], list(roles)
     with Rig(store, folder, seed) as rig:
         try:
-            for done, role in enumerate(roles, 1):
+            for done in range(1, len(roles) + 1):
                 if time.monotonic() > give_up_at:
                     stalls.append(f"the time ran out after {done - 1} of {len(roles)} kills")
                     break
+                # A node's turn is put off until it holds runs, or nothing else is left.
+                role = next((r for r in left if r != "node" or rig.has_a_busy_node()), "node")
+                left.remove(role)
                 rig.kill(role)
                 if done % KILLS_BETWEEN_CALMS == 0:
                     rig.settle()
@@ -41,5 +44,6 @@ def campaign(store, folder, roles, seed, seconds, report=lambda done: None):
             rig.finish()
         except Stalled as stall:
             stalls.append(str(stall))
+        rig.halt()
         audit = Audit(rig.store, rig.witness)
         return Verdict(stalls + audit.violations(), audit.figures())

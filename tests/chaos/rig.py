@@ -66,11 +66,16 @@ class Rig:
         if role == "node" and self.store.shared:
             self._cluster.add_node()
         elif role == "node":
-            self._end_driver()
-            self._ray.close()
+            self.halt()
             self._start_ray()
         if role == "driver" or self._driver is None:
             self._start_driver()
+
+    def has_a_busy_node(self):
+        """The head is spared on PostgreSQL, and Ray may have put every actor there."""
+        with suppress(psutil.NoSuchProcess):
+            return not self.store.shared or bool(self._busy_nodes(self._owners()))
+        return False
 
     def settle(self):
         """Every run so far must come to rest, with no restart to help it."""
@@ -81,6 +86,11 @@ class Rig:
         (self.folder / "enough").touch()
         self._until(lambda: self._driver.poll() == 0, "the driver did not finish its runs")
 
+    def halt(self):
+        """Leave nothing running that could add to the store or the witness."""
+        self._end_driver()
+        self._ray.close()
+
     def _try_to_kill(self, role, calls):
         with suppress(psutil.NoSuchProcess):
             made = Counter(note["pid"] for note in self.witness.notes("entered")[-200:])
@@ -88,11 +98,12 @@ class Rig:
             victims = list(filter(_lives, self._victims(role, owners))) if owners else []
             if victims:
                 victim = self._random.choice(victims)
+                held = sum(victim in (owner, owner.parent()) for owner in owners)
                 if role == "node":
                     self._cluster.kill_node(victim)
                 else:
                     victim.kill()
-                self.witness.note("killed", role=role, pid=victim.pid, at=time.time())
+                self.witness.note("killed", role=role, held=held, at=time.time())
                 self._until(lambda: not _lives(victim), f"a {role} outlived SIGKILL", 0.005)
                 return True
         return False
@@ -103,10 +114,12 @@ class Rig:
         if role == "driver":
             return [psutil.Process(self._driver.pid)]
         if role == "node":
-            raylets = [owner.parent() for owner in owners]
-            workers = self._cluster.worker_nodes
-            return [r for r in raylets if r and (r in workers or not self.store.shared)]
+            return self._busy_nodes(owners) or self._cluster.worker_nodes
         return self._cluster.actors(TITLES[role])
+
+    def _busy_nodes(self, owners):
+        raylets = filter(None, (owner.parent() for owner in owners))
+        return [r for r in raylets if r in self._cluster.worker_nodes or not self.store.shared]
 
     def _owners(self):
         """For each run in flight, the living process of this cluster that holds it."""
