@@ -10,6 +10,7 @@ import typer
 from steadrun.cli.options import Json, Run, runtime_for
 from steadrun.cli.output import write, write_json
 from steadrun.errors import Refused
+from steadrun.inputs import bulk_stream
 from steadrun.runtime import archive, erasing
 from steadrun.runtime.reading import store_exists
 from steadrun.wording import counted
@@ -40,7 +41,7 @@ def import_(
     with runtime_for() as runtime:
         store = runtime._control.store
         if file == "-":
-            imported = archive.import_lines(store, sys.stdin.buffer)
+            imported = archive.import_lines(store, bulk_stream(sys.stdin.buffer, "the input"))
         else:
             imported = archive.import_file(store, file)
     if as_json:

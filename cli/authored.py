@@ -16,7 +16,7 @@ from steadrun.errors import Refused, SetupError
 from steadrun.events.authored import GrantRequest, RevisionInstalled
 from steadrun.events.scrub import Scrubber
 from steadrun.events.store import Store
-from steadrun.profiles.documents import parse_yaml, read_text
+from steadrun.profiles.documents import read_text
 from steadrun.projections.authored import registry
 from steadrun.projections.authored.registry import SHORT
 from steadrun.runtime.granting import FOR_GOOD, end_of, lifetime_of
@@ -25,6 +25,7 @@ from steadrun.runtime.runtime import Runtime
 from steadrun.tools.authored import changes
 from steadrun.tools.results import ToolError
 from steadrun.wording import counted
+from steadrun.yaml_input import parse_yaml
 
 tools = typer.Typer(help="Install, call and manage authored tools.", rich_markup_mode=None)
 

@@ -8,8 +8,10 @@ from steadrun.cli import describe
 from steadrun.cli.options import Model, Namespace, Ref, Session, Skill, Stream, runtime_for
 from steadrun.cli.output import EXIT_WAITING, say, stderr
 from steadrun.cli.watching import watch
+from steadrun.inputs import read_line
 from steadrun.profiles.root import DEFAULT_AGENT
 from steadrun.projections.result import Result
+from steadrun.runtime.opening import MAX_PROMPT_CHARACTERS
 from steadrun.runtime.runtime import AnyControl
 
 FAREWELLS = ("/exit", "/quit", "exit", "quit")
@@ -66,7 +68,10 @@ def _with_approvals(control: AnyControl, result: Result, live: bool) -> Result:
 
 
 def _ask(question: str) -> str | None:
+    if not sys.stdin.isatty():
+        line = read_line(sys.stdin, MAX_PROMPT_CHARACTERS, "the prompt")
+        return line.strip() if line else None
     try:
-        return stderr.input(question if sys.stdin.isatty() else "", markup=False).strip()
+        return stderr.input(question, markup=False).strip()
     except EOFError:
         return None

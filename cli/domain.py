@@ -14,8 +14,9 @@ from steadrun.cli.options import Id, Json, Model, Namespace, runtime_for
 from steadrun.cli.output import reserving_stdout, say, write, write_json
 from steadrun.cli.watching import watch
 from steadrun.errors import SetupError
-from steadrun.profiles.documents import parse_yaml, read_text
+from steadrun.profiles.documents import read_text
 from steadrun.projections.result import Result
+from steadrun.yaml_input import parse_yaml
 
 if TYPE_CHECKING:
     from steadrun.knowledge import Knowledge

@@ -7,17 +7,19 @@ from typing import get_args
 from steadrun.cli.output import inert, say, stderr
 from steadrun.errors import SetupError
 from steadrun.flows.brief import Job
+from steadrun.inputs import read_line
 from steadrun.lab.choices import PROVIDERS, SKILLS, Choices, provider_in
 from steadrun.lab.manifests import Mode, Texts, Words
 from steadrun.providers.endpoints import FAKE
 from steadrun.providers.vendors import VENDORS
+from steadrun.runtime.opening import MAX_PROMPT_CHARACTERS
 
 YES = ("y", "yes", "예", "네", "응")
 
 
 def ask(question: str, default: str = "") -> str:
     stderr.print(inert(f"{question} [{default}]: " if default else f"{question}: "), end="")
-    if not (line := sys.stdin.readline()):
+    if not (line := read_line(sys.stdin, MAX_PROMPT_CHARACTERS, "the answer")):
         say("")
         raise SetupError("the input ended before the lab had its answers: use --auto, with flags")
     return line.strip().encode(errors="replace").decode() or default

@@ -11,10 +11,10 @@ from steadrun.errors import SetupError
 from steadrun.events.spending import Budget
 from steadrun.events.strategies import PortType
 from steadrun.flows.blocks import Category
-from steadrun.profiles.documents import Document, parse_yaml, plain_key, read_text, validated
+from steadrun.profiles.documents import Document, plain_key, read_text, validated
+from steadrun.yaml_input import parse_yaml
 
 MAX_NODES = 200
-MAX_VALUES = 50_000
 MAX_ID_CHARACTERS = 64
 
 
@@ -101,7 +101,6 @@ class Flow(Document):
 
 def read_flow(path: Path) -> Flow:
     data = parse_yaml(text := read_text(path), path)
-    _refuse_if_vast(data, path)
     # A budget is left as YAML reads it, since there a null lifts a limit.
     budgets = (
         {k: v for k, v in data.items() if plain_key(k) == "budget"}
@@ -118,20 +117,6 @@ def read_flow(path: Path) -> Flow:
     except TypeError:
         raise SetupError(f"{path}: a key is not text: put it in quotes") from None
     return validated(Flow, data, path)
-
-
-def _refuse_if_vast(data: Any, path: Path) -> None:
-    """Aliases let a small file stand for a huge one, or for an endless one."""
-    unseen = [(data, 0)]
-    for _ in range(MAX_VALUES):
-        if not unseen:
-            return
-        value, depth = unseen.pop()
-        if depth > 50:
-            raise SetupError(f"{path} is nested past the limit of 50 levels")
-        inside = value.values() if isinstance(value, dict) else value
-        unseen += [(item, depth + 1) for item in inside] if isinstance(value, dict | list) else []
-    raise SetupError(f"{path} is over the limit of {MAX_VALUES:,} values")
 
 
 def _as_written(value: Any, raw: Any, depth: int = 0) -> Any:

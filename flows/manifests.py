@@ -6,8 +6,9 @@ from typing import Annotated, ClassVar, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
-from steadrun.profiles.documents import Document, parse_yaml, read_text, validated
+from steadrun.profiles.documents import Document, read_text, validated
 from steadrun.profiles.root import Resource, Root
+from steadrun.yaml_input import parse_yaml
 
 Format = Literal["text", "list", "json"]
 AdvisorName = Literal["output-contract", "task-type", "template", "delegation"]

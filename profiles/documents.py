@@ -1,17 +1,17 @@
 """YAML as people write it: any letter case in keys, and a clear word on each mistake."""
 
+import io
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar
 
-import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from steadrun.errors import SetupError, explain
-
-MAX_DOCUMENT_BYTES = 1_000_000
+from steadrun.inputs import read_bytes
+from steadrun.yaml_input import parse_yaml
 
 D = TypeVar("D", bound=BaseModel)
 
@@ -45,37 +45,13 @@ class Document(BaseModel):
         return plain
 
 
-class _Loader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(
-                    problem=f"the key {key.value!r} is given twice", problem_mark=key.start_mark
-                )
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
-
-
 def read_text(path: Path) -> str:
     try:
-        if path.stat().st_size > MAX_DOCUMENT_BYTES:
-            raise SetupError(f"{path} is over the limit of {MAX_DOCUMENT_BYTES:,} bytes")
-        return path.read_text(encoding="utf-8-sig")
+        return io.TextIOWrapper(io.BytesIO(read_bytes(path)), "utf-8-sig").read()
     except UnicodeDecodeError:
         raise SetupError(f"{path} is not UTF-8 text: save it as UTF-8") from None
     except OSError as error:
         raise SetupError(f"cannot read {path}: {error.strerror}") from None
-
-
-def parse_yaml(text: str, path: Path) -> Any:
-    try:
-        return yaml.load(text, _Loader)
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise SetupError(f"{path}{line} is not valid YAML: {error.problem}") from None
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise SetupError(f"{path} is not valid YAML: {explain(error)}") from None
 
 
 def validated(form: type[D], data: Any, path: Path) -> D:

@@ -12,8 +12,10 @@ from types import ModuleType
 
 from steadrun.errors import SetupError, explain
 from steadrun.events.transcript import digest_of
+from steadrun.inputs import read_bytes
 from steadrun.tools.function import FILE_MODULES
 
+MAX_SOURCE_BYTES = 10_000_000
 MAIN_GUARD = '`if __name__ == "__main__":`'
 
 importing = threading.RLock()
@@ -64,7 +66,7 @@ def load_object(ref: str, folder: Path) -> object:
 
 def _from_file(path: Path) -> ModuleType:
     """Run the file as a module, once for each version of its text."""
-    source = path.read_bytes()
+    source = read_bytes(path, MAX_SOURCE_BYTES)
     name = FILE_MODULES + digest_of(os.fsencode(path)).hex()
     if _file_versions.get(name) != digest_of(source):
         _put_on_path(str(path.parent))

@@ -15,8 +15,9 @@ from pydantic import BeforeValidator, Field
 from steadrun.errors import SetupError
 from steadrun.events.checks import SkillLoaded
 from steadrun.events.profile import SkillSpec
-from steadrun.profiles.documents import nearest, parse_yaml, plain_key, read_text, validated
+from steadrun.profiles.documents import nearest, plain_key, read_text, validated
 from steadrun.profiles.root import Resource, Root, entries
+from steadrun.yaml_input import parse_yaml
 
 EVERY_SKILL = "*"
 

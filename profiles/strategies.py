@@ -127,7 +127,7 @@ class Pipeline:
     """Stages in a row. Each starts afresh, with the run's prompt and the last stage's result."""
 
     def __init__(self, stages: Iterable[Stage]) -> None:
-        self.stages = tuple(stages)
+        self.stages = tuple(islice(stages, MAX_STAGES + 1))
         _require(all(isinstance(stage, Stage) for stage in self.stages), "Pipeline takes Stages")
         _require(0 < len(self.stages) <= MAX_STAGES, f"Pipeline takes 1 to {MAX_STAGES} stages")
         _distinct("stages", (stage.name for stage in self.stages))

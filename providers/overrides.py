@@ -5,13 +5,14 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import yaml
 from pydantic import ValidationError
 
 from steadrun.errors import SetupError, explain
+from steadrun.inputs import read_bytes
 from steadrun.providers.cards import Card
 from steadrun.providers.vendors import FAKE, VENDORS, vendor_of
 from steadrun.settings import Settings
+from steadrun.yaml_input import parse_yaml
 
 Overrides = tuple[tuple[str, str], ...]
 """Pairs of a model string, where `*` is any text, and the JSON of the facts that it was given."""
@@ -20,7 +21,7 @@ Overrides = tuple[tuple[str, str], ...]
 def overrides_of(settings: Settings) -> Overrides:
     path = (settings.models_file or settings.home / "models.yaml").expanduser()
     try:
-        return _parsed(path, path.read_bytes())
+        return _parsed(path, read_bytes(path))
     except OSError as error:
         absent = isinstance(error, (FileNotFoundError, NotADirectoryError))
         if absent and settings.models_file is None:
@@ -40,10 +41,7 @@ def user_facts(model: str, overrides: Overrides) -> dict[str, Any]:
 
 @lru_cache(maxsize=16)
 def _parsed(path: Path, content: bytes) -> Overrides:
-    try:
-        entries = yaml.safe_load(content) or {}
-    except yaml.YAMLError as error:
-        raise SetupError(f"{path} is not YAML: {' '.join(str(error).split())}") from None
+    entries = parse_yaml(content, path) or {}
     if not isinstance(entries, dict):
         raise SetupError(f"{path} must map model strings, such as ollama:qwen3, to their facts")
     return tuple(_entry(path, str(model), facts) for model, facts in entries.items())

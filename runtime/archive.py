@@ -8,7 +8,6 @@ from contextlib import suppress
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import takewhile
-from pathlib import Path
 
 from steadrun.errors import Refused, SetupError, StoreError, UnknownRun, explain
 from steadrun.events import codec
@@ -16,6 +15,7 @@ from steadrun.events.base import Record, Value
 from steadrun.events.run import RunClaimed, RunReleased, RunStarted, run_stream
 from steadrun.events.session import SessionContinued, session_stream
 from steadrun.events.store import Conflict, Store
+from steadrun.inputs import bulk_file
 from steadrun.projections.runs import is_erased, is_owned, load_run, read_run
 from steadrun.projections.state import RunState, begin, evolve, fold
 
@@ -48,11 +48,8 @@ def export_run(store: Store, run_id: str) -> list[str]:
 
 
 def import_file(store: Store, path: str | os.PathLike[str]) -> Imported:
-    try:
-        content = Path(path).read_bytes()
-    except OSError as error:
-        raise SetupError(f"cannot read {path}: {error.strerror}") from None
-    return import_lines(store, content.split(b"\n"))
+    with bulk_file(path) as lines:
+        return import_lines(store, lines)
 
 
 def import_lines(store: Store, lines: Iterable[bytes]) -> Imported:

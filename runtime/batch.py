@@ -1,16 +1,18 @@
 """Many runs of one agent. Done again, a batch finishes what is left and repeats nothing."""
 
+import io
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from queue import SimpleQueue
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 from steadrun.errors import SetupError
 from steadrun.events.transcript import digest_of
+from steadrun.inputs import bulk_file, read_line, require_within
 from steadrun.projections.result import Result
 from steadrun.runtime import opening
 from steadrun.runtime.control import Control
@@ -19,6 +21,12 @@ from steadrun.runtime.refs import AgentOrRef
 
 if TYPE_CHECKING:
     from steadrun.runtime.remote import RemoteControl
+
+T = TypeVar("T")
+
+MAX_ITEMS = 1_000_000
+MAX_LINE_CHARACTERS = 50_000_000
+"""Room for the longest prompt with each character written as an escape."""
 
 
 @dataclass(frozen=True)
@@ -31,25 +39,44 @@ class Item:
 
 def items_in_file(path: Path) -> list[Item]:
     try:
-        lines = path.read_text(encoding="utf-8-sig").split("\n")
-    except (OSError, UnicodeDecodeError) as error:
+        with bulk_file(path) as file:
+            lines = _within_limit(_filled_lines(io.TextIOWrapper(file, "utf-8-sig"), path))
+    except UnicodeDecodeError as error:
         raise SetupError(f"cannot read {path} as UTF-8 text: {error}") from None
-    items = []
-    for number, line in enumerate(lines, 1):
-        if line.strip():
-            place = f"{path}, line {number}"
-            try:
-                items.append(_item(json.loads(line.strip()), place))
-            except json.JSONDecodeError as error:
-                raise SetupError(f"{place} is not JSON: {error.msg}") from None
-    return items
+    return [_item(_parsed(line, place), place) for place, line in lines]
 
 
 def items_of(entries: Iterable[str | Mapping[str, Any]]) -> list[Item]:
     return [
         _item({"prompt": entry} if isinstance(entry, str) else entry, f"item {number}")
-        for number, entry in enumerate(entries, 1)
+        for number, entry in enumerate(_within_limit(entries), 1)
     ]
+
+
+def _within_limit(entries: Iterable[T]) -> list[T]:
+    taken = list(islice(entries, MAX_ITEMS + 1))
+    require_within(MAX_ITEMS, len(taken), "the batch", "prompts")
+    return taken
+
+
+def _filled_lines(text: IO[str], path: Path) -> Iterator[tuple[str, str]]:
+    for number in count(1):
+        place = f"{path}, line {number}"
+        if not (line := read_line(text, MAX_LINE_CHARACTERS, place)):
+            return
+        if line := line.strip():
+            yield place, line
+
+
+def _parsed(line: str, place: str) -> object:
+    try:
+        return json.loads(line)
+    except json.JSONDecodeError as error:
+        raise SetupError(f"{place} is not JSON: {error.msg}") from None
+    except RecursionError:
+        raise SetupError(f"{place} nests too deeply to be read") from None
+    except ValueError:
+        raise SetupError(f"{place} holds a number that is too long to be read") from None
 
 
 def _item(entry: object, place: str) -> Item:

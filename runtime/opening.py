@@ -4,6 +4,7 @@ import os
 import secrets
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import islice
 from typing import TypedDict
 
 from steadrun.errors import Refused, SetupError
@@ -13,6 +14,7 @@ from steadrun.events.run import Origin, RunForked, RunStarted, ToolReturned, run
 from steadrun.events.session import SessionContinued, session_stream
 from steadrun.events.store import Conflict, Store
 from steadrun.events.tree import CHILD_MARK, is_child
+from steadrun.inputs import require_within
 from steadrun.kernel.decide import VERSION
 from steadrun.profiles.compiler import Compiled
 from steadrun.profiles.documents import nearest
@@ -67,7 +69,8 @@ def check_start(prompt: str, options: RunOptions) -> None:
 
 def attachments_of(options: RunOptions) -> tuple[Attachment, ...]:
     sources = options.get("attachments") or ()
-    sources = [sources] if isinstance(sources, (str, bytes, os.PathLike)) else list(sources)
+    sources = [sources] if isinstance(sources, (str, bytes, os.PathLike)) else sources
+    sources = list(islice(sources, MAX_ATTACHMENTS + 1))
     if len(sources) > MAX_ATTACHMENTS:
         raise SetupError(f"a run takes at most {MAX_ATTACHMENTS} attachments")
     return tuple(map(attachment_of, sources))
@@ -95,17 +98,15 @@ def first_event(
 def check_name(what: str, name: object) -> None:
     if not isinstance(name, str) or not name.strip() or not name.isprintable():
         raise SetupError(f"{what} must be printable text, and not blank")
-    if len(name) > MAX_NAME_CHARACTERS:
-        raise SetupError(f"{what} is over the limit of {MAX_NAME_CHARACTERS} characters")
+    require_within(MAX_NAME_CHARACTERS, len(name), what, "characters")
 
 
 def check_prompt(prompt: object) -> None:
     if not isinstance(prompt, str):
         raise SetupError(f"the prompt must be text, not {type(prompt).__name__}")
+    require_within(MAX_PROMPT_CHARACTERS, len(prompt), "the prompt", "characters")
     if not prompt.strip():
         raise SetupError("the prompt is empty")
-    if len(prompt) > MAX_PROMPT_CHARACTERS:
-        raise SetupError(f"the prompt is over the limit of {MAX_PROMPT_CHARACTERS:,} characters")
 
 
 def existing_run(store: Store, run_id: str, prompt: str) -> RunState | None:

@@ -13,13 +13,14 @@ from urllib.parse import quote, unquote_to_bytes
 from steadrun.errors import Refused, SetupError
 from steadrun.events.flows import FLOW_SKILLS
 from steadrun.events.run import Origin
-from steadrun.profiles.documents import parse_yaml, plain_key, read_text
+from steadrun.profiles.documents import plain_key, read_text
 from steadrun.profiles.modules import importing, load_module
 from steadrun.profiles.parts import agents_below
 from steadrun.profiles.profile_files import ProfileFile
 from steadrun.profiles.root import SUFFIXES, Root
 from steadrun.runtime.agent import Agent
 from steadrun.settings import Settings
+from steadrun.yaml_input import parse_yaml
 
 FORMS = "a preset (such as chat or coder), file.yaml, file.py, file.py:name or module:name"
 

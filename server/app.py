@@ -39,7 +39,11 @@ def application(service: Service, token: str) -> FastAPI:
         # Their pages load scripts from elsewhere.
         docs_url=None,
         redoc_url=None,
-        exception_handlers={SteadrunError: _refusal, RequestValidationError: _invalid},
+        exception_handlers={
+            SteadrunError: _refusal,
+            RequestValidationError: _invalid,
+            400: _unreadable,
+        },
     )
     app.state.service = service
     app.add_middleware(Gate, token=token)
@@ -76,6 +80,11 @@ async def _invalid(_: Request, error: RequestValidationError) -> JSONResponse:
         f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:10]
     )
     return _problem("; ".join(faults), 422)
+
+
+async def _unreadable(_: Request, error: Exception) -> JSONResponse:
+    too_deep = isinstance(error.__cause__, RecursionError)
+    return _problem(f"the body {'nests too deeply' if too_deep else 'is not JSON'}", 400)
 
 
 def _problem(message: str, status: int) -> JSONResponse:

@@ -1,7 +1,9 @@
 """What a tool returned or raised, as the text that the model sees."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from types import NoneType
 from typing import Any
 
 from pydantic import JsonValue
@@ -14,6 +16,7 @@ from steadrun.events.profile import ToolSpec
 
 MAX_RESULT_CHARACTERS = 16_000_000
 MAX_ERROR_CHARACTERS = 4000
+LONGEST_UTF8_CHARACTER = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,12 +44,11 @@ def returned(value: Any) -> ToolOutput:
     if isinstance(value, ToolOutput):
         return value
     try:
-        text = str.__str__(value) if isinstance(value, str) else _strict_json(value)
+        return ToolOutput(_text_of(value))
     except (ValueError, TypeError, RecursionError) as error:
         return _unusable(f"cannot be written as JSON ({explain(error)[:200]})")
-    if len(text) > MAX_RESULT_CHARACTERS:
+    except _TooLong:
         return _unusable(f"is over the limit of {MAX_RESULT_CHARACTERS:,} characters")
-    return ToolOutput(text)
 
 
 def raised(error: BaseException) -> ToolOutput:
@@ -58,20 +60,54 @@ def raised(error: BaseException) -> ToolOutput:
     return ToolOutput(explain(error)[:MAX_ERROR_CHARACTERS], kind)
 
 
-def _strict_json(value: Any) -> str:
-    return json.dumps(_plain(value), ensure_ascii=False, allow_nan=False)
+class _TooLong(Exception):
+    pass
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, (list, tuple)):
-        return [_plain(item) for item in value]
-    if not isinstance(value, dict):
-        return to_jsonable_python(value)
-    # Text keys bypass pydantic, which refuses one that holds a lone surrogate.
-    keys = (
-        key if isinstance(key, str) else next(iter(to_jsonable_python({key: 0}))) for key in value
-    )
-    return dict(zip(keys, map(_plain, value.values()), strict=True))
+class _Copier:
+    """Makes a value plain, and stops once its JSON must be too long.
+
+    An iterator may be endless, and a small value may refer to one large part many times.
+    """
+
+    def __init__(self) -> None:
+        self._room = MAX_RESULT_CHARACTERS
+
+    def plain(self, value: Any) -> Any:
+        if isinstance(value, (int, float, NoneType)):
+            self._take(len(str(value)) if type(value) in (int, float) else 1)
+            return value
+        if isinstance(value, dict):
+            return {self._key(key): self._member(item) for key, item in value.items()}
+        if isinstance(value, (list, tuple, Iterator)):
+            return [self._member(item) for item in value]
+        if isinstance(value, (str, bytes, bytearray)):
+            self._take(len(value) // (1 if isinstance(value, str) else LONGEST_UTF8_CHARACTER))
+            return to_jsonable_python(value)
+        return self.plain(to_jsonable_python(value))
+
+    def _member(self, value: Any) -> Any:
+        self._take(len(", "))
+        return self.plain(value)
+
+    def _key(self, key: Any) -> str:
+        # Text keys bypass pydantic, which refuses one that holds a lone surrogate.
+        text: str = key if isinstance(key, str) else next(iter(to_jsonable_python({key: 0})))
+        self._take(len(text))
+        return text
+
+    def _take(self, characters: int) -> None:
+        self._room -= characters
+        if self._room < 0:
+            raise _TooLong
+
+
+def _text_of(value: Any) -> str:
+    if not isinstance(value, str):
+        value = json.dumps(_Copier().plain(value), ensure_ascii=False, allow_nan=False)
+    if len(value) > MAX_RESULT_CHARACTERS:
+        raise _TooLong
+    return str.__str__(value)
 
 
 def _unusable(problem: str) -> ToolOutput:

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, SecretS
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from steadrun.errors import SetupError
+from steadrun.inputs import MAX_DOCUMENT_BYTES, require_within
 
 ACTORS_PER_CORE = 8
 PREFIX = "STEADRUN_"
@@ -119,6 +120,8 @@ def tool_secrets() -> dict[str, str]:
 
 def load_settings(**arguments: Any) -> Settings:
     """Read the settings. An argument of None is one that was not given."""
+    if os.path.isfile(".env"):
+        require_within(MAX_DOCUMENT_BYTES, os.path.getsize(".env"), ".env")
     try:
         return Settings(**{name: value for name, value in arguments.items() if value is not None})
     except ValidationError as error:

@@ -9,6 +9,7 @@ from typing import Any
 from steadrun.errors import SetupError, explain
 from steadrun.events import codec
 from steadrun.events.store import Store
+from steadrun.inputs import bulk_file
 from steadrun.projections.runs import read_run
 from steadrun.projections.state import fold
 from steadrun.providers.scripted import ScriptedModel, call
@@ -65,10 +66,10 @@ def _needed_by(store: Store, run_id: str) -> list[str]:
 def assert_replays(path: str | os.PathLike[str], agent: AgentOrRef | None = None) -> None:
     """Fail unless the agent would take every step of the saved run. Calls no model and no tool."""
     try:
-        lines = Path(path).read_text(encoding="utf-8-sig").split("\n")
-        records = [codec.from_line(line) for line in lines if line.strip()]
+        with bulk_file(path) as lines:
+            records = [codec.from_line(line.decode("utf-8-sig")) for line in lines if line.strip()]
         run_id = records[-1].run_id
-    except (OSError, ValueError, LookupError, TypeError) as error:
+    except (ValueError, LookupError, TypeError) as error:
         raise SetupError(f"{path} is not a file from save_run: {explain(error)}") from None
     with LocalRuntime() as runtime:
         runtime._control.store.append(records)

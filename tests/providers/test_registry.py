@@ -99,7 +99,7 @@ openai:gpt-4o: {max_output: 5}
 @pytest.mark.parametrize(
     "text, cause",
     [
-        ("a: [", "not YAML"),
+        ("a: [", "line 1 is not valid YAML"),
         ("- ollama:x", "must map"),
         ("gpt-4o: {window: 5}", "VENDOR:NAME"),
         ("ollama:x: {windw: 5}", "windw"),

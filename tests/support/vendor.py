@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 @dataclass
 class Response:
     body: object
-    """JSON, text, or a function that yields pieces of text."""
+    """JSON, text, or a function that yields pieces of text or bytes."""
     status: int = 200
     headers: dict = field(default_factory=dict)
     content_type: str = "application/json"
@@ -117,4 +117,4 @@ class Vendor:
         else:
             pieces = [content if isinstance(content, str) else json.dumps(content)]
         for piece in pieces:
-            http.wfile.write(piece.encode())
+            http.wfile.write(piece if isinstance(piece, bytes) else piece.encode())

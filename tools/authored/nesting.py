@@ -1,8 +1,7 @@
-"""How deep data may nest. The log's reader has a limit, and an event adds levels of its own."""
+"""Refusing data that nests deeper than the log can read back."""
 
+from steadrun.inputs import MAX_LEVELS
 from steadrun.tools.results import ToolError
-
-MAX_LEVELS = 64
 
 
 def require_shallow(value: object, what: str) -> None:

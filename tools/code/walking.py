@@ -8,6 +8,7 @@ from typing import Any
 
 from pathspec import GitIgnoreSpec
 
+from steadrun.tools.code.source import MAX_FILE_BYTES
 from steadrun.tools.project import Project, is_protected
 from steadrun.tools.results import ToolError
 
@@ -56,7 +57,7 @@ def _is_file(project: Project, entry: os.DirEntry[str], path: str) -> bool:
 
 
 def _with(rules: _Rules, prefix: str, file: Path) -> _Rules:
-    if not os.path.isfile(file) or file.is_symlink():
+    if not os.path.isfile(file) or file.is_symlink() or file.stat().st_size > MAX_FILE_BYTES:
         return rules
     patterns: list[Any] = []
     for line in file.read_text("utf-8-sig", "replace").splitlines():

@@ -16,6 +16,7 @@ from steadrun.tools.web.secrets import Secrets
 MAX_BODY_BYTES = 5_000_000
 MAX_REDIRECTS = 5
 SECONDS = 60
+ENCODINGS = "gzip, deflate"
 READING_METHODS = ("GET", "HEAD")
 
 
@@ -63,7 +64,8 @@ async def _follow(request: Request, secrets: Secrets) -> tuple[httpx.Response, b
         name: secrets.fill(value) if isinstance(value, str) else [*map(secrets.fill, value)]
         for name, value in request.params.items()
     }
-    async with httpx.AsyncClient(verify=_certificates(), timeout=None) as client:
+    accepted = {"accept-encoding": ENCODINGS}
+    async with httpx.AsyncClient(verify=_certificates(), timeout=None, headers=accepted) as client:
         outgoing = client.build_request(
             request.method,
             first.copy_merge_params(params) if params else first,
@@ -87,6 +89,10 @@ async def _follow(request: Request, secrets: Secrets) -> tuple[httpx.Response, b
 
 
 async def _body_of(response: httpx.Response) -> bytes:
+    # One piece is unpacked whole. Gzip grows a thousandfold at most, and these without bound.
+    encoding = response.headers.get("content-encoding", "").strip().lower()
+    if "," in encoding or encoding in ("br", "zstd"):
+        raise ToolError(f"its encoding, {encoding[:50]!r}, is not one of {ENCODINGS}.")
     data = bytearray()
     async for chunk in response.aiter_bytes():
         data += chunk
