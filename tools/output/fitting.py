@@ -1,8 +1,8 @@
 """Cutting a result to its share of the model's context."""
 
-from steadrun.wording import counted
 from steadrun.tools.context import ToolContext
 from steadrun.tools.results import ToolOutput
+from steadrun.wording import counted
 
 LIMIT = 16_000
 HEAD_SHARE = 0.8

@@ -3,8 +3,8 @@
 import re
 from collections import defaultdict
 
-from steadrun.wording import counted
 from steadrun.tools.output.summary import Summary
+from steadrun.wording import counted
 
 _SECTIONS = {
     "Changes to be committed:": "staged",

@@ -2,8 +2,8 @@
 
 import re
 
-from steadrun.wording import counted
 from steadrun.tools.output.summary import Summary
+from steadrun.wording import counted
 
 _PIP_PROGRESS = re.compile(
     r" *(Looking in|Processing|Collecting|Downloading|Using cached|Obtaining|Preparing|Building"

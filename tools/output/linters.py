@@ -3,8 +3,8 @@
 import re
 from collections import defaultdict
 
-from steadrun.wording import counted
 from steadrun.tools.output.summary import Summary
+from steadrun.wording import counted
 
 _ONE_LINE = re.compile(r"(?P<path>[^\s:(][^:(]*)[:(](?P<line>\d+)(?:[:,]\d+)*\)?: (?P<text>.+)")
 _ARROW = re.compile(r" *--> (?P<path>.+?):(?P<line>\d+):\d+")
@@ -27,9 +27,7 @@ def diagnostics(lines: list[str]) -> Summary | None:
         return None
     warnings = sum(text.startswith("warning") for _, _, text in minor)
     tally = f"{counted(len(errors), 'error')}, {counted(warnings, 'warning')}"
-    return Summary(
-        [tally, *others, *_grouped(errors)], _grouped(minor)
-    )
+    return Summary([tally, *others, *_grouped(errors)], _grouped(minor))
 
 
 def _grouped(items: list[tuple[str, str, str]]) -> list[str]:
