@@ -1,4 +1,4 @@
-"""`steadrun tools`, and `steadrun answer`."""
+"""`steadrun tools`."""
 
 import json
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ import typer
 
 from steadrun.cli import describe, tool_reports
 from steadrun.cli.carrying import carry, exit_code_of, parsed_json
-from steadrun.cli.options import Id, Json, Model, OtherRef, Run, Stream, runtime_for
+from steadrun.cli.options import Id, Json, Model, existing_store, runtime_for
 from steadrun.cli.output import EXIT_FAILED, say, write, write_json, write_table
 from steadrun.errors import Refused, SetupError
 from steadrun.events.authored import GrantRequest, RevisionInstalled
@@ -20,41 +20,18 @@ from steadrun.profiles.documents import read_text
 from steadrun.projections.authored import registry
 from steadrun.projections.authored.registry import SHORT
 from steadrun.runtime.granting import FOR_GOOD, end_of, lifetime_of
-from steadrun.runtime.reading import store_exists
 from steadrun.runtime.runtime import Runtime
 from steadrun.tools.authored import changes
 from steadrun.tools.results import ToolError
 from steadrun.wording import counted
 from steadrun.yaml_input import parse_yaml
 
-tools = typer.Typer(help="Install, call and manage authored tools.", rich_markup_mode=None)
+app = typer.Typer(help="Install, call and manage authored tools.", rich_markup_mode=None)
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="A tool, or NAME@REVISION.")]
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(answer)
-    app.add_typer(tools, name="tools")
-
-
-def answer(
-    run: Run,
-    words: Annotated[
-        list[str],
-        typer.Argument(metavar="[CALL] JSON", help='The answers, such as {"ID": "ANSWER"}.'),
-    ],
-    agent: OtherRef = None,
-    stream: Stream = None,
-    as_json: Json = False,
-) -> int:
-    """Answer a run's questions, and carry it on."""
-    if len(words) > 2:
-        raise SetupError("answer takes RUN, an optional CALL and one JSON value: put it in quotes")
-    call, answers = words[0] if len(words) == 2 else None, parsed_json(words[-1], "the answer")
-    return carry(run, as_json, stream, lambda on, live: on.answer(run, call, answers, agent, live))
-
-
-@tools.command()
+@app.command()
 def install(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A definition, as YAML or JSON.")],
     replace: Annotated[
@@ -90,13 +67,11 @@ def install(
     return EXIT_FAILED if failed else exit_code_of(result) if result else 0
 
 
-@tools.command("list")
+@app.command("list")
 def list_tools(as_json: Json = False) -> None:
     """List the installed tools."""
     with _local() as runtime:
-        entries = (
-            registry.entries(runtime._control.store) if store_exists(runtime._settings) else []
-        )
+        entries = registry.entries(store) if (store := existing_store(runtime)) else []
     rows = sorted((tool_reports.summary(e.current) for e in entries), key=lambda row: row["name"])
     if as_json:
         return write_json(rows)
@@ -107,7 +82,7 @@ def list_tools(as_json: Json = False) -> None:
     )
 
 
-@tools.command()
+@app.command()
 def call(
     name: Name,
     arguments: Annotated[str, typer.Argument(metavar="JSON", help="Its arguments.")] = "{}",
@@ -125,7 +100,7 @@ def call(
     )
 
 
-@tools.command()
+@app.command()
 def show(name: Name, as_json: Json = False) -> None:
     """Show a tool's source, revisions, grants, where its data goes, and its model calls."""
     with _holding(name) as (store, revision):
@@ -133,7 +108,7 @@ def show(name: Name, as_json: Json = False) -> None:
     return write_json(report) if as_json else write("\n".join(tool_reports.lines(report)))
 
 
-@tools.command()
+@app.command()
 def export(name: Name, as_json: Json = False) -> None:
     """Print a definition that installs as the same revision. Grants stay behind."""
     with _holding(name) as (_, revision):
@@ -141,7 +116,7 @@ def export(name: Name, as_json: Json = False) -> None:
     return write_json(content) if as_json else write(tool_reports.as_yaml(content), end="")
 
 
-@tools.command()
+@app.command()
 def rollback(
     name: Name,
     to: Annotated[
@@ -161,7 +136,7 @@ def rollback(
     )
 
 
-@tools.command()
+@app.command()
 def grant(
     name: Name,
     targets: Annotated[
@@ -184,7 +159,7 @@ def grant(
     return write_json(grants) if as_json else write("\n".join(map(tool_reports.grant_line, grants)))
 
 
-@tools.command()
+@app.command()
 def revoke(
     name: Name,
     target: Annotated[str | None, typer.Argument(metavar="[TARGET]", help="Or else all.")] = None,
@@ -218,13 +193,15 @@ def _document(file: Path) -> Any:
 def _local() -> Iterator[Runtime]:
     with runtime_for() as runtime:
         if runtime._settings.server:
-            raise Refused("this needs the store itself: run it where STEADRUN_SERVER is not set")
+            from steadrun.runtime.remote_store import NEEDS_THE_STORE
+
+            raise Refused(NEEDS_THE_STORE)
         yield runtime
 
 
 @contextmanager
 def _holding(name: str) -> Iterator[tuple[Store, registry.Revision]]:
     with _local() as runtime:
-        if not store_exists(runtime._settings):
+        if not (store := existing_store(runtime)):
             raise Refused(f"no tool {name!r} is installed. Installed: none")
-        yield runtime._control.store, registry.find(runtime._control.store, name)
+        yield store, registry.find(store, name)

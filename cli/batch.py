@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from rich.progress import MofNCompleteColumn, Progress
 
-from steadrun.cli.options import Model, Ref, runtime_for
+from steadrun.cli.options import Model, Ref, RunsPerActor, runtime_for
 from steadrun.cli.output import (
     EXIT_FAILED,
     EXIT_WAITING,
@@ -30,7 +30,7 @@ def batch(
     concurrency: Annotated[
         int | None, typer.Option(min=1, help="Runs at once. [default: STEADRUN_MODEL_CONCURRENCY]")
     ] = None,
-    runs_per_actor: Annotated[int, typer.Option(min=1, help="Runs that share a process.")] = 1,
+    runs_per_actor: RunsPerActor = 1,
     as_json: Annotated[bool, typer.Option("--json", help="Print one array, not lines.")] = False,
 ) -> int:
     """Run each line of a file, and print the results in order. Run again, it finishes the rest."""

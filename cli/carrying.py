@@ -24,7 +24,7 @@ from steadrun.cli.options import (
 )
 from steadrun.cli.output import EXIT_FAILED, EXIT_WAITING, reserving_stdout, say, write_json
 from steadrun.cli.watching import watch
-from steadrun.errors import Refused
+from steadrun.errors import Refused, SetupError
 from steadrun.kernel.signals import Verdict
 from steadrun.profiles.root import DEFAULT_AGENT
 from steadrun.projections.result import Result
@@ -116,6 +116,23 @@ def resolve(
     if not (verdict := Verdict(result, retry, fail)).is_single:
         raise Refused("give exactly one of --result TEXT, --retry and --fail")
     return carry(run, as_json, stream, lambda on, live: on.resolve(run, call, verdict, agent, live))
+
+
+def answer(
+    run: Run,
+    words: Annotated[
+        list[str],
+        typer.Argument(metavar="[CALL] JSON", help='The answers, such as {"ID": "ANSWER"}.'),
+    ],
+    agent: OtherRef = None,
+    stream: Stream = None,
+    as_json: Json = False,
+) -> int:
+    """Answer a run's questions, and carry it on."""
+    if len(words) > 2:
+        raise SetupError("answer takes RUN, an optional CALL and one JSON value: put it in quotes")
+    call, answers = words[0] if len(words) == 2 else None, parsed_json(words[-1], "the answer")
+    return carry(run, as_json, stream, lambda on, live: on.answer(run, call, answers, agent, live))
 
 
 def fork(

@@ -1,7 +1,5 @@
-"""The commands that work out a flow, and that draw one."""
+"""The commands that work out a flow."""
 
-import os
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,20 +7,20 @@ import typer
 
 from steadrun.cli import describe
 from steadrun.cli.carrying import exit_code_of
-from steadrun.cli.flow_runs import File, load_flow, pairs_in
+from steadrun.cli.flow_files import Out, require_free, save
+from steadrun.cli.flow_runs import File, pairs_in
 from steadrun.cli.options import Id, Json, Model, runtime_for
 from steadrun.cli.output import reserving_stdout, say, stderr, write, write_json, write_table
-from steadrun.errors import SetupError
+from steadrun.cli.watching import offering_to_resume
 from steadrun.events import flows
 from steadrun.projections.result import Result
 from steadrun.projections.runs import load_run
 from steadrun.runtime import refs
-from steadrun.runtime.handle import RunHandle, resume_command, wait_for
+from steadrun.runtime.handle import RunHandle, wait_for
 from steadrun.settings import load_settings
 
 if TYPE_CHECKING:
     from steadrun.flows.brief import Brief, Job
-    from steadrun.flows.document import Flow
 
 Text = Annotated[str, typer.Argument(metavar="TEXT", help="The job, in a sentence.")]
 Blocks = Annotated[
@@ -32,10 +30,6 @@ Blocks = Annotated[
     ),
 ]
 Sample = Annotated[str | None, typer.Option(metavar="TEXT", help="An input to try the flow on.")]
-Out = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Write a new .yml, .md, .mmd or .html file.")
-]
-PICTURES = (".yml", ".yaml", ".md", ".mmd", ".html")
 
 
 def preflight(
@@ -75,7 +69,7 @@ def configure(
     """Fill in the config that a flow's nodes lack, and print the flow."""
     from steadrun.flows.brief import Job
     from steadrun.flows.document import read_flow
-    from steadrun.flows.skills import require_configurable
+    from steadrun.flows.validation import require_configurable
 
     flow = read_flow(file)
     brief = _brief(flows.CONFIGURER, blocks := [file] if flow.blocks else [])
@@ -112,48 +106,20 @@ def list_blocks(blocks: Blocks = None, as_json: Json = False) -> None:
     if as_json:
         return write_json(list(pool))
     rows = (
-        [
-            it.id,
-            *(
-                ", ".join(names)
-                for names in [
-                    list(it.inputs),
-                    list(it.outputs),
-                    list(it.config),
-                    list(it.capabilities),
-                ]
-            ),
-        ]
+        [it.id, *map(", ".join, ([*it.inputs], [*it.outputs], [*it.config], [*it.capabilities]))]
         for it in pool
     )
     return write_table(("block", "inputs", "outputs", "config", "capabilities"), rows)
 
 
-def draw(file: File, out: Out = None) -> None:
-    """Print a flow as Mermaid, or write it as Markdown or as an interactive page."""
-    from steadrun.flows.document import read_flow
-    from steadrun.flows.pictures import mermaid
-
-    _require_free(out)
-    with reserving_stdout():
-        load_flow(file)
-    if out:
-        _save(read_flow(file), out, ())
-    else:
-        write(mermaid(read_flow(file)), end="")
-
-
 def follow(handle: RunHandle) -> Result:
     """Wait for a design, with its changes on a terminal as they are made."""
-    try:
+    with offering_to_resume(handle):
         for record in handle.events() if stderr.is_terminal else ():
             if isinstance(record.event, flows.FlowChanged):
                 change = record.event.change
                 say(f"  {change.of} {change.action}: {change.subject}", "dim")
         return wait_for(handle)
-    except KeyboardInterrupt:
-        say(f"Interrupted. The run is saved. Carry it on with: {resume_command(handle.run_id)}")
-        raise
 
 
 def _brief(skill: str, blocks: list[Path]) -> "Brief":
@@ -180,7 +146,7 @@ def _work(
     from steadrun.flows.wording import without_sample
 
     prompt, ref = job.as_prompt(), refs.flow_skill_ref(skill, blocks or [])
-    _require_free(out)
+    require_free(out)
     if skill in (flows.PREFLIGHT, flows.DESIGNER):
         # So that a request with too many steps is refused before there is a run.
         brief = _brief(skill, blocks or [])
@@ -200,35 +166,5 @@ def _work(
             (say if flow else write)(ending.output)
         say("\n".join(describe.standing(result)))
     if flow and out:
-        _save(flow, out, [event.change for event in events if isinstance(event, flows.FlowChanged)])
+        save(flow, out, [event.change for event in events if isinstance(event, flows.FlowChanged)])
     return exit_code_of(result)
-
-
-def _require_free(out: Path | None) -> None:
-    if out is None:
-        return
-    if out.suffix.lower() not in PICTURES:
-        raise SetupError(f"--out must end in one of {', '.join(PICTURES)}")
-    if os.path.lexists(out):
-        raise SetupError(f"{out} exists: choose another name, or remove it")
-    if not os.path.isdir(out.parent):
-        raise SetupError(f"cannot write {out}: there is no folder {out.parent}")
-
-
-def _save(flow: "Flow", out: Path, changes: Sequence[flows.Change]) -> None:
-    from steadrun.flows import pictures
-
-    match out.suffix.lower():
-        case ".html":
-            text = pictures.page(flow, changes)
-        case ".md":
-            text = pictures.markdown(flow)
-        case ".mmd":
-            text = pictures.mermaid(flow)
-        case _:
-            text = flow.as_yaml()
-    try:
-        out.write_text(text, encoding="utf-8", errors="replace")
-    except OSError as error:
-        raise SetupError(f"cannot write {out}: {error.strerror}") from None
-    say(f"Wrote {out}")

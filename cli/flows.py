@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import typer
 
-from steadrun.cli import flow_design, flow_runs, lab
+from steadrun.cli import flow_design, flow_files, flow_runs, lab
 
 
 def register(app: typer.Typer) -> None:
@@ -16,7 +16,7 @@ def register(app: typer.Typer) -> None:
         flow_design.design,
         flow_design.configure,
         flow_design.probe,
-        flow_design.draw,
+        flow_files.draw,
         flow_design.list_blocks,
     ]
     for command in commands:

@@ -39,6 +39,7 @@ for command in (
     carrying.approve,
     carrying.reject,
     carrying.resolve,
+    carrying.answer,
     carrying.cancel,
     carrying.fork,
     batch.batch,
@@ -62,7 +63,8 @@ for command in (
 ):
     app.command(command.__name__.partition("_")[0])(command)
 app.add_typer(memory.app, name="memory")
-for feature in (authored, flows, knowledge, console):
+app.add_typer(authored.app, name="tools")
+for feature in (flows, knowledge, console):
     feature.register(app)
 
 

@@ -7,14 +7,13 @@ from typing import Annotated, Any
 
 import typer
 
-from steadrun.cli.options import Json, Namespace, Run, runtime_for
+from steadrun.cli.options import Json, Namespace, Run, existing_store, runtime_for
 from steadrun.cli.output import say, write, write_json, write_table
 from steadrun.errors import Refused, SetupError
 from steadrun.events.store import Store
 from steadrun.projections.memory import persistent
 from steadrun.projections.runs import read_run
 from steadrun.runtime.opening import check_name
-from steadrun.runtime.reading import store_exists
 
 app = typer.Typer(help="Read and prune what agents remember.", rich_markup_mode=None)
 
@@ -99,7 +98,7 @@ def _opened(namespace: str | None) -> Iterator[tuple[Store | None, str]]:
     with runtime_for() as runtime:
         name = runtime._settings.memory_namespace if namespace is None else namespace
         check_name("the namespace", name)
-        yield runtime._control.store if store_exists(runtime._settings) else None, name
+        yield existing_store(runtime), name
 
 
 def _show(rows: list[dict[str, Any]], as_json: bool, if_none: str) -> None:

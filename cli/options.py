@@ -8,6 +8,7 @@ import typer
 
 from steadrun.cli.output import Terminated
 from steadrun.errors import UnknownRun
+from steadrun.events.store import Store
 from steadrun.runtime.reading import store_exists
 from steadrun.runtime.refs import FORMS
 from steadrun.runtime.runtime import Runtime
@@ -25,6 +26,7 @@ Id = Annotated[str | None, typer.Option("--id", help="The id to give the run.")]
 Session = Annotated[str | None, typer.Option("--session", help="Continue this conversation.")]
 Skill = Annotated[str | None, typer.Option("--skill", help="Use this skill: a name or a folder.")]
 Namespace = Annotated[str | None, typer.Option("--namespace", help="Whose memory to use.")]
+RunsPerActor = Annotated[int, typer.Option(min=1, help="Runs that share a process.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value, and nothing else.")]
 Stream = Annotated[
     bool | None,
@@ -44,3 +46,8 @@ def runtime_for(run_id: str | None = None, runs_per_actor: int = 1) -> Iterator[
         except Terminated:
             runtime.close(runtime._settings.drain_seconds)
             raise
+
+
+def existing_store(runtime: Runtime) -> Store | None:
+    """For commands that only read, and so create none."""
+    return runtime._control.store if store_exists(runtime._settings) else None

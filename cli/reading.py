@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from steadrun.cli import describe
-from steadrun.cli.options import Json, OtherRef, Run, runtime_for
+from steadrun.cli.options import Json, OtherRef, Run, existing_store, runtime_for
 from steadrun.cli.output import (
     EXIT_FAILED,
     reserving_stdout,
@@ -40,7 +40,7 @@ def list_runs(
     if status is not None and status.lower() not in STATUSES:
         raise typer.BadParameter(f"--status takes one of {', '.join(STATUSES)}.")
     with runtime_for() as runtime:
-        store = runtime._control.store if store_exists(runtime._settings) else None
+        store = existing_store(runtime)
         rows = runtime._control.listings(status and status.lower(), limit) if store else []
         dead = {row.owner for row in rows if store and row.owner and not store.is_alive(row.owner)}
     if as_json:

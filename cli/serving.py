@@ -7,6 +7,7 @@ from typing import Annotated, cast
 
 import typer
 
+from steadrun.cli.options import RunsPerActor
 from steadrun.cli.output import reserving_stdout, say
 from steadrun.errors import SetupError
 from steadrun.runtime.control import Control
@@ -18,7 +19,6 @@ Agents = Annotated[
     list[str], typer.Option("--agent", metavar="REF", help=f"May be repeated: {FORMS}.")
 ]
 MoreAgents = Annotated[list[str] | None, typer.Argument(metavar="[REF]...", help="More agents.")]
-RunsPerActor = Annotated[int, typer.Option(min=1, help="Runs that share a process.")]
 
 
 def serve(

@@ -1,6 +1,8 @@
 """Showing a run while it works."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from pydantic_core import to_json
 from rich.live import Live
@@ -19,21 +21,26 @@ from steadrun.runtime.text import TextDelta
 def watch(handle: RunHandle, show_text: bool, show_output: bool) -> Result:
     """Wait for the run, with its steps on a terminal. On Ctrl-C, say how to resume it."""
     screen = _Screen(handle.run_id, show_text)
-    try:
-        with screen:
-            if show_text or stderr.is_terminal:
-                for update in handle:
-                    screen.show(update)
-            result = wait_for(handle)
-    except KeyboardInterrupt:
-        say(f"Interrupted. The run is saved. Carry it on with: {resume_command(handle.run_id)}")
-        raise
+    with offering_to_resume(handle), screen:
+        if show_text or stderr.is_terminal:
+            for update in handle:
+                screen.show(update)
+        result = wait_for(handle)
     if show_output and isinstance(result.output, str):
         if result.output != screen.latest_text:
             write(result.output)
     elif show_output and result.output is not None and not screen.latest_text:
         write(to_json(result.output, indent=2).decode())
     return result
+
+
+@contextmanager
+def offering_to_resume(handle: RunHandle) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        say(f"Interrupted. The run is saved. Carry it on with: {resume_command(handle.run_id)}")
+        raise
 
 
 class _Screen:

@@ -3,6 +3,11 @@
 from typing import Literal
 
 from steadrun.events.base import Value
+from steadrun.flows.brief import Brief
+from steadrun.flows.document import Flow
+from steadrun.flows.manifests import matches
+from steadrun.flows.validation import fault_in, spec_of
+from steadrun.flows.wording import traits_of
 
 Status = Literal["not-fulfilled", "partial", "uncertain", "fulfilled"]
 
@@ -40,3 +45,24 @@ def assess(**facts: object) -> Assessment:
         status=REASONS[codes[0]][0] if codes else "fulfilled",
         reasons=tuple(Reason(code=code, message=REASONS[code][1]) for code in codes),
     )
+
+
+def json_doubts(flow: Flow, brief: Brief, request: str) -> dict[str, bool]:
+    if fault_in(flow, brief.pool):
+        return {}
+    asking = [node for node in spec_of(flow, brief.pool).nodes if node.action == "generate"]
+    shaped = [
+        node
+        for node in asking
+        if node.config.get("output_schema") or any(wire.port == "schema" for wire in node.wires)
+    ]
+    loose = [node for node in asking if node.config.get("json_output") and node not in shaped]
+    texts = [request, *(node.label for node in flow.nodes if node.label)]
+    wanted = bool(matches(brief.rules.wants_json, request)) or any(
+        traits_of(text, brief.rules).format == "json" for text in texts
+    )
+    return {
+        "json_not_enabled": wanted and bool(asking) and not (shaped or loose),
+        "json_without_schema": wanted and bool(loose),
+        "text_became_json": not wanted and bool(shaped or loose),
+    }

@@ -17,6 +17,8 @@ from steadrun.providers.endpoints import chosen_model
 
 PROBLEMS_SHOWN = 5
 MODEL_PART = "model:"
+UNCONFIGURED = ("missing_required_config", "missing_input")
+"""The faults that configuring may put right."""
 
 
 class Problem(Value):
@@ -161,3 +163,19 @@ class _Check:
         except CycleError as error:
             self._report("cycle", f"there is a cycle: {' -> '.join(error.args[1])}")
             return []
+
+
+def fault_in(flow: Flow, pool: Pool) -> str | None:
+    try:
+        spec_of(flow, pool)
+    except InvalidFlow as invalid:
+        return str(invalid)
+    return None
+
+
+def require_configurable(flow: Flow, pool: Pool, source: object) -> None:
+    try:
+        spec_of(flow, pool, source)
+    except InvalidFlow as invalid:
+        if faults := [it.message for it in invalid.problems if it.code not in UNCONFIGURED]:
+            raise SetupError(f"{source}: {'; '.join(faults)}") from None

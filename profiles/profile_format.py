@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator
 
 from steadrun.profiles.documents import Document, plain_key
 from steadrun.profiles.root import Resource
+from steadrun.tools.parameters import AsList
 
 
 def _shorthand(key: str) -> BeforeValidator:
@@ -18,7 +19,6 @@ def _kind(value: Any) -> Any:
     return {"fanout": "fan_out"}.get(plain_key(value), plain_key(value))
 
 
-AsList = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 Names = Annotated[list[str], AsList]
 
 

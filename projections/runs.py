@@ -1,6 +1,6 @@
 """Reading a run out of the store."""
 
-from steadrun.errors import UnknownRun
+from steadrun.errors import Refused, UnknownRun
 from steadrun.events.base import Record
 from steadrun.events.erasure import RunErased
 from steadrun.events.run import RunStarted, run_stream
@@ -14,6 +14,14 @@ def read_run(store: Store, run_id: str) -> list[Record]:
     if not records:
         raise UnknownRun(f"there is no run {run_id!r} in {store.address.shown}")
     return records
+
+
+def read_until(store: Store, run_id: str, seq: int | None) -> list[Record]:
+    """Return events 1 to `seq`, or all of them."""
+    records = read_run(store, run_id)
+    if seq is not None and not 1 <= seq <= len(records):
+        raise Refused(f"run {run_id} has events 1 to {len(records)}, and no event {seq}")
+    return records[:seq]
 
 
 def load_run(store: Store, run_id: str) -> RunState:

@@ -1,10 +1,10 @@
-"""Domain runs: a preset, fitted to a project, and the typed reading of what its run did."""
+"""Domain runs: a preset, fitted to a project."""
 
 import json
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar, cast, get_args
+from functools import partial
+from typing import Any, cast, get_args
 
 from pydantic import BaseModel, ValidationError
 
@@ -12,18 +12,17 @@ from steadrun.errors import SetupError, explain
 from steadrun.events.run import RunStarted, run_stream
 from steadrun.events.spending import Usage
 from steadrun.events.store import Store
-from steadrun.events.tree import CHILD_MARK, MAX_CHILDREN
-from steadrun.kernel.guidance import DECISIONS
+from steadrun.events.tree import MAX_CHILDREN
 from steadrun.profiles.documents import nearest
 from steadrun.profiles.knowledge import project as picture
 from steadrun.profiles.knowledge import shapes
 from steadrun.profiles.strategies import FanOut, Item, Single
-from steadrun.projections.knowledge.recipes import LIVE, Recipe
-from steadrun.projections.result import Result, result_of
-from steadrun.projections.runs import load_run
+from steadrun.projections.knowledge.recipes import LIVE
+from steadrun.projections.result import Result
 from steadrun.runtime import refs
 from steadrun.runtime.agent import Agent
 from steadrun.runtime.control import Control
+from steadrun.runtime.domain_outputs import Outputs, relations, shaped, translation
 from steadrun.runtime.handle import RunHandle
 from steadrun.tools.graph.index import index_of
 from steadrun.tools.knowledge.backends import Backends, KnowledgeStore
@@ -32,8 +31,6 @@ from steadrun.tools.knowledge.shelf import Shelf
 from steadrun.tools.knowledge.wording import markdown, one_line
 from steadrun.tools.project import Project
 from steadrun.tools.results import ToolError
-
-M = TypeVar("M", bound=BaseModel)
 
 RELATION_BATCH = 20
 LISTED_FILES = 200
@@ -56,6 +53,7 @@ class Domain:
         self._project, own = Project.here(), backends() if backends else Backends()
         self.namespace = namespace or control.settings.memory_namespace
         self.shelf: KnowledgeStore = own.knowledge or Shelf(control.store, self.namespace)
+        self._outputs = Outputs(control.store, self.shelf)
         self._facts = own.facts or (lambda: picture.facts_of(self._project))
 
     def plan(self, stage: str) -> Task:
@@ -64,19 +62,12 @@ class Domain:
             raise SetupError(f"the stage is one of {', '.join(stages.values())}, not {stage!r}")
         topics = "\n".join(f"- {item.id}: {item.prompt}" for item in self._dimensions())
         prompt = f"Plan the stage {name}.\n\nDimensions:\n{topics}\n\n{self._about()}"
-        return Task(self._preset("plan"), prompt, lambda result: _shaped(shapes.MiningPlan, result))
+        return Task(self._preset("plan"), prompt, partial(shaped, shapes.MiningPlan))
 
     def translate(self, summary: str, usage_guide: str) -> Task:
-        def read(result: Result) -> shapes.Translation:
-            if english := _shaped(shapes.English, result):
-                return shapes.Translation(**english.model_dump())
-            error = result.error.message if result.error else None
-            return shapes.Translation(summary_en=summary, usage_guide_en=usage_guide, error=error)
-
         prompt = json.dumps({"summary": summary, "usage_guide": usage_guide}, ensure_ascii=False)
-        return Task(
-            self._preset("translation") if (summary + usage_guide).strip() else None, prompt, read
-        )
+        found = self._preset("translation") if (summary + usage_guide).strip() else None
+        return Task(found, prompt, partial(translation, summary, usage_guide))
 
     def scan(self, paths: Sequence[str], label: str | None, summarize: bool) -> Task:
         files, name = self._files(paths), label or ", ".join(paths)
@@ -90,20 +81,7 @@ class Domain:
             else "Extract its rules, patterns and facts"
         )
         prompt = f"Analyse {name}. {aim}.\nFiles ({len(files)}): {', '.join(files[:LISTED_FILES])}"
-
-        def read(result: Result) -> shapes.Scan:
-            recipes = self._recipes_of(result.run_id)
-            runs = [result, *(self._result(child.run_id) for child in result.children)]
-            counts = sum((Counter(run.diagnostics) for run in runs), Counter[str]())
-            scan = shapes.Scan(
-                target_name=name, extracted=len(recipes), recipes=recipes, diagnostics=dict(counts)
-            )
-            for first in recipes[:1] if summarize else ():
-                scan.title, scan.summary = first.title, first.description
-                scan.usage_guide, scan.tags = first.markdown, list(first.tags)
-            return scan
-
-        return Task(found, prompt, read)
+        return Task(found, prompt, partial(self._outputs.scan, name, summarize))
 
     def bootstrap(self, dimensions: Sequence[str]) -> Task:
         known = {str(item.id): item for item in self._dimensions()}
@@ -112,16 +90,8 @@ class Domain:
         chosen = [known[name] for name in dict.fromkeys(map(str.lower, dimensions or known))]
         rounds = picture.rounds_for_project(len(self._files(["."])))
         found = self._fanned("bootstrap", [(item, rounds) for item in chosen])
-
-        def read(result: Result) -> shapes.Bootstrap:
-            parts = self._parts(result)
-            return shapes.Bootstrap(
-                dimensions=parts, abandoned=[p for p in parts if p.status != "success"]
-            )
-
-        return Task(
-            found, f"Build up knowledge of this project, on one topic.\n{self._about()}", read
-        )
+        prompt = f"Build up knowledge of this project, on one topic.\n{self._about()}"
+        return Task(found, prompt, self._outputs.bootstrap)
 
     def mine(
         self, paths: Sequence[str], modules: Iterable[Mapping[str, Any]] | None, cap: int | None
@@ -149,18 +119,8 @@ class Domain:
             )
             for module in chosen
         ]
-
-        def read(result: Result) -> shapes.Mining:
-            parts = self._parts(result)
-            return shapes.Mining(
-                modules=parts, abandoned=[p for p in parts if p.status != "success"]
-            )
-
-        return Task(
-            self._fanned("mining", items),
-            f"Build up knowledge of one module.\n{self._about()}",
-            read,
-        )
+        prompt = f"Build up knowledge of one module.\n{self._about()}"
+        return Task(self._fanned("mining", items), prompt, self._outputs.mining)
 
     def evolve(self) -> Task:
         stale = [r for r in self.shelf.recipes() if r.state in LIVE and is_stale(r, self._project)]
@@ -168,59 +128,21 @@ class Domain:
         prompt = "\n\n".join(
             [self._about(), "The code that these recipes cite has changed:", *map(markdown, stale)]
         )
-
-        def read(result: Result) -> shapes.Evolution:
-            past = load_run(self._store, result.run_id).past if stale else ()
-            last = {
-                str(c.facts["recipe"]): c.facts["operation"]
-                for c in reversed(list(past))
-                if "operation" in c.facts
-            }
-            proposed, deprecated, skipped = (
-                [r for r, done in last.items() if done == how] for how in DECISIONS
-            )
-            return shapes.Evolution(
-                proposed=proposed,
-                deprecated=deprecated,
-                skipped=skipped,
-                iterations=result.usage.model_calls,
-                tool_calls=result.usage.tool_calls,
-                reply=result.output or "No recipe has gone stale.",
-            )
-
-        return Task(found if stale else None, prompt, read)
+        return Task(found if stale else None, prompt, self._outputs.evolution)
 
     def relate(self) -> Task:
         recipes = [recipe for recipe in self.shelf.recipes() if recipe.state in LIVE]
-        starts, ids = range(0, len(recipes), RELATION_BATCH), {recipe.id for recipe in recipes}
+        starts = range(0, len(recipes), RELATION_BATCH)
         batches = [recipes[start : start + RELATION_BATCH] for start in starts]
         items = [
             (Item("\n".join(map(one_line, batch)), label=f"{batch[0].id} to {batch[-1].id}"), None)
             for batch in batches
         ]
 
-        def read(result: Result) -> shapes.Relations:
-            done = [
-                (batch, child)
-                for batch, child in zip(batches, result.children, strict=False)
-                if child.status == "success"
-            ]
-            said = [
-                one
-                for _, child in done
-                for one in shapes.RelationList.model_validate(child.output).relations
-            ]
-            real = {
-                (r.source, r.to, r.type): r
-                for r in said
-                if r.source != r.to and {r.source, r.to} <= ids
-            }
-            return shapes.Relations(
-                analyzed=sum(len(batch) for batch, _ in done), relations=list(real.values())
-            )
-
         found = self._fanned("relation", items) if len(recipes) > 1 else None
-        return Task(found, "Find how these recipes relate to one another.", read)
+        return Task(
+            found, "Find how these recipes relate to one another.", partial(relations, batches)
+        )
 
     def _preset(self, name: str, **changes: Any) -> refs.Found:
         """It keeps the preset's REF, by which it is resumed: what is changed here is in the log."""
@@ -260,43 +182,11 @@ class Domain:
             raise SetupError(f"there are no source files in {', '.join(paths)}")
         return list(dict.fromkeys(files))
 
-    def _result(self, run_id: str) -> Result:
-        return result_of(self._store, load_run(self._store, run_id))
-
-    def _recipes_of(self, run_id: str) -> list[Recipe]:
-        return [
-            r
-            for r in self.shelf.recipes()
-            if f"{r.run_id}{CHILD_MARK}".startswith(run_id + CHILD_MARK)
-        ]
-
-    def _parts(self, result: Result) -> list[shapes.Part]:
-        children = load_run(self._store, result.run_id).children
-        results = {key: self._result(child.run_id) for key, child in children.items()}
-        return [
-            shapes.Part(
-                id=key,
-                run_id=part.run_id,
-                status=part.status,
-                recipes=[recipe.id for recipe in self._recipes_of(part.run_id)],
-                reason=part.error.message if part.error else None,
-            )
-            for key, part in results.items()
-        ]
-
 
 def _fan_out_of(found: refs.Found) -> FanOut:
     if not isinstance(strategy := found.agent.strategy, FanOut) or strategy.agent is None:
         raise SetupError(f"the profile {found.agent.name!r} must be a fan_out with an agent")
     return strategy
-
-
-def _shaped(shape: type[M], result: Result) -> M | None:
-    if result.status != "success" or result.output is None:
-        return None
-    return (
-        result.output if isinstance(result.output, shape) else shape.model_validate(result.output)
-    )
 
 
 def carry_out(

@@ -11,7 +11,7 @@ from steadrun.events.request import ModelRequest
 from steadrun.events.spending import Usage
 from steadrun.events.store import Store
 from steadrun.projections.memory.working import working_lines
-from steadrun.projections.runs import history_before, read_run
+from steadrun.projections.runs import history_before, read_until
 from steadrun.projections.state import fold
 from steadrun.runtime.reading import request_at
 
@@ -31,12 +31,10 @@ class Moment(BaseModel):
 
 
 def moment_of(store: Store, run_id: str, seq: int) -> Moment:
-    records = read_run(store, run_id)
-    if not 1 <= seq <= len(records):
-        raise Refused(f"run {run_id} has events 1 to {len(records)}, and no event {seq}")
-    state = fold(records[:seq], history_before(store, records[0]))
+    records = read_until(store, run_id, seq)
+    state = fold(records, history_before(store, records[0]))
     moment = Moment(
-        event=records[seq - 1].to_dict(),
+        event=records[-1].to_dict(),
         usage=state.spend.usage,
         rounds=state.spend.rounds,
         context_tokens=state.context_tokens,

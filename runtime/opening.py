@@ -19,7 +19,7 @@ from steadrun.kernel.decide import VERSION
 from steadrun.profiles.compiler import Compiled
 from steadrun.profiles.documents import nearest
 from steadrun.projections.children import unfinished
-from steadrun.projections.runs import history_before, load_run, read_run
+from steadrun.projections.runs import history_before, load_run, read_run, read_until
 from steadrun.projections.state import RunState, begin, fold
 from steadrun.providers.attachments import attachment_of, check_attachments
 from steadrun.runtime.telemetry import caller_trace
@@ -155,10 +155,8 @@ def draft_fork(
     tool_result: str | None = None,
 ) -> tuple[list[Record], RunState]:
     """Return a fork's first records, for the caller to commit, and the state that they give."""
-    source, stream = read_run(store, forked.source), run_stream(run_id)
-    if not 1 <= at <= len(source):
-        raise Refused(f"run {forked.source} has events 1 to {len(source)}, and no event {at}")
-    cut = fold(source[:at])
+    source, stream = read_until(store, forked.source, at), run_stream(run_id)
+    cut = fold(source)
     if cut.ending:
         raise Refused(f"run {forked.source} has ended by event {at}: fork it earlier")
     for child in unfinished(cut.children):
@@ -173,7 +171,7 @@ def draft_fork(
             )
     records = [
         replace(Record.new(stream, record.seq, record.event), at=record.at, inherited=True)
-        for record in source[:at]
+        for record in source
     ]
     if tool_result is not None:
         if not isinstance(returned := records[-1].event, ToolReturned):

@@ -21,7 +21,7 @@ from steadrun.kernel.verify import Divergence, first_divergence
 from steadrun.profiles.blueprint import Blueprint
 from steadrun.profiles.compiler import compile_agent
 from steadrun.projections.result import Result, result_of
-from steadrun.projections.runs import history_before, load_run, read_run
+from steadrun.projections.runs import history_before, load_run, read_run, read_until
 from steadrun.projections.state import fold
 from steadrun.runtime.kits import skill_to_load
 from steadrun.settings import Settings
@@ -99,12 +99,10 @@ def _divergence(store: Store, run_id: str, profile: Profile | None) -> Divergenc
 
 def request_at(store: Store, run_id: str, seq: int | None) -> tuple[int, ModelRequest]:
     """Rebuild the latest model request made by event `seq`, and return it with its own `seq`."""
-    records = read_run(store, run_id)
-    if seq is not None and not 1 <= seq <= len(records):
-        raise Refused(f"run {run_id} has events 1 to {len(records)}, and no event {seq}")
-    asked = [record for record in records[:seq] if isinstance(record.event, ModelRequested)]
+    records = read_until(store, run_id, seq)
+    asked = [record for record in records if isinstance(record.event, ModelRequested)]
     if not asked:
-        raise Refused(f"run {run_id} had asked no model by event {seq or len(records)}")
+        raise Refused(f"run {run_id} had asked no model by event {len(records)}")
     command = decide(fold(records[: asked[-1].seq - 1], history_before(store, records[0])))
     if not isinstance(command, CallModel) or command.event != asked[-1].event:
         raise Refused(

@@ -14,6 +14,7 @@ from steadrun.events.scrub import Scrubber
 from steadrun.events.store import Store, StoreAddress
 from steadrun.settings import Settings
 
+NEEDS_THE_STORE = "this needs the store itself: run it where STEADRUN_SERVER is not set"
 PATIENCE = httpx.Timeout(60, connect=5)
 
 _ERRORS: dict[int, type[SteadrunError]] = {
@@ -107,7 +108,7 @@ class RemoteStore(Store):
         return explaining_errors(self.address.location)
 
     def _only_local(self, *_: Any, **__: Any) -> NoReturn:
-        raise Refused("this needs the store itself: run it where STEADRUN_SERVER is not set")
+        raise Refused(NEEDS_THE_STORE)
 
     append = position = changes = lease = project = query = _only_local
     require_sound = require_writable = _only_local

@@ -3,7 +3,12 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from steadrun import Runtime
+from steadrun.cli.main import exit_code
+from steadrun.runtime import kits
+from steadrun.runtime.backends import LocalBackend
 from steadrun.testing import LocalRuntime
+from support.shell import Outcome
 from support.vendor import Vendor
 
 settings.register_profile(
@@ -47,3 +52,18 @@ def vendor(monkeypatch):
         monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
         monkeypatch.setenv("OPENAI_API_KEY", server.key)
         yield server
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """The command line in this process, without Ray. Like a new process, it recalls no agent."""
+    monkeypatch.setattr(Runtime, "_backend", lambda self: LocalBackend())
+    monkeypatch.setenv("LC_ALL", "C.UTF-8")
+    monkeypatch.syspath_prepend("")
+
+    def run(*arguments):
+        kits._agents.clear()
+        code = exit_code(list(map(str, arguments)))
+        return Outcome(code, *capsys.readouterr())
+
+    return run

@@ -8,13 +8,16 @@ from functools import cached_property, partial
 from types import SimpleNamespace, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
-from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PydanticUserError, create_model
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_json
 
 from steadrun.errors import SetupError, explain
 from steadrun.tools.context import ToolContext
+
+AsList = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+"""Takes one text where a list is wanted."""
 
 
 class _Untitled(GenerateJsonSchema):

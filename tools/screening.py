@@ -47,6 +47,11 @@ def screen(tool: Tool[..., Any], arguments: Mapping[str, Any], context: ToolCont
         return Screening()
     try:
         return tool.judge(**tool.parameters.bind(arguments, context)[1])
-    except Exception as error:  # A call that cannot be judged must not run.
-        output = raised(error)
-        return Screening(Failure(kind=output.failure or "internal-error", message=output.text))
+    except Exception as error:
+        return unjudged(error)
+
+
+def unjudged(error: Exception) -> Screening:
+    """A call that cannot be judged must not run."""
+    output = raised(error)
+    return Screening(Failure(kind=output.failure or "internal-error", message=output.text))

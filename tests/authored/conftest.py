@@ -6,25 +6,6 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from steadrun import Runtime
-from steadrun.cli.main import exit_code
-from steadrun.runtime import kits
-from steadrun.runtime.backends import LocalBackend
-from support.shell import Outcome
-
-
-@pytest.fixture
-def cli(monkeypatch, capsys):
-    """The command line in this process, without Ray. Like a new process, it recalls no agent."""
-    monkeypatch.setattr(Runtime, "_backend", lambda self: LocalBackend())
-
-    def run(*arguments):
-        kits._agents.clear()
-        code = exit_code(list(map(str, arguments)))
-        return Outcome(code, *capsys.readouterr())
-
-    return run
-
 
 @pytest.fixture
 def install(cli):

@@ -1,24 +1,6 @@
 import pytest
 
-from steadrun import Runtime
-from steadrun.cli.main import exit_code
-from steadrun.runtime import kits
-from steadrun.runtime.backends import LocalBackend
-from support.shell import Outcome, write
-
-
-@pytest.fixture
-def cli(monkeypatch, capsys):
-    """The command line in this process, without Ray. Like a new process, it recalls no agent."""
-    monkeypatch.setattr(Runtime, "_backend", lambda self: LocalBackend())
-    monkeypatch.syspath_prepend("")
-
-    def run(*arguments):
-        kits._agents.clear()
-        code = exit_code(list(map(str, arguments)))
-        return Outcome(code, *capsys.readouterr())
-
-    return run
+from support.shell import write
 
 
 @pytest.fixture

@@ -1,3 +1,3 @@
 from telemetry.conftest import collector  # noqa: F401
 
-from support.flows import cli, mail  # noqa: F401
+from support.flows import mail  # noqa: F401

@@ -5,17 +5,14 @@ from pathlib import Path
 
 import pytest
 
-from steadrun import Runtime
-from steadrun.cli.main import exit_code
 from steadrun.knowledge import Backends, Knowledge, Recipe
 from steadrun.profiles.knowledge import project
 from steadrun.runtime import kits
-from steadrun.runtime.backends import LocalBackend
 from steadrun.testing import LocalRuntime, call
 from support import analysts
 from support.crashes import dying
 from support.runs import results_seen, scripted
-from support.shell import Outcome, write
+from support.shell import write
 from support.vendor import completion, failure
 
 MODEL = "openai-chat:m"
@@ -28,11 +25,10 @@ def knowledge(vendor, runtime):
 
 
 @pytest.fixture
-def cli(vendor, monkeypatch, capsys):
-    monkeypatch.setattr(Runtime, "_backend", lambda self: LocalBackend())
+def cli(cli, vendor, monkeypatch):
     monkeypatch.setenv("STEADRUN_MODEL", MODEL)
     vendor.answers_with(analysts.over_http)
-    return lambda *arguments: Outcome(exit_code(list(map(str, arguments))), *capsys.readouterr())
+    return cli
 
 
 def test_bootstrap_yields_knowledge_that_a_person_reviews_and_chat_uses(vendor, cli):

@@ -1,1 +1,1 @@
-from support.flows import cli, mail  # noqa: F401
+from support.flows import mail  # noqa: F401

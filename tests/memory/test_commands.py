@@ -2,13 +2,10 @@ from pathlib import Path
 
 import pytest
 
-from steadrun.cli.main import exit_code
-from support.shell import Outcome
-
 
 @pytest.fixture
-def command(capsys):
-    return lambda *words: Outcome(exit_code(["memory", *words]), *capsys.readouterr())
+def command(cli):
+    return lambda *words: cli("memory", *words)
 
 
 def test_reading_creates_no_store(command):

@@ -4,7 +4,6 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from steadrun.events.authored import GrantRequest
-from steadrun.events.failures import Failure
 from steadrun.projections.authored.registry import SHORT, entry_of
 from steadrun.projections.calls import Call
 from steadrun.projections.state import RunState
@@ -12,17 +11,16 @@ from steadrun.settings import load_settings
 from steadrun.tools.authored.steps import call_of, place_of
 from steadrun.tools.authored.targets import targets_of
 from steadrun.tools.context import ToolContext
-from steadrun.tools.results import ToolError, raised
-from steadrun.tools.screening import Screening
+from steadrun.tools.results import ToolError
+from steadrun.tools.screening import Screening, unjudged
 
 
 def with_grants(verdict: Screening, context: ToolContext) -> Screening:
     """Add the grants' word to a subtask's own screening."""
     try:
         request = _undecided(context)
-    except Exception as error:  # A call that cannot be judged must not run.
-        output = raised(error)
-        return Screening(Failure(kind=output.failure or "internal-error", message=output.text))
+    except Exception as error:
+        return unjudged(error)
     if request is None:
         return verdict
     reason = f"{request.tool}@{request.revision[:SHORT]} asks for {', '.join(request.targets)}."

@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field, PositiveInt
+from pydantic import Field, PositiveInt
 
 from steadrun.projections.files import Sighting, facts_of, in_view
 from steadrun.tools.code import reading, writing
@@ -15,6 +15,7 @@ from steadrun.tools.code.walking import walk
 from steadrun.tools.context import ToolContext
 from steadrun.tools.function import tool
 from steadrun.tools.output.fitting import fitted, room_in
+from steadrun.tools.parameters import AsList
 from steadrun.tools.project import Project
 from steadrun.tools.results import ToolError, ToolOutput
 from steadrun.wording import counted
@@ -22,12 +23,11 @@ from steadrun.wording import counted
 MAX_ENTRIES = 5000
 
 _Text = Annotated[str, Field(min_length=1)]
-_one_is_a_list = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 
 
 @tool(effect="read")
 def code_search(
-    patterns: Annotated[list[_Text], Field(min_length=1, max_length=10), _one_is_a_list],
+    patterns: Annotated[list[_Text], Field(min_length=1, max_length=10), AsList],
     context: ToolContext,
     glob: str | None = None,
     max_results: Annotated[int, Field(ge=1, le=50)] = 10,
@@ -45,7 +45,7 @@ def code_search(
 def code_read(
     context: ToolContext,
     path: str | None = None,
-    file_paths: Annotated[list[str], Field(max_length=5), _one_is_a_list] | None = None,
+    file_paths: Annotated[list[str], Field(max_length=5), AsList] | None = None,
     start_line: PositiveInt | None = None,
     end_line: PositiveInt | None = None,
     max_lines: PositiveInt | None = None,
