@@ -49,6 +49,11 @@ class Member:
     stopping: bool = False
     idle_since: float = field(default_factory=time.monotonic)
 
+    @property
+    def reserved(self) -> bool:
+        """A run that must be alone is its actor's first."""
+        return bool(self.tickets) and next(iter(self.tickets.values())).alone
+
 
 class Pool:
     def __init__(self, limits: Limits) -> None:
@@ -63,7 +68,7 @@ class Pool:
             if member.ready
             and not member.spent
             and len(member.tickets) < self._limits.runs_per_actor
-            and not any(ticket.alone for ticket in member.tickets.values())
+            and not member.reserved
         ]
 
     @staticmethod

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import pickle
 from collections.abc import Sequence
 from functools import cache, cached_property, partial
 from typing import Any
@@ -12,7 +13,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from steadrun.actors import mail
 from steadrun.actors.console import Tap, end_input
-from steadrun.actors.host import Host
+from steadrun.actors.garbage import spare_the_collector
 from steadrun.actors.pool import Limits
 from steadrun.actors.supervisor import Supervisor
 from steadrun.errors import explain
@@ -28,13 +29,21 @@ class RemoteMailbox:
         node = ray.get_runtime_context().get_node_id()
         placement = NodeAffinitySchedulingStrategy(node, soft=False) if here else "SPREAD"
         self._actor = _actor_class(shell).options(scheduling_strategy=placement).remote(*arguments)
+        self._unsent: list[mail.Order] = []
 
     def send(self, order: mail.Order) -> None:
-        self._actor.send.remote(order)
+        if not self._unsent:
+            asyncio.get_running_loop().call_soon(self._flush)
+        self._unsent.append(order)
+
+    def _flush(self) -> None:
+        # Plain pickles, which cost a fraction of Ray's own.
+        orders, self._unsent = self._unsent, []
+        self._actor.send.remote(pickle.dumps(orders))
 
     async def news(self) -> list[mail.News]:
         try:
-            news: list[mail.News] = await self._actor.news.remote()
+            news: list[mail.News] = pickle.loads(await self._actor.news.remote())
         except RayTaskError as error:
             raise mail.Lost(explain(error.cause)) from None
         except RayError:
@@ -57,14 +66,16 @@ def _actor_class(shell: type) -> Any:
 class _Shell:
     """Builds what it holds on first use, which is inside the actor's event loop."""
 
-    async def send(self, order: mail.Order) -> None:
-        self._inner.send(order)
+    async def send(self, orders: bytes) -> None:
+        for order in pickle.loads(orders):
+            self._inner.send(order)
 
-    async def news(self) -> list[mail.News]:
-        return await self._inner.news()
+    async def news(self) -> bytes:
+        return pickle.dumps(await self._inner.news())
 
     @cached_property
     def _inner(self) -> mail.Mailbox:
+        spare_the_collector()
         return self._build()
 
     def _build(self) -> mail.Mailbox:
@@ -77,6 +88,8 @@ class RunActor(_Shell):
         self._taps: Sequence[Tap] = ()
 
     def _build(self) -> mail.Mailbox:
+        from steadrun.actors.host import Host  # The supervisor starts sooner without it.
+
         host = Host(open_store(self._address), self._flush)
         loop = asyncio.get_running_loop()
 

@@ -1,11 +1,15 @@
 """What every event is, and the record that places one in a stream."""
 
 import secrets
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from types import MappingProxyType
 from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict
+
+NO_ENTRIES: Mapping[Any, Any] = MappingProxyType({})
 
 
 class Value(BaseModel):

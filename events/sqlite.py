@@ -6,14 +6,16 @@ import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from eventsourcing.persistence import PersistenceError
+from eventsourcing.persistence import PersistenceError, StoredEvent
 from eventsourcing.sqlite import (
     SQLiteApplicationRecorder,
     SQLiteConnection,
     SQLiteConnectionPool,
+    SQLiteCursor,
     SQLiteDatastore,
 )
 
@@ -24,6 +26,7 @@ from steadrun.events.store import PATIENCE_SECONDS, Conflict, Lease, Statement, 
 APPLICATION_ID = int.from_bytes(b"stdr")
 FORMAT = 1
 CONNECTIONS = 64
+ROWS_PER_STATEMENT = 200
 
 PASSING_FAULTS = {
     sqlite3.SQLITE_BUSY,
@@ -34,6 +37,8 @@ PASSING_FAULTS = {
 }
 DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
 
+_columns = attrgetter("originator_id", "originator_version", "topic", "state")
+
 
 class _SyncedPool(SQLiteConnectionPool):
     def _create_connection(self) -> SQLiteConnection:
@@ -41,6 +46,17 @@ class _SyncedPool(SQLiteConnectionPool):
         # FULL is SQLite's default, but some builds lower it for WAL.
         connection.cursor().execute("PRAGMA synchronous=FULL")
         return connection
+
+
+class _Recorder(SQLiteApplicationRecorder):
+    def _insert_events(
+        self, c: SQLiteCursor, stored_events: Sequence[StoredEvent], **_: Any
+    ) -> None:
+        # After each statement this thread waits for the GIL, while it holds the write lock.
+        for start in range(0, len(stored_events), ROWS_PER_STATEMENT):
+            rows = stored_events[start : start + ROWS_PER_STATEMENT]
+            values = [value for row in rows for value in _columns(row)]
+            c.execute(f"INSERT INTO events VALUES {','.join(['(?,?,?,?)'] * len(rows))}", values)
 
 
 class SqliteStore(Store):
@@ -53,7 +69,7 @@ class SqliteStore(Store):
         uri = self._path.as_uri()
         self._database = SQLiteDatastore(uri, originator_id_type="text")
         self._database.pool = _SyncedPool(db_name=uri, max_overflow=CONNECTIONS)
-        recorder = SQLiteApplicationRecorder(self._database, "events")
+        recorder = _Recorder(self._database, "events")
         super().__init__(address, recorder)
         with self._explaining_errors():
             self._open(recorder.create_table_statements)

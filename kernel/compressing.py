@@ -36,9 +36,11 @@ def make_room(state: RunState) -> Command | None:
     if usage < THRESHOLDS["trim"]:
         return None
     history = state.history
-    target = bulk(history.messages) * (1 if usage >= 1 else 1 - WORTHWHILE_SAVING)
+    share = 1 if usage >= 1 else 1 - WORTHWHILE_SAVING
     for stage, threshold in THRESHOLDS.items():
-        if usage < threshold or bulk(compressed(history, stage)) >= target:
+        if usage < threshold or (smaller := compressed(history, stage)) == history.messages:
+            continue
+        if bulk(smaller) >= (target := bulk(history.messages) * share):
             continue
         if stage == "fold" and state.profile.compression.summarize:
             if usage < SUMMARY_THRESHOLD:
@@ -61,7 +63,7 @@ def _summary(state: RunState, history: History, target: float) -> Command | None
     progress, essentials = state.progress, what_must_survive(history.past)
     if progress.purpose != "compression" or progress.aside is None:
         room = int(context_budget(state.profile) * CHARACTERS_PER_TOKEN / 2)
-        older = "\n".join(_line(message) for turn in history.split()[0] for message in turn)
+        older = "\n".join(_line(message) for turn in history.split[0] for message in turn)
         text = "\n".join([head_and_tail(older, room), "", "MUST KEEP", *essentials])
         return ask_aside(state, "compression", SUMMARY_INSTRUCTIONS, text)
     reply = progress.aside

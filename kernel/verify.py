@@ -23,16 +23,16 @@ class Divergence(Value):
     """The child in which it happened, if not in the run itself."""
 
 
-def first_divergence(records: Sequence[Record], history: Transcript) -> Divergence | None:
-    state = begin(records[0], history)
+def verify(records: Sequence[Record], history: Transcript) -> tuple[RunState, Divergence | None]:
+    """Fold all the records, and find the first decision that would now be another."""
+    state, found = begin(records[0], history), None
     require_known_kernel(state)
     for record in records[1:]:
-        if isinstance(record.event, (Decision, CallScreened)):
-            actual = _disagreement(state, record.event)
-            if actual is not None:
-                return Divergence(seq=record.seq, expected=_described(record.event), actual=actual)
+        decided = found is None and isinstance(record.event, (Decision, CallScreened))
+        if decided and (actual := _disagreement(state, record.event)):
+            found = Divergence(seq=record.seq, expected=_described(record.event), actual=actual)
         state = evolve(state, record)
-    return None
+    return state, found
 
 
 def _disagreement(state: RunState, recorded: Event) -> dict[str, Any] | None:

@@ -1,7 +1,8 @@
 """What a run has spent: rounds, working time, tokens and money."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 from steadrun.events import run, tree
 from steadrun.events.base import Decision, Event, Outcome, Record
@@ -11,8 +12,7 @@ NOTHING = Cost()
 UNUSED = Usage()
 
 
-@dataclass(frozen=True, slots=True)
-class Spend:
+class Spend(NamedTuple):
     usage: Usage = UNUSED
     """The run's own, without its children's."""
     rounds: int = 0
@@ -31,7 +31,7 @@ class Spend:
 def evolve_spend(spend: Spend, record: Record, aside: bool) -> Spend:
     event = record.event
     if isinstance(event, run.RunClaimed):
-        return replace(spend, clock=record.at)
+        return spend._replace(clock=record.at)
     if not isinstance(event, (Decision, Outcome)):
         return spend
     usage, rounds, out_of_time = spend.usage, spend.rounds, spend.out_of_time

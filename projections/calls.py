@@ -11,14 +11,13 @@ A tool that returns subtasks is `suspended`. They join the round as calls, and t
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import JsonValue
 from pydantic_core import from_json
 
 from steadrun.events import authored, run, tree
-from steadrun.events.base import Event
+from steadrun.events.base import NO_ENTRIES, Event
 from steadrun.events.failures import Failure
 from steadrun.events.messages import ToolCall, ToolMessage
 from steadrun.events.profile import Effect
@@ -46,8 +45,7 @@ PENDING_KINDS: Mapping[Phase, PendingKind] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Call:
+class Call(NamedTuple):
     id: str
     source: ToolCall
     arguments: run.Arguments
@@ -71,7 +69,7 @@ class Call:
     """Set if a tool asked for this call. Its result goes to that tool, and not to the model."""
     after: str | None = None
     """The call ahead of it in its chain."""
-    carried: Mapping[str, JsonValue] = field(default_factory=dict)
+    carried: Mapping[str, JsonValue] = NO_ENTRIES
     """The facts with which it was last suspended."""
 
     @property
@@ -91,7 +89,7 @@ class Call:
         result = ToolMessage(
             call_id=self.source.id, tool=self.tool, text=text, is_error=failed, ref=self.id
         )
-        return replace(self, phase="done", result=result)
+        return self._replace(phase="done", result=result)
 
 
 def open_calls(
@@ -147,53 +145,53 @@ def _open_subtasks(event: run.ToolReturned, earlier: int) -> Iterator[Call]:
 def _evolve(call: Call, event: Event) -> Call:
     if call.phase == "done":
         # An approved subtask stands for the later ones of its call, but not in a fork.
-        return replace(call, approved=False) if isinstance(event, run.RunForked) else call
+        return call._replace(approved=False) if isinstance(event, run.RunForked) else call
     match event:
         case run.ToolStarted():
-            return replace(call, phase="running", attempt=event.attempt, effect=event.effect)
+            return call._replace(phase="running", attempt=event.attempt, effect=event.effect)
         case run.ToolReturned() if event.subtasks:
-            return replace(call, phase="suspended", carried=event.facts)
+            return call._replace(phase="suspended", carried=event.facts)
         case run.ToolReturned():
-            return replace(call.closed(event.output, event.failure is not None), returned=event)
+            return call.closed(event.output, event.failure is not None)._replace(returned=event)
         case run.ToolReturnedLate() if event.attempt == call.attempt:
             return call.closed(event.output, failed=event.failure is not None)
         case run.CallSkipped(failure=refusal) | run.CallScreened(refusal=Failure() as refusal):
             denied = refusal.kind == "permission-denied"
-            return replace(call.closed(refusal.message, failed=True), denied=denied)
+            return call.closed(refusal.message, failed=True)._replace(denied=denied)
         case run.CallScreened():
-            return replace(call, phase="screened", screening=event)
+            return call._replace(phase="screened", screening=event)
         case run.ApprovalRequested():
-            return replace(call, phase="awaiting_approval")
+            return call._replace(phase="awaiting_approval")
         case run.CallApproved(arguments=None):
-            return replace(call, phase="cleared", approved=True)
+            return call._replace(phase="cleared", approved=True)
         case run.CallApproved(arguments=dict() as arguments):
             # Screened again, since the verdict was on other arguments.
-            return replace(call, phase="new", arguments=arguments, note=event.note, approved=True)
+            return call._replace(phase="new", arguments=arguments, note=event.note, approved=True)
         case run.CallRejected():
-            return replace(call.closed(event.output, failed=True), denied=True)
+            return call.closed(event.output, failed=True)._replace(denied=True)
         case authored.RevisionCalled():
-            return replace(call, revision=event.revision)
+            return call._replace(revision=event.revision)
         case authored.QuestionAsked():
-            return replace(call, phase="awaiting_answer")
+            return call._replace(phase="awaiting_answer")
         case authored.QuestionAnswered():
             return call.closed(event.output, failed=False)
         case tree.ChildStarted(call=call.id):
-            return replace(call, phase="delegated", attempt=1)
+            return call._replace(phase="delegated", attempt=1)
         case tree.ChildEnded(call=call.id, status="success"):
             return call.closed(event.output, failed=False)
         case tree.ChildEnded(call=call.id):
             return call.closed(f"the agent ended as {event.status}. {event.output}", failed=True)
         case run.ToolInterrupted():
-            return replace(call, phase="interrupted", cause="timeout")
+            return call._replace(phase="interrupted", cause="timeout")
         case run.RunClaimed() | run.RunReleased() | run.RunForked() if call.phase == "running":
-            return replace(call, phase="interrupted", cause="crash")
+            return call._replace(phase="interrupted", cause="crash")
         case run.RunForked() if call.attempt == 0:
             # An approval was given to the source run, and does not pass to its fork.
-            return replace(call, phase="new", approved=False)
+            return call._replace(phase="new", approved=False)
         case run.CallDoubted():
-            return replace(call, phase="in_doubt")
+            return call._replace(phase="in_doubt")
         case run.DoubtResolved(verdict="retry"):
-            return replace(call, phase="cleared")
+            return call._replace(phase="cleared")
         case run.DoubtResolved():
             return call.closed(event.output, failed=event.verdict == "fail")
     return call

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 from steadrun.events.messages import AssistantMessage, Message, ToolMessage, UserMessage
@@ -34,8 +35,9 @@ class History:
     summary: str = ""
     """The lite model's, for the `summary` stage."""
 
+    @cached_property
     def split(self) -> tuple[list[Turn], list[Turn]]:
-        """Return the older turns, and those from the last but one reply on."""
+        """The older turns, and those from the last but one reply on."""
         turns: list[Turn] = []
         for message in self.messages:
             if isinstance(message, ToolMessage):
@@ -51,7 +53,7 @@ class History:
 
 
 def compressed(history: History, stage: Stage) -> list[Message]:
-    older, recent = history.split()
+    older, recent = history.split
     kept = [message for turn in recent for message in turn]
     match stage:
         case "trim":

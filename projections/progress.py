@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from steadrun.events import checks, run, tree
-from steadrun.events.base import Event
+from steadrun.events.base import NO_ENTRIES, Event
 from steadrun.events.failures import Failure
 from steadrun.events.knowledge import PhaseEntered
 from steadrun.events.transcript import digest_of
@@ -15,8 +15,7 @@ from steadrun.projections.knowledge.phases import Pace, evolve_pace
 REMEMBERED_ROUNDS = 24
 
 
-@dataclass(frozen=True, slots=True)
-class Progress:
+class Progress(NamedTuple):
     asking: bool = False
     """A model call is in flight."""
     purpose: run.Purpose = "round"
@@ -24,11 +23,11 @@ class Progress:
     aside: run.ModelReplied | run.ModelFailed | None = None
     """What came of the latest request, if it was an aside."""
     checking: checks.CheckStarted | None = None
-    findings: Mapping[str, tuple[str, checks.Finding]] = field(default_factory=dict)
+    findings: Mapping[str, tuple[str, checks.Finding]] = NO_ENTRIES
     """For each check, its latest subject and what it found."""
     strategy: str | None = None
     """What an adaptive run chose."""
-    steps: Mapping[str, tuple[Call, ...]] = field(default_factory=dict)
+    steps: Mapping[str, tuple[Call, ...]] = NO_ENTRIES
     """The calls of a plan's finished steps."""
     step: tree.StepStarted | None = None
     reply: run.ModelReplied | None = None
@@ -41,7 +40,7 @@ class Progress:
     calls: int = 0
     recent_rounds: tuple[bytes, ...] = ()
     """A digest of each round's calls and results."""
-    tools_used: Mapping[str, int] = field(default_factory=dict)
+    tools_used: Mapping[str, int] = NO_ENTRIES
     nudges: frozenset[str] = frozenset()
     pace: Pace | None = None
     """Only in a run that has phases."""
@@ -57,17 +56,16 @@ def evolve_progress(progress: Progress, event: Event, finished: tuple[Call, ...]
     if (progress.pace and not (progress.is_aside and progress.asking)) or isinstance(
         event, PhaseEntered
     ):
-        progress = replace(progress, pace=evolve_pace(progress.pace, event, finished))
+        progress = progress._replace(pace=evolve_pace(progress.pace, event, finished))
     if finished:
         return _after_round(progress, finished)
     match event:
         case run.ModelRequested():
-            return replace(progress, asking=True, purpose=event.purpose, aside=None, reply=None)
+            return progress._replace(asking=True, purpose=event.purpose, aside=None, reply=None)
         case run.ModelReplied() | run.ModelFailed() if progress.is_aside:
-            return replace(progress, asking=False, aside=event)
+            return progress._replace(asking=False, aside=event)
         case run.ModelReplied():
-            return replace(
-                progress,
+            return progress._replace(
                 asking=False,
                 reply=event,
                 empty_replies=progress.empty_replies + 1 if event.message.is_empty else 0,
@@ -75,32 +73,32 @@ def evolve_progress(progress: Progress, event: Event, finished: tuple[Call, ...]
                 calls=progress.calls + len(event.message.tool_calls),
             )
         case run.ModelFailed():
-            return replace(progress, asking=False, failure=event.failure)
+            return progress._replace(asking=False, failure=event.failure)
         case run.Nudged():
             closing = event.reason if event.stop else None
             nudges = progress.nudges | {event.reason}
-            return replace(progress, reply=None, nudges=nudges, closing=closing)
+            return progress._replace(reply=None, nudges=nudges, closing=closing)
         case run.ContextCompressed():
-            return replace(progress, failure=None)
+            return progress._replace(failure=None)
         case checks.CheckStarted():
-            return replace(progress, checking=event)
+            return progress._replace(checking=event)
         case checks.Finding() if started := progress.checking:
             findings = {**progress.findings, started.check: (started.subject, event)}
-            return replace(progress, checking=None, findings=findings)
+            return progress._replace(checking=None, findings=findings)
         case tree.StrategyChosen():
-            return replace(progress, strategy=event.strategy)
+            return progress._replace(strategy=event.strategy)
         case tree.StepStarted():
-            return replace(progress, step=event, calls=progress.calls + len(event.calls))
+            return progress._replace(step=event, calls=progress.calls + len(event.calls))
         case run.RunClaimed() | run.RunReleased():
-            return replace(progress, asking=False, checking=None)
+            return progress._replace(asking=False, checking=None)
         case run.RunForked():
-            return replace(progress, asking=False, checking=None, failure=None)
+            return progress._replace(asking=False, checking=None, failure=None)
     return progress
 
 
 def _after_round(progress: Progress, calls: tuple[Call, ...]) -> Progress:
     if progress.step:
-        progress = replace(progress, step=None, steps={**progress.steps, progress.step.step: calls})
+        progress = progress._replace(step=None, steps={**progress.steps, progress.step.step: calls})
     shown = sorted(
         json.dumps([call.tool, call.arguments, call.result and call.result.text], sort_keys=True)
         for call in calls
@@ -110,4 +108,4 @@ def _after_round(progress: Progress, calls: tuple[Call, ...]) -> Progress:
     for call in calls:
         if call.attempt:
             used[call.tool] = used.get(call.tool, 0) + 1
-    return replace(progress, recent_rounds=rounds[-REMEMBERED_ROUNDS:], tools_used=used)
+    return progress._replace(recent_rounds=rounds[-REMEMBERED_ROUNDS:], tools_used=used)

@@ -1,15 +1,17 @@
 """The state of a run: `begin` on its first event, then `evolve` over the rest.
 
-Pure, like the folds that it joins. Folding never checks a decision; replay does.
+Pure, like the folds that it joins. Folding never checks a decision; replay does. What most events
+change is a named tuple, which is several times quicker to copy than a frozen dataclass.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import reduce
+from typing import NamedTuple
 
 from steadrun.errors import StoreError
 from steadrun.events import run, tree
-from steadrun.events.base import Event, Record
+from steadrun.events.base import NO_ENTRIES, Event, Record
 from steadrun.events.profile import Profile
 from steadrun.events.transcript import EMPTY, Transcript, transcript_of
 from steadrun.projections.budget import Ledger, Spend, evolve_ledger, evolve_spend
@@ -26,27 +28,25 @@ from steadrun.projections.setup import Setup, begin_setup, evolve_setup
 from steadrun.projections.unsettled import Unsettled, evolve_unsettled
 
 
-@dataclass(frozen=True, slots=True)
-class Conversation:
+class Conversation(NamedTuple):
     messages: Transcript
-    gauge: Gauge = field(default_factory=Gauge)
-    past: Past = field(default_factory=Past)
+    gauge: Gauge = Gauge()
+    past: Past = Past()
 
 
-@dataclass(frozen=True, slots=True)
-class RunState:
+class RunState(NamedTuple):
     seq: int
     setup: Setup
     conversation: Conversation
-    spend: Spend = field(default_factory=Spend)
-    ledger: Ledger = field(default_factory=Ledger)
-    ownership: Ownership = field(default_factory=Ownership)
-    progress: Progress = field(default_factory=Progress)
+    spend: Spend = Spend()
+    ledger: Ledger = Ledger()
+    ownership: Ownership = Ownership()
+    progress: Progress = Progress()
     calls: tuple[Call, ...] = ()
     """The open round. Empty once all its calls are done."""
-    children: Children = field(default_factory=dict)
-    diagnostics: Diagnostics = field(default_factory=dict)
-    unsettled: Unsettled = field(default_factory=dict)
+    children: Children = NO_ENTRIES
+    diagnostics: Diagnostics = NO_ENTRIES
+    unsettled: Unsettled = NO_ENTRIES
     halt: run.CancelRequested | run.HostFailed | None = None
     ending: run.RunEnded | None = None
 
@@ -125,8 +125,9 @@ def evolve(state: RunState, record: Record) -> RunState:
         calls = evolve_calls(state.calls, event) if state.calls else ()
     if isinstance(event, run.RunClaimed) and state.ownership.owner is not None:
         diagnostics = count(diagnostics, "takeovers")
-    all_done = all(call.phase == "done" for call in calls)
-    finished = tuple(call for call in calls if call.task is None) if all_done else ()
+    finished: tuple[Call, ...] = ()
+    if calls and all(call.phase == "done" for call in calls):
+        finished = tuple(call for call in calls if call.task is None)
     return RunState(
         record.seq,
         evolve_setup(state.setup, event),

@@ -17,12 +17,12 @@ from steadrun.events.watcher import POLL_SECONDS
 from steadrun.kernel.children import first_event
 from steadrun.kernel.commands import CallModel
 from steadrun.kernel.decide import decide
-from steadrun.kernel.verify import Divergence, first_divergence
+from steadrun.kernel.verify import Divergence, verify
 from steadrun.profiles.blueprint import Blueprint
 from steadrun.profiles.compiler import compile_agent
 from steadrun.projections.result import Result, result_of
-from steadrun.projections.runs import history_before, load_run, read_run, read_until
-from steadrun.projections.state import fold
+from steadrun.projections.runs import history_before, read_run, read_until
+from steadrun.projections.state import RunState, fold
 from steadrun.runtime.kits import skill_to_load
 from steadrun.settings import Settings
 
@@ -69,16 +69,19 @@ def follow(store: Store, run_id: str, records: list[Record]) -> Iterator[Record]
 
 def replay(store: Store, run_id: str, agent: Blueprint | None, settings: Settings) -> Replay:
     """With an agent, check it in place of the profile that the run last recorded."""
-    state, profile = load_run(store, run_id), None
+    state, diverged = _verified(store, run_id, None)
     if agent is not None:
         setup = state.setup
         # The choice of model is not checked, so the recorded ones stand in for today's.
         today = compile_agent(agent, settings, model=setup.given.model, skill=skill_to_load(state))
         profile = store.scrub(today.profile.with_models_of(setup.given))
-    return Replay(**dict(result_of(store, state)), diverged=_divergence(store, run_id, profile))
+        diverged = _verified(store, run_id, profile)[1]
+    return Replay(**dict(result_of(store, state)), diverged=diverged)
 
 
-def _divergence(store: Store, run_id: str, profile: Profile | None) -> Divergence | None:
+def _verified(
+    store: Store, run_id: str, profile: Profile | None
+) -> tuple[RunState, Divergence | None]:
     records = read_run(store, run_id)
     history = history_before(store, records[0])
     if profile is not None:
@@ -86,15 +89,13 @@ def _divergence(store: Store, run_id: str, profile: Profile | None) -> Divergenc
         records[last.seq - 1] = replace(
             last, event=last.event.model_copy(update={"profile": profile})
         )
-    if found := first_divergence(records, history):
-        return found
-    state = fold(records, history)
-    for child in state.children.values():
+    state, found = verify(records, history)
+    for child in () if found else state.children.values():
         if child.run_id.startswith(run_id + CHILD_MARK):  # A fork's inherited ones are not its own.
             today = profile and first_event(state, child.started).profile
-            if found := _divergence(store, child.run_id, today):
-                return found.model_copy(update={"run_id": found.run_id or child.run_id})
-    return None
+            if found := _verified(store, child.run_id, today)[1]:
+                return state, found.model_copy(update={"run_id": found.run_id or child.run_id})
+    return state, found
 
 
 def request_at(store: Store, run_id: str, seq: int | None) -> tuple[int, ModelRequest]:

@@ -7,6 +7,7 @@ import httpx2
 
 from steadrun.events.request import ModelRequest
 from steadrun.providers import http_errors
+from steadrun.providers.adapters import transport
 from steadrun.providers.cards import Card
 from steadrun.providers.endpoints import Endpoint
 from steadrun.providers.formats.messages import MessagesReply, preamble_of, request_body
@@ -23,6 +24,7 @@ class AnthropicAdapter:
             base_url=endpoint.base_url,
             timeout=endpoint.timeout,
             max_retries=0,
+            http_client=anthropic.DefaultAioHttpClient(limits=transport.limits_of(endpoint)),
             open_telemetry=False,
         )
 
@@ -45,10 +47,8 @@ class AnthropicAdapter:
                 async for event in events:
                     reply.add(event)
             return reply.finished()
-        except (anthropic.APITimeoutError, httpx2.TimeoutException):
-            raise http_errors.silence() from None
-        except (anthropic.APIConnectionError, httpx2.RequestError):
-            raise http_errors.unreachable(self._address) from None
+        except (anthropic.APIConnectionError, *transport.ERRORS) as error:
+            raise transport.failure_of(error, self._address) from None
         except anthropic.APIStatusError as error:
             if error.response.is_success:
                 raise http_errors.reply_error(error.body) from None

@@ -7,6 +7,7 @@ import openai
 
 from steadrun.events.request import ModelRequest
 from steadrun.providers import http_errors
+from steadrun.providers.adapters import transport
 from steadrun.providers.cards import Card
 from steadrun.providers.endpoints import Endpoint
 from steadrun.providers.formats import chat, responses
@@ -32,6 +33,7 @@ class OpenAIAdapter:
             base_url=endpoint.base_url,
             timeout=endpoint.timeout,
             max_retries=0,
+            http_client=openai.DefaultAioHttpClient(limits=transport.limits_of(endpoint)),
         )
 
     async def complete(self, request: ModelRequest, card: Card, on_text: OnText | None) -> Reply:
@@ -55,10 +57,8 @@ class OpenAIAdapter:
                 async for chunk in chunks:
                     reply.add(chunk)
             return reply.finished()
-        except (openai.APITimeoutError, httpx2.TimeoutException):
-            raise http_errors.silence() from None
-        except (openai.APIConnectionError, httpx2.RequestError):
-            raise http_errors.unreachable(self._endpoint.address) from None
+        except (openai.APIConnectionError, *transport.ERRORS) as error:
+            raise transport.failure_of(error, self._endpoint.address) from None
         except openai.APIStatusError as error:
             headers = error.response.headers
             raise http_errors.status_error(error.status_code, error.body, headers) from None
