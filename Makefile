@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PEERS ?= ../shared/bench
 
-.PHONY: demo test test-slow test-model simulate chaos lint check-wheel lock
+.PHONY: demo test test-slow test-model simulate chaos bench lint check-wheel lock
 
 demo: .venv/.installed
 	$(BIN)/steadrun demo
@@ -24,6 +25,10 @@ simulate: .venv/.installed
 chaos: .venv/.installed
 	PYTHONPATH=tests $(BIN)/python -m chaos $(ARGS)
 
+# About an hour, on an idle machine. PARTS picks some; see docs/performance.md.
+bench: .venv/.installed .venv-peers/.installed
+	PYTHONPATH=tests $(BIN)/python benchmarks/suite.py --peers $(PEERS) $(PARTS)
+
 lint: .venv/.installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -44,4 +49,10 @@ $(BIN)/uv:
 # Ray starts in less than half the time from compiled bytecode.
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/uv
 	$(BIN)/uv pip install -q --python $(BIN)/python --compile-bytecode -c constraints.txt -e '.[dev]'
+	touch $@
+
+.venv-peers/.installed: pyproject.toml $(PEERS)/requirements.txt | $(BIN)/uv
+	$(BIN)/uv venv -q --allow-existing --python $(BIN)/python .venv-peers
+	$(BIN)/uv pip install -q --python .venv-peers/bin/python --compile-bytecode \
+		-r $(PEERS)/requirements.txt -e .
 	touch $@

@@ -1,50 +1,93 @@
-"""steadrun beside tuned LangGraph, taking turns on the same mock model. Prints a Markdown table.
+"""steadrun beside the durable peers, taking turns, each through its own driver and one mock."""
 
-PYTHON=peers/bin/python python benchmarks/peers.py ../shared/bench
-"""
-
-import argparse
 import json
+import os
 import subprocess
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-PEER = ["langgraph_sqlite", "--tuned"]
-WORKLOADS = {
-    "A: 1 run of 20 steps": (["steadrun_sqlite"], 1),
-    "B: 200 runs of 10 steps, 50 at once": (["steadrun_sqlite", "--runs-per-actor", "50"], 2),
-    "C: 1 run of 200 steps": (["steadrun_sqlite"], 1),
+from chart import Bar, chart
+from report import Report, spread
+
+PYTHON = Path(".venv-peers/bin/python")
+CHART = Path("output/performance.svg")
+PEERS = {
+    "LangGraph": ["langgraph_sqlite"],
+    "LangGraph, tuned": ["langgraph_sqlite", "--tuned"],
+    "Pydantic AI with DBOS, tuned": ["pydantic_ai_dbos", "--tuned"],
 }
+CONTENDER = 0.75
+"""A peer below this share of the best one's first figure runs only once."""
+TIMED_OUT = 124
+MOST_STORED_ON_C = 600_000
+
+Turn = dict[str, float]
 
 
-def measure(bench: Path, workload: str, driver: list[str]) -> dict[str, float]:
+@dataclass(frozen=True)
+class Race:
+    name: str
+    target: float
+    per_actor: int = 1
+    options: tuple[str, ...] = ()
+    times: int = 1
+    """A short race is noisy, so it is repeated more often."""
+
+
+RACES = (
+    Race("A, one run of 20 steps", 1.25, times=3),
+    Race("B, 50 at once, packed", 5, per_actor=50),
+    Race("B, 16 at once, an actor each", 1.5, options=("--concurrency", "16")),
+    Race("C, one run of 200 steps", 2),
+    Race("D, 300 runs on a slow model", 2, per_actor=300),
+)
+
+
+def run(report: Report) -> None:
+    columns = "steadrun, steps/s", "Best peer", "Its steps/s", "Ratio", "Target"
+    report.table("Beside the peers", "Workload", *columns)
+    bars, stored = [], {}
+    for race in RACES:
+        turns = _turns(report, race)
+        speeds = {name: [turn["steps_per_s"] for turn in made] for name, made in turns.items()}
+        ours = speeds.pop("steadrun")
+        best = max(speeds, key=lambda name: median(speeds[name]))
+        ratio = median(ours) / median(speeds[best])
+        target = report.target(f"{race.target:g}x", ratio >= race.target)
+        report.row(race.name, spread(ours), best, spread(speeds[best]), f"{ratio:.1f}x", target)
+        bars.append(Bar(race.name, median(ours), median(speeds[best])))
+        stored[race.name] = {name: made[0].get("store_bytes") for name, made in turns.items()}
+    CHART.parent.mkdir(exist_ok=True)
+    CHART.write_text(chart(bars))
+    report.table("Stored, KB", "Workload", "steadrun", *PEERS, "Target")
+    for name, sizes in stored.items():
+        cells = [f"{size / 1000:,.0f}" if size else "timed out" for size in sizes.values()]
+        small = 0 < (sizes["steadrun"] or 0) <= MOST_STORED_ON_C
+        report.row(name, *cells, report.target("600", small) if name[0] == "C" else "")
+
+
+def _turns(report: Report, race: Race) -> dict[str, list[Turn]]:
+    drivers = {"steadrun": ["steadrun_sqlite", "--runs-per-actor", str(race.per_actor)], **PEERS}
+    turns = {name: [_turn(report, race, driver)] for name, driver in drivers.items()}
+    bar = CONTENDER * max(turns[name][0]["steps_per_s"] for name in PEERS)
+    for _ in range(report.repeats * race.times - 1):
+        for name, made in turns.items():
+            if name not in PEERS or made[0]["steps_per_s"] >= bar:
+                made.append(_turn(report, race, drivers[name]))
+    return turns
+
+
+def _turn(report: Report, race: Race, driver: list[str]) -> Turn:
     done = subprocess.run(
-        [bench / "run.sh", workload[0], *driver], capture_output=True, text=True, check=True
+        [report.peers / "run.sh", race.name[0], *driver, *race.options],
+        env={**os.environ, "PYTHON": str(PYTHON.absolute())},
+        capture_output=True,
+        text=True,
     )
-    figures: dict[str, float] = json.loads(done.stdout.splitlines()[0])
+    if done.returncode == TIMED_OUT:
+        return {"steps_per_s": 0}
+    if done.returncode:
+        raise SystemExit(f"{driver[0]} failed on {race.name}:\n{done.stderr[-2000:]}")
+    figures: Turn = json.loads(done.stdout.splitlines()[0])
     return figures
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("bench", type=Path, help="the folder that holds run.sh and the drivers")
-    parser.add_argument("--repeats", type=int, default=3)
-    options = parser.parse_args()
-    print("| Workload | steadrun, steps/s | LangGraph, steps/s | Ratio | Target | Stored, KB |")
-    print("|---|---|---|---|---|---|")
-    missed = 0
-    for workload, (driver, target) in WORKLOADS.items():
-        turns = [
-            (measure(options.bench, workload, driver), measure(options.bench, workload, PEER))
-            for _ in range(options.repeats)
-        ]
-        ours, theirs = (median(turn[side]["steps_per_s"] for turn in turns) for side in (0, 1))
-        stored = " against ".join(f"{side['store_bytes'] / 1000:,.0f}" for side in turns[-1])
-        cells = workload, f"{ours:.0f}", f"{theirs:.0f}", f"{ours / theirs:.1f}", target, stored
-        print("|", " | ".join(map(str, cells)), "|")
-        missed += ours < target * theirs
-    return missed
-
-
-if __name__ == "__main__":
-    raise SystemExit(main())

@@ -24,7 +24,7 @@ class Transcript:
     def __init__(self) -> None:
         self._previous: Transcript | None = None
         self._last: Message | None = None
-        self._encodings: dict[Callable[[Message], Any], Any] | None = None
+        self._encodings: dict[Callable[[Message], Any], list[Any]] | None = None
         self.digest = b""
         self.length = 0
         self.size = 0
@@ -59,15 +59,20 @@ class Transcript:
         return added[::-1] if earlier.length == 0 else None
 
     def encoded(self, encode: Callable[[Message], T]) -> list[T]:
-        """Return every message through `encode`, which only ever runs once for each."""
-        items = []
+        """Return every message through `encode`, which runs only on those added since last time."""
+        known: list[T] = []
+        fresh = []
         for node, message in self._backwards():
-            if node._encodings is None:
-                node._encodings = {}
-            if encode not in node._encodings:
-                node._encodings[encode] = encode(message)
-            items.append(node._encodings[encode])
-        return items[::-1]
+            if node._encodings and encode in node._encodings:
+                known = node._encodings[encode]
+                # The list is shared, and may have grown along another branch.
+                known = known if len(known) == node.length else known[: node.length]
+                break
+            fresh.append(encode(message))
+        known += reversed(fresh)
+        if fresh:
+            self._encodings = {**(self._encodings or {}), encode: known}
+        return known[:]
 
     def _backwards(self) -> Iterator[tuple["Transcript", Message]]:
         node = self

@@ -12,9 +12,11 @@ import pytest
 from steadrun import StoreError
 from steadrun.events import codec, kinds
 from steadrun.events.base import Event, Record
+from steadrun.events.messages import UserMessage
 from steadrun.events.run import HostFailed
 from steadrun.events.store import StoreAddress
 from steadrun.events.stores import open_store
+from steadrun.events.transcript import transcript_of
 from support.runs import scripted
 
 
@@ -92,3 +94,19 @@ def test_commits_are_synced_to_disk(tmp_path):
         [(2,)],
         [("wal",)],
     )
+
+
+def test_branches_of_a_transcript_keep_their_own_encodings():
+    def said(*texts):
+        return [UserMessage(text=text) for text in texts]
+
+    def encode(message):
+        encoded.append(message.text)
+        return message.text
+
+    encoded, trunk = [], transcript_of(*said("a", "b"))
+    trunk.encoded(encode).append("a caller's own")
+    left, right = trunk.plus(*said("l")), trunk.plus(*said("r"))
+    branches = left, right, trunk, left.plus(*said("m"))
+    assert ["".join(branch.encoded(encode)) for branch in branches] == ["abl", "abr", "ab", "ablm"]
+    assert sorted(encoded) == list("ablmr")

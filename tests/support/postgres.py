@@ -34,9 +34,9 @@ def free_port():
 class Postgres:
     """`with Postgres() as server`, then `server.new_database()` for a store's URL."""
 
-    def __init__(self, max_connections=300):
+    def __init__(self, max_connections=300, fsync=False):
         self._programs, self._numbers = programs(), count(1)
-        self._max_connections = max_connections
+        self._max_connections, self._fsync = max_connections, fsync
         self.port, self.running = free_port(), False
 
     def __enter__(self):
@@ -51,7 +51,7 @@ class Postgres:
         self._run("initdb", "-U", USER, *options.split())
         with (self._folder / "data/postgresql.conf").open("a") as settings:
             settings.write(
-                f"listen_addresses = '127.0.0.1'\nport = {self.port}\nfsync = off\n"
+                f"listen_addresses = '127.0.0.1'\nport = {self.port}\nfsync = {self._fsync}\n"
                 f"unix_socket_directories = ''\nmax_connections = {self._max_connections}\n"
             )
         self.start()
