@@ -27,6 +27,7 @@ chaos: .venv/.installed
 
 # About an hour, on an idle machine. PARTS picks some; see docs/performance.md.
 bench: .venv/.installed .venv-peers/.installed
+	$(BIN)/python -m compileall -q src/steadrun/*
 	PYTHONPATH=tests $(BIN)/python benchmarks/suite.py --peers $(PEERS) $(PARTS)
 
 lint: .venv/.installed

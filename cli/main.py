@@ -6,69 +6,51 @@ import os
 import signal
 import sys
 from importlib.metadata import version
+from pkgutil import resolve_name
 from typing import Annotated
 
 import typer
 
-from steadrun.cli import (
-    archive,
-    authored,
-    batch,
-    carrying,
-    chat,
-    console,
-    context,
-    demo,
-    doctor,
-    flows,
-    knowledge,
-    memory,
-    models,
-    reading,
-    resources,
-    serving,
-    trace,
-)
 from steadrun.cli.output import EXIT_INTERRUPTED, EXIT_MISUSE, Terminated, say
 from steadrun.errors import SteadrunError
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (
-    carrying.run,
-    carrying.resume,
-    carrying.approve,
-    carrying.reject,
-    carrying.resolve,
-    carrying.answer,
-    carrying.cancel,
-    carrying.fork,
-    batch.batch,
-    chat.chat,
-    serving.serve,
-    serving.mcp,
-    reading.list_runs,
-    reading.show,
-    reading.events,
-    context.context,
-    reading.replay,
-    resources.resources,
-    reading.rebuild,
-    archive.export,
-    archive.import_,
-    archive.erase,
-    trace.trace,
-    models.models,
-    doctor.doctor,
-    demo.demo,
-):
-    app.command(command.__name__.partition("_")[0])(command)
-app.add_typer(memory.app, name="memory")
-app.add_typer(authored.app, name="tools")
-for feature in (flows, knowledge, console):
-    feature.register(app)
+COMMANDS = {
+    "carrying": ("run", "resume", "approve", "reject", "resolve", "answer", "cancel", "fork"),
+    "batch": ("batch",),
+    "chat": ("chat",),
+    "serving": ("serve", "mcp"),
+    "reading": ("list_runs", "show", "events", "replay", "rebuild"),
+    "context": ("context",),
+    "resources": ("resources",),
+    "archive": ("export", "import_", "erase"),
+    "trace": ("trace",),
+    "models": ("models",),
+    "doctor": ("doctor",),
+    "demo": ("demo",),
+}
+"""Functions, by their modules."""
+GROUPS = {"memory": "memory", "authored": "tools"}
+"""Modules whose `app` is a group of commands, and its name."""
+FEATURES = ("flows", "knowledge", "console")
+"""Modules that register their own commands."""
 
 
-@app.callback(invoke_without_command=True)
+def app_for(wanted: str | None = None) -> typer.Typer:
+    """Hold the wanted command alone if it is a plain one, so that it starts sooner."""
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback(invoke_without_command=True)(_steadrun)
+    plain = {f.partition("_")[0]: (module, f) for module in COMMANDS for f in COMMANDS[module]}
+    for name, (module, function) in plain.items():
+        if wanted == name or wanted not in plain:
+            app.command(name)(resolve_name(f"steadrun.cli.{module}:{function}"))
+    if wanted not in plain:
+        for module, name in GROUPS.items():
+            app.add_typer(resolve_name(f"steadrun.cli.{module}:app"), name=name)
+        for module in FEATURES:
+            resolve_name(f"steadrun.cli.{module}:register")(app)
+    return app
+
+
 def _steadrun(
     invocation: typer.Context,
     show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
@@ -81,6 +63,7 @@ def _steadrun(
 
 def exit_code(arguments: list[str]) -> int:
     try:
+        app = app_for(next(iter(arguments), None))
         return int(app(arguments, prog_name="steadrun", standalone_mode=False) or 0)
     except SteadrunError as error:
         say(f"error: {' '.join(str(error).split())}")

@@ -4,7 +4,6 @@ import threading
 from typing import Protocol
 
 from steadrun.actors.code import Parcel, pack
-from steadrun.actors.host import Host
 from steadrun.actors.mail import Mailbox
 from steadrun.actors.pool import Limits
 from steadrun.actors.supervisor import Supervisor
@@ -108,6 +107,8 @@ class LocalBackend:
         pass
 
     def supervisor(self, store: Store, limits: Limits) -> Mailbox:
+        from steadrun.actors.host import Host
+
         return Supervisor(store, limits, lambda: Host(store))
 
     def model(self, endpoint: Endpoint) -> Model:

@@ -6,7 +6,7 @@ import typer
 
 import steadrun
 from steadrun import FanOut, knowledge, testing, tool
-from steadrun.cli.main import app
+from steadrun.cli.main import app_for
 from steadrun.server.app import application
 from steadrun.settings import PREFIX, Settings
 from steadrun.testing import call
@@ -24,7 +24,7 @@ def surface(service):
         field.validation_alias or PREFIX + name.upper()
         for name, field in Settings.model_fields.items()
     )
-    commands = _commands("steadrun", typer.main.get_command(app))
+    commands = _commands("steadrun", typer.main.get_command(app_for()))
     routes = _routes(application(service, "token").openapi())
     return sorted({*(line for lines in names for line in lines), *settings, *commands, *routes})
 
