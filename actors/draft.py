@@ -9,7 +9,7 @@ from steadrun.events.tree import ChildStarted
 from steadrun.kernel.children import first_event
 from steadrun.kernel.commands import Note, ScreenCall, Wait, Work
 from steadrun.kernel.decide import decide
-from steadrun.projections.runs import load_run
+from steadrun.projections.runs import caught_up, load_run
 from steadrun.projections.state import RunState, evolve
 
 NO_ACTOR = "none"
@@ -50,15 +50,24 @@ class Draft:
         return True
 
 
-def signal(store: Store, run_id: str, make: Callable[[RunState], Event | None]) -> RunState:
-    """Append what `make` returns, to the very state that it was shown."""
-    while True:
-        draft = Draft(store, load_run(store, run_id))
-        if (event := make(draft.state)) is None:
-            return draft.state
+def signal(
+    store: Store,
+    run_id: str,
+    make: Callable[[RunState], Event | None],
+    seen: RunState | None = None,
+) -> RunState:
+    """Append what `make` returns, to the very state that it was shown.
+
+    `seen` is a state of the run that the caller has, which spares folding it again.
+    """
+    state = caught_up(store, seen) if seen else load_run(store, run_id)
+    while (event := make(state)) is not None:
+        draft = Draft(store, state)
         draft.add(event)
         if draft.commit():
             return draft.state
+        state = caught_up(store, state)
+    return state
 
 
 def without_an_actor(store: Store, state: RunState) -> Draft | None:

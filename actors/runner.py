@@ -8,7 +8,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 
 from steadrun.actors.check_work import Checker
 from steadrun.actors.draft import Draft
@@ -23,8 +23,8 @@ from steadrun.events.store import Change, Conflict, Store
 from steadrun.events.watcher import Watcher
 from steadrun.kernel.commands import CallModel, CallTool, Check, ScreenCall, Wait, Work
 from steadrun.kernel.replies import with_distinct_ids
-from steadrun.projections.runs import is_owned
-from steadrun.projections.state import RunState, evolve
+from steadrun.projections.runs import caught_up, is_owned
+from steadrun.projections.state import RunState
 from steadrun.providers.model import Model
 from steadrun.tools.toolbox import Toolbox
 
@@ -131,8 +131,7 @@ class Runner:
         return True
 
     async def _catch_up(self) -> None:
-        records = await asyncio.to_thread(self._desk.store.read, self.state.stream, self.state.seq)
-        self.state = reduce(evolve, records, self.state)
+        self.state = await asyncio.to_thread(caught_up, self._desk.store, self.state)
 
     def _noticed(self, change: Change) -> None:
         if change.seq > self.state.seq:

@@ -1,12 +1,14 @@
 """Reading a run out of the store."""
 
+from functools import reduce
+
 from steadrun.errors import Refused, UnknownRun
 from steadrun.events.base import Record
 from steadrun.events.erasure import RunErased
 from steadrun.events.run import RunStarted, run_stream
 from steadrun.events.store import Store
 from steadrun.events.transcript import EMPTY, Transcript
-from steadrun.projections.state import RunState, fold
+from steadrun.projections.state import RunState, evolve, fold
 
 
 def read_run(store: Store, run_id: str) -> list[Record]:
@@ -27,6 +29,10 @@ def read_until(store: Store, run_id: str, seq: int | None) -> list[Record]:
 def load_run(store: Store, run_id: str) -> RunState:
     records = read_run(store, run_id)
     return fold(records, history_before(store, records[0]))
+
+
+def caught_up(store: Store, state: RunState) -> RunState:
+    return reduce(evolve, store.read(state.stream, state.seq), state)
 
 
 def history_before(store: Store, first: Record) -> Transcript:

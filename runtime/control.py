@@ -190,7 +190,7 @@ class Control:
         state = load_run(self.store, run_id)
         require_known_kernel(state)
         after, live = places_now(self.store, state), is_owned(self.store, state)
-        state = signal(self.store, run_id, request_cancel)
+        state = signal(self.store, run_id, request_cancel, state)
         # A live run's hooks are told by whoever carries it on.
         agent = None if live or state.ending else self.kits.known(run_id)
         compiled = compile_agent(agent, self.settings, model=state.profile.model) if agent else None
@@ -346,7 +346,7 @@ class Control:
                 raise Refused(f"run {run_id} moved on meanwhile: look at it again")
             return event
 
-        decided = signal(self.store, holder.run_id, unchanged)
+        decided = signal(self.store, holder.run_id, unchanged, holder)
         return self._launch(
             decided if decided.run_id == root.run_id else root, kit, after, stream, run_id
         )

@@ -7,7 +7,6 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any, TypeVar
 
 from steadrun.actors.draft import Draft, signal, without_an_actor
@@ -18,8 +17,8 @@ from steadrun.events.store import Change, Store
 from steadrun.events.watcher import Watcher
 from steadrun.projections.children import Child, unfinished
 from steadrun.projections.result import Result, result_of
-from steadrun.projections.runs import is_owned, load_run
-from steadrun.projections.state import RunState, evolve
+from steadrun.projections.runs import caught_up, is_owned, load_run
+from steadrun.projections.state import RunState
 from steadrun.runtime.dispatcher import Dispatcher, Equipment
 from steadrun.runtime.hooks import HooksByPath, observe
 from steadrun.runtime.updates import Places, Updates
@@ -104,8 +103,7 @@ class _Drive:
             self._stirred.set()
 
     async def catch_up(self) -> None:
-        records = await asyncio.to_thread(self._store.read, self.state.stream, self.state.seq)
-        self.state = reduce(evolve, records, self.state)
+        self.state = await asyncio.to_thread(caught_up, self._store, self.state)
 
     async def _commit(self, draft: Draft) -> None:
         if await asyncio.to_thread(draft.commit):

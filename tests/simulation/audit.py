@@ -6,7 +6,7 @@ from simulation.witness import BROKE, DISOBEYED, DIVERGED, LOST, STUCK
 from steadrun import SteadrunError
 from steadrun.events.store import Conflict
 from steadrun.events.transcript import EMPTY
-from steadrun.kernel.verify import first_divergence
+from steadrun.kernel.verify import verify
 
 SIGNALS = {"approve": "call_approved", "reject": "call_rejected"}
 WAKING = {"call_approved", "call_rejected", "doubt_resolved", "tool_returned_late", "child_ended"}
@@ -51,7 +51,7 @@ def audit(world):
     logs = {run: world.store.read(f"run:{run}") for run in witness.logs}
     for run, log in logs.items():
         require(log and log[-1].kind == "run_ended", STUCK, f"{run} did not end")
-        require(not (found := first_divergence(log, EMPTY)), DIVERGED, f"{run}: {found}")
+        require(not (found := verify(log, EMPTY)[1]), DIVERGED, f"{run}: {found}")
         broken = [
             record for record in log if "internal-error" in str(vars(record.event).get("failure"))
         ]

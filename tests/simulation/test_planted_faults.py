@@ -32,7 +32,7 @@ def act_before_the_commit(patch):
 
 def rerun_an_interrupted_write(patch):
     next_step = rounds._next_step
-    patch(rounds, "_next_step", lambda run, call: next_step(run, replace(call, effect="read")))
+    patch(rounds, "_next_step", lambda run, call: next_step(run, call._replace(effect="read")))
 
 
 def ignore_a_rivals_claim(patch):
