@@ -70,6 +70,9 @@ class Database:
     def _land(self, rows, writer):
         with suppress(IntegrityError):
             self._commit(rows, writer)
+            if writer.role == "client":
+                # It may have died or given up, and the resume that followed came too soon.
+                self._world.people.resume_all()
 
     def _commit(self, rows, writer):
         places = {(row.originator_id, row.originator_version) for row in rows}
