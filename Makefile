@@ -52,8 +52,7 @@ $(BIN)/uv:
 	$(BIN)/uv pip install -q --python $(BIN)/python --compile-bytecode -c constraints.txt -e '.[dev]'
 	touch $@
 
-.venv-peers/.installed: pyproject.toml $(PEERS)/requirements.txt | $(BIN)/uv
+.venv-peers/.installed: $(PEERS)/requirements.txt | $(BIN)/uv
 	$(BIN)/uv venv -q --allow-existing --python $(BIN)/python .venv-peers
-	$(BIN)/uv pip install -q --python .venv-peers/bin/python --compile-bytecode \
-		-r $(PEERS)/requirements.txt -e .
+	$(BIN)/uv pip install -q --python .venv-peers/bin/python --compile-bytecode -r $<
 	touch $@

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -10,7 +11,7 @@ from statistics import median
 from chart import Bar, chart
 from report import Report, spread
 
-PYTHON = Path(".venv-peers/bin/python")
+PEERS_PYTHON = Path(".venv-peers/bin/python")
 CHART = Path("output/performance.svg")
 PEERS = {
     "LangGraph": ["langgraph_sqlite"],
@@ -79,9 +80,10 @@ def _turns(report: Report, race: Race) -> dict[str, list[Turn]]:
 
 
 def _turn(report: Report, race: Race, driver: list[str]) -> Turn:
+    python = PEERS_PYTHON.absolute() if driver in PEERS.values() else sys.executable
     done = subprocess.run(
         [report.peers / "run.sh", race.name[0], *driver, *race.options],
-        env={**os.environ, "PYTHON": str(PYTHON.absolute())},
+        env={**os.environ, "PYTHON": str(python)},
         capture_output=True,
         text=True,
     )
