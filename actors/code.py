@@ -1,6 +1,5 @@
 """How an agent's code travels to an actor."""
 
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -10,8 +9,7 @@ from steadrun.actors.pickling import pickled
 from steadrun.errors import SetupError, explain
 from steadrun.events.transcript import digest_of
 from steadrun.profiles.code import Code
-from steadrun.profiles.modules import loading
-from steadrun.tools.function import FILE_MODULES
+from steadrun.profiles.modules import file_modules, loading
 
 
 @dataclass(frozen=True)
@@ -27,9 +25,8 @@ class Parcel:
 
 
 def pack(code: Code) -> Parcel:
-    for name, module in list(sys.modules.items()):
-        if name.startswith(FILE_MODULES):
-            cloudpickle.register_pickle_by_value(module)
+    for module in file_modules():
+        cloudpickle.register_pickle_by_value(module)
     try:
         return Parcel(pickled(_keyed(code)))
     except Exception as error:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -18,7 +19,7 @@ from steadrun.events.run import ToolReturnedLate, ToolStarted
 from steadrun.events.store import Store
 from steadrun.events.watcher import Watcher
 from steadrun.projections.result import result_of
-from steadrun.projections.runs import load_run
+from steadrun.projections.runs import caught_up, load_run
 from steadrun.projections.state import RunState
 from steadrun.providers.endpoints import FAKE
 from steadrun.providers.routing import Router
@@ -29,14 +30,19 @@ log = logging.getLogger(__name__)
 
 
 class Host:
-    def __init__(self, store: Store, flush_prints: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self, store: Store, flush_prints: Callable[[], None] = lambda: None, own_loop: bool = False
+    ) -> None:
+        """With its `own_loop`, blocking holds up only this host's runs."""
         self.outbox = mail.Outbox()
         self._store, self._flush_prints = store, flush_prints
         self._lease = store.lease()
-        self._desk = Desk(store, Journal(store), Watcher(store, FOREIGN_KINDS), self._lease.owner)
+        journal = Journal(store, may_block=lambda: own_loop and len(self._runners) == 1)
+        self._desk = Desk(store, journal, Watcher(store, FOREIGN_KINDS), self._lease.owner)
         self._loader = Loader(store)
         self._runners: dict[str, Runner | None] = {}
         """None until the run's code is loaded."""
+        self._foreseen: dict[str, asyncio.Task[RunState | None]] = {}
         self._released: set[str] = set()
         self._jobs: set[asyncio.Task[None]] = set()
         self._late_writes: set[asyncio.Task[None]] = set()
@@ -48,6 +54,9 @@ class Host:
                 self._runners[order.run_id] = None
                 self._released.discard(order.run_id)
                 _keep(self._jobs, self._host(order))
+            case mail.Foresee():
+                folding = asyncio.to_thread(_load_if_possible, self._store, order.run_id)
+                self._foreseen = {order.run_id: asyncio.create_task(folding)}
             case mail.Release():
                 self._release(order.run_id, order.drain)
             case mail.Stop():
@@ -87,7 +96,7 @@ class Host:
         asyncio.get_running_loop().call_soon(self.outbox.post, rested)
 
     async def _carry_on(self, job: mail.Job) -> RunState:
-        state = await asyncio.to_thread(load_run, self._store, job.run_id)
+        state = await self._load(job.run_id)
         if state.at_rest:
             return state
         try:
@@ -107,6 +116,11 @@ class Host:
         if job.run_id not in self._released:
             await runner.run()
         return runner.state
+
+    async def _load(self, run_id: str) -> RunState:
+        if (folding := self._foreseen.pop(run_id, None)) and (seen := await folding):
+            return await asyncio.to_thread(caught_up, self._store, seen)
+        return await asyncio.to_thread(load_run, self._store, run_id)
 
     def _wrote(self, run_id: str, seq: int, offset: int, text: str) -> None:
         self.outbox.post(mail.Wrote(run_id, seq, offset, self._store.scrub.text(text)))
@@ -142,6 +156,12 @@ class Host:
             await asyncio.wait(self._late_writes, timeout=grace)
         self._flush_prints()
         asyncio.get_running_loop().call_soon(self.outbox.post, mail.Stopped())
+
+
+def _load_if_possible(store: Store, run_id: str) -> RunState | None:
+    with suppress(SteadrunError):  # The job will meet it again, and report it.
+        return load_run(store, run_id)
+    return None
 
 
 def _keep(tasks: set[asyncio.Task[None]], coroutine: Coroutine[Any, Any, None]) -> None:

@@ -1,7 +1,7 @@
 """Group commit: all the runs of an actor share each sync to disk."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from steadrun.events.base import Record
@@ -12,19 +12,22 @@ PATIENCE_SECONDS = 120
 
 
 class Journal:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, may_block: Callable[[], bool]) -> None:
+        self._store, self._may_block = store, may_block
         self._thread = ThreadPoolExecutor(1, "steadrun-journal")
         self._waiting: list[tuple[Sequence[Record], asyncio.Future[None]]] = []
         self._writing: asyncio.Task[None] | None = None
 
     async def commit(self, records: Sequence[Record]) -> None:
         """Return once the records are on disk. Raise as `Store.append` does."""
-        committed = asyncio.get_running_loop().create_future()
+        if self._may_block():
+            # With nobody to share the sync, the trip to a thread and back is a tenth of a step.
+            return self._store.append(records, PATIENCE_SECONDS)
+        committed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._waiting.append((records, committed))
         if self._writing is None:
             self._writing = asyncio.create_task(self._write())
-        await asyncio.shield(committed)
+        return await committed
 
     def close(self) -> None:
         self._thread.shutdown(wait=False)
@@ -37,6 +40,8 @@ class Journal:
                 drafts = [records for records, _ in group]
                 errors = await loop.run_in_executor(self._thread, self._append, drafts)
                 for (_, committed), error in zip(group, errors, strict=True):
+                    if committed.cancelled():
+                        continue
                     if error is None:
                         committed.set_result(None)
                     else:

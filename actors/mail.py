@@ -29,6 +29,13 @@ class Job:
 
 
 @dataclass(frozen=True)
+class Foresee:
+    """A job for this long run is likely to follow: fold its log meanwhile."""
+
+    run_id: str
+
+
+@dataclass(frozen=True)
 class Release:
     """Stop working on a run, and leave it to be resumed."""
 
@@ -51,7 +58,7 @@ class Stop:
     grace: float = 0
 
 
-Order = Job | Release | Withdraw | Stop
+Order = Job | Foresee | Release | Withdraw | Stop
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import math
 import os
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
@@ -29,6 +29,7 @@ class Ticket:
     """In a row, with nothing added to the run's log."""
     seq: int = 0
     """Where the log stood at the last crash."""
+    crashed_at: float = -math.inf
 
     @property
     def alone(self) -> bool:
@@ -44,6 +45,7 @@ class Member:
     mailbox: Mailbox
     workspace: Workspace | None
     tickets: dict[str, Ticket] = field(default_factory=dict)
+    started_at: float = field(default_factory=lambda: time.monotonic())
     ready: bool = False
     spent: bool = False
     stopping: bool = False
@@ -60,6 +62,20 @@ class Pool:
         self._limits = limits
         self.members: list[Member] = []
         self.nodes = 1
+        self.seconds_to_start = 0.0
+        """What the latest actor took."""
+        self._handovers: deque[tuple[float, Workspace | None]] = deque()
+
+    def note_handover(self, member: Member) -> None:
+        """A place has come free while runs were queued."""
+        self._handovers.append((time.monotonic(), member.workspace))
+
+    def _places_coming(self) -> Counter[Workspace | None]:
+        """Expect as many to come free during an actor's start as did during the last such span."""
+        since = time.monotonic() - self.seconds_to_start
+        while self._handovers and self._handovers[0][0] <= since:
+            self._handovers.popleft()
+        return Counter(workspace for _, workspace in self._handovers)
 
     def with_room(self) -> list[Member]:
         return [
@@ -79,13 +95,17 @@ class Pool:
         return None
 
     def to_start(self, queue: Iterable[Ticket]) -> Iterator[Workspace | None]:
-        """Yield a workspace for each actor that the queue calls for and the limits allow."""
+        """Yield a workspace for each actor that the queue calls for and the limits allow.
+
+        A run that will get a place sooner by waiting calls for none.
+        """
         starting = Counter(member.workspace for member in self.members if not member.ready)
         allowed = min(
             self.nodes * self._limits.starting_at_once - starting.total(),
             self.nodes * self._limits.max_actors - len(self.members),
         )
         places: Counter[Workspace | None] = Counter()
+        places.subtract(self._places_coming())
         for ticket in queue:
             if allowed <= 0:
                 return

@@ -3,7 +3,9 @@
 import asyncio
 import logging
 import pickle
-from collections.abc import Sequence
+import random
+from collections import Counter
+from collections.abc import Callable, Sequence
 from functools import cache, cached_property, partial
 from typing import Any
 
@@ -24,10 +26,10 @@ OPTIONS: dict[str, Any] = {"num_cpus": 0, "enable_task_events": False}
 
 
 class RemoteMailbox:
-    def __init__(self, shell: type, *arguments: object, here: bool) -> None:
-        """An actor that need not be `here` goes to whichever node is next in turn."""
-        node = ray.get_runtime_context().get_node_id()
-        placement = NodeAffinitySchedulingStrategy(node, soft=False) if here else "SPREAD"
+    def __init__(self, shell: type, *arguments: object, node: str | None = None) -> None:
+        """The actor goes to that node while it lives, and by default to this one."""
+        self.node, self.killed = node or ray.get_runtime_context().get_node_id(), False
+        placement = NodeAffinitySchedulingStrategy(self.node, soft=node is not None)
         self._actor = _actor_class(shell).options(scheduling_strategy=placement).remote(*arguments)
         self._unsent: list[mail.Order] = []
 
@@ -51,11 +53,31 @@ class RemoteMailbox:
         return news
 
     def kill(self) -> None:
+        self.killed = True
         ray.kill(self._actor)
 
 
+class _Spreader:
+    """Starts each actor on the node that has the fewest. Ray's SPREAD may leave a node empty."""
+
+    def __init__(self, start: Callable[..., RemoteMailbox]) -> None:
+        self._start = start
+        self._actors: list[RemoteMailbox] = []
+
+    def __call__(self) -> RemoteMailbox:
+        self._actors = [actor for actor in self._actors if not actor.killed]
+        load, nodes = Counter(actor.node for actor in self._actors), _living_nodes()
+        random.shuffle(nodes)  # Or every program would begin with the same one.
+        self._actors.append(self._start(node=min(nodes, key=load.__getitem__)))
+        return self._actors[-1]
+
+
+def _living_nodes() -> list[str]:
+    return [node["NodeID"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
+
+
 def count_nodes() -> int:
-    return sum(node["Alive"] for node in ray.nodes())  # type: ignore[no-untyped-call]
+    return len(_living_nodes())
 
 
 @cache
@@ -90,7 +112,7 @@ class RunActor(_Shell):
     def _build(self) -> mail.Mailbox:
         from steadrun.actors.host import Host  # The supervisor starts sooner without it.
 
-        host = Host(open_store(self._address), self._flush)
+        host = Host(open_store(self._address), self._flush, own_loop=True)
         loop = asyncio.get_running_loop()
 
         def post(printed: mail.Printed) -> None:
@@ -113,8 +135,8 @@ class SupervisorActor(_Shell):
 
     def _build(self) -> mail.Mailbox:
         store = open_store(self._address)
+        spawn = partial(RemoteMailbox, RunActor, self._address, self._log_level)
+        if store.shared:
+            return Supervisor(store, self._limits, _Spreader(spawn), count_nodes)
         # A node may join later, and must never be handed the path of a SQLite file.
-        spawn = partial(
-            RemoteMailbox, RunActor, self._address, self._log_level, here=not store.shared
-        )
-        return Supervisor(store, self._limits, spawn, count_nodes if store.shared else lambda: 1)
+        return Supervisor(store, self._limits, spawn)

@@ -16,6 +16,7 @@ LATE_WRITE_SECONDS = 60
 """How long a retired actor lives on for a write that timed out."""
 MAX_FRUITLESS_CRASHES = 3
 SWEEP_SECONDS = 5
+TIMER_SLACK_SECONDS = 0.01
 
 
 class Supervisor:
@@ -32,6 +33,7 @@ class Supervisor:
         self._queue: dict[str, Ticket] = {}
         self._attending: set[asyncio.Task[None]] = set()
         self._stopping = False
+        self._second_look: asyncio.TimerHandle | None = None
         self._sweep_idle()
 
     def send(self, order: mail.Order) -> None:
@@ -42,6 +44,8 @@ class Supervisor:
                 self._outbox.post(mail.Rested(order.run_id))
             case mail.Release() if member := self._host_of(order.run_id):
                 member.mailbox.send(order)
+            case mail.Foresee() if room := self._pool.with_room():
+                room[0].mailbox.send(order)
             case mail.Stop():
                 self._stopping = True
                 self._queue.clear()
@@ -91,6 +95,13 @@ class Supervisor:
         self._dispatch()
         self._sweep = asyncio.get_running_loop().call_later(SWEEP_SECONDS, self._sweep_idle)
 
+    def _look_again(self) -> None:
+        """The queue may be counting on places that will not come free after all."""
+        if self._second_look:
+            self._second_look.cancel()
+        seconds = self._pool.seconds_to_start + TIMER_SLACK_SECONDS
+        self._second_look = asyncio.get_running_loop().call_later(seconds, self._dispatch)
+
     def _start(self, workspace: Workspace | None) -> None:
         member = Member(self._spawn(), workspace)
         self._pool.members.append(member)
@@ -118,6 +129,7 @@ class Supervisor:
         match item:
             case mail.Ready():
                 member.ready = True
+                self._pool.seconds_to_start = time.monotonic() - member.started_at
             case mail.Spent():
                 member.spent = True
             case mail.Stopped():
@@ -125,6 +137,9 @@ class Supervisor:
             case mail.Rested():
                 del member.tickets[item.run_id]
                 member.idle_since = time.monotonic()
+                if self._queue and not member.spent:
+                    self._pool.note_handover(member)
+                    self._look_again()
                 self._outbox.post(item)
             case _:
                 self._outbox.post(item)
@@ -135,7 +150,8 @@ class Supervisor:
         orphans = member.tickets
         if not member.ready:  # It never started: charge that to a run which was waiting for it.
             waiting = (t for t in self._queue.values() if t.job.workspace == member.workspace)
-            if first := next(waiting, None):
+            # Actors that died together, as with their node, count as one.
+            if (first := next(waiting, None)) and first.crashed_at <= member.started_at:
                 orphans = {first.job.run_id: self._queue.pop(first.job.run_id)}
         for run_id, ticket in list(orphans.items()):
             seq = ticket.seq
@@ -143,6 +159,7 @@ class Supervisor:
                 seq = last.seq if (last := self._store.last(run_stream(run_id))) else 0
             ticket.fruitless_crashes = ticket.fruitless_crashes + 1 if seq == ticket.seq else 1
             ticket.crashes, ticket.seq = ticket.crashes + 1, seq
+            ticket.crashed_at = time.monotonic()
             if ticket.fruitless_crashes >= MAX_FRUITLESS_CRASHES:
                 del orphans[run_id]
                 error = SetupError(f"the run's actor keeps dying before it can begin: {cause}")

@@ -35,7 +35,7 @@ class Transcript:
     def plus(self, *messages: Message) -> "Transcript":
         head = self
         for message in messages:
-            encoded = message.model_dump_json(exclude_defaults=True).encode()
+            encoded = message.__pydantic_serializer__.to_json(message, exclude_defaults=True)
             role = b"assistant" if isinstance(message, AssistantMessage) else b"input"
             longer = Transcript()
             longer._previous, longer._last = head, message

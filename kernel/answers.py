@@ -28,7 +28,7 @@ def conclude(state: RunState, reply: ModelReplied) -> Command | None:
         return None
     ending = RunEnded(status="success", reason="answered", output=message.text)
     if shape := state.profile.output:
-        found = consult(state, "output", state.spend.usage.model_calls, text=message.text)
+        found = consult(state, "output", state.spend.tally.model_calls, text=message.text)
         if isinstance(found, Check):
             return found
         if found.problem and RESHAPE in state.progress.nudges:

@@ -23,7 +23,7 @@ def ask(state: RunState, purpose: Purpose, then_close: bool) -> CallModel | None
         preamble=preamble if purpose == "round" else _for_prose(preamble),
         messages=state.context,
         allow_tools=purpose == "round" and allowed != (),
-        turn=state.spend.usage.model_calls,
+        turn=state.spend.tally.model_calls,
         fallback=state.profile.fallback,
     )
     return _command(state, request, purpose, then_close)
@@ -36,7 +36,7 @@ def ask_aside(state: RunState, purpose: Purpose, instructions: str, text: str) -
         preamble=Preamble(instructions, (), Sampling()),
         messages=transcript_of(UserMessage(text=text)),
         allow_tools=False,
-        turn=state.spend.usage.model_calls,
+        turn=state.spend.tally.model_calls,
     )
     return _command(state, request, purpose, then_close=True)
 

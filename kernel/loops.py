@@ -5,10 +5,10 @@ from collections.abc import Sequence
 LONGEST_CYCLE = 6
 
 
-def repetitions(rounds: Sequence[bytes]) -> int:
+def repetitions(rounds: Sequence[object]) -> int:
     """Count how often the latest cycle of rounds has come in a row: A B A B A B gives 3.
 
-    A round's digest covers its results, so polling that sees a change is no cycle.
+    A round includes its results, so polling that sees a change is no cycle.
     """
     best = min(1, len(rounds))
     for period in range(1, min(LONGEST_CYCLE, len(rounds) // 2) + 1):

@@ -21,6 +21,7 @@ MAIN_GUARD = '`if __name__ == "__main__":`'
 importing = threading.RLock()
 _loading: ContextVar[str | None] = ContextVar("loading", default=None)
 _file_versions: dict[str, bytes] = {}
+_file_modules: dict[str, ModuleType] = {}
 
 
 @contextmanager
@@ -64,13 +65,18 @@ def load_object(ref: str, folder: Path) -> object:
     return variables[name]
 
 
+def file_modules() -> list[ModuleType]:
+    """Those loaded by a path, which no other process can import by name."""
+    return list(_file_modules.values())
+
+
 def _from_file(path: Path) -> ModuleType:
     """Run the file as a module, once for each version of its text."""
     source = read_bytes(path, MAX_SOURCE_BYTES)
     name = FILE_MODULES + digest_of(os.fsencode(path)).hex()
     if _file_versions.get(name) != digest_of(source):
         _put_on_path(str(path.parent))
-        module = sys.modules[name] = ModuleType(name)
+        module = sys.modules[name] = _file_modules[name] = ModuleType(name)
         module.__file__ = str(path)
         _file_versions.pop(name, None)
         exec(compile(source, path, "exec", dont_inherit=True), vars(module))

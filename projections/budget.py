@@ -6,20 +6,45 @@ from typing import NamedTuple
 
 from steadrun.events import run, tree
 from steadrun.events.base import Decision, Event, Outcome, Record
-from steadrun.events.spending import Budget, Cost, Usage
+from steadrun.events.spending import COST_DECIMALS, Budget, Cost, Usage
 
 NOTHING = Cost()
-UNUSED = Usage()
+
+
+class Tally(NamedTuple):
+    """The fields of `Usage`, in a form that is quick to add to."""
+
+    input_tokens: int = 0
+    cached_input_tokens: int = 0
+    output_tokens: int = 0
+    model_calls: int = 0
+    tool_calls: int = 0
+    cost_usd: float | None = None
+
+    def plus(self, reply: run.ModelReplied) -> "Tally":
+        before, cost = self.cost_usd if self.model_calls else 0, reply.cost_usd
+        return Tally(
+            self.input_tokens + reply.tokens.input,
+            self.cached_input_tokens + reply.tokens.cached_input,
+            self.output_tokens + reply.tokens.output,
+            self.model_calls + 1,
+            self.tool_calls,
+            None if before is None or cost is None else round(before + cost, COST_DECIMALS),
+        )
 
 
 class Spend(NamedTuple):
-    usage: Usage = UNUSED
-    """The run's own, without its children's."""
+    tally: Tally = Tally()
     rounds: int = 0
     seconds: float = 0
     out_of_time: bool = False
     clock: datetime | None = None
     """When the owner last wrote. A claim resets it, which leaves out time dead or waiting."""
+
+    @property
+    def usage(self) -> Usage:
+        """The run's own, without its children's."""
+        return Usage(**self.tally._asdict())
 
     def seconds_left(self, budget: Budget) -> float | None:
         if budget.seconds is None:
@@ -34,29 +59,19 @@ def evolve_spend(spend: Spend, record: Record, aside: bool) -> Spend:
         return spend._replace(clock=record.at)
     if not isinstance(event, (Decision, Outcome)):
         return spend
-    usage, rounds, out_of_time = spend.usage, spend.rounds, spend.out_of_time
+    tally, rounds, out_of_time = spend.tally, spend.rounds, spend.out_of_time
     worked = max(0, (record.at - (spend.clock or record.at)).total_seconds())
     match event:
         case run.ToolStarted(attempt=1) | tree.ChildStarted(call=str()):
-            usage = usage.model_copy(update={"tool_calls": usage.tool_calls + 1})
+            tally = tally._replace(tool_calls=tally.tool_calls + 1)
         case run.ModelReplied():
-            usage, worked = usage + _usage_of(event), event.seconds
+            tally, worked = tally.plus(event), event.seconds
             rounds += not (aside or event.message.is_empty)
         case run.ModelFailed():
             worked = event.seconds
         case run.DeadlinePassed():
             out_of_time = True
-    return Spend(usage, rounds, spend.seconds + worked, out_of_time, record.at)
-
-
-def _usage_of(reply: run.ModelReplied) -> Usage:
-    return Usage(
-        input_tokens=reply.tokens.input,
-        cached_input_tokens=reply.tokens.cached_input,
-        output_tokens=reply.tokens.output,
-        model_calls=1,
-        cost_usd=reply.cost_usd,
-    )
+    return Spend(tally, rounds, spend.seconds + worked, out_of_time, record.at)
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,11 +8,12 @@ from steadrun.events import checks, run, tree
 from steadrun.events.base import NO_ENTRIES, Event
 from steadrun.events.failures import Failure
 from steadrun.events.knowledge import PhaseEntered
-from steadrun.events.transcript import digest_of
 from steadrun.projections.calls import Call
 from steadrun.projections.knowledge.phases import Pace, evolve_pace
 
 REMEMBERED_ROUNDS = 24
+
+_canonical = json.JSONEncoder(sort_keys=True).encode
 
 
 class Progress(NamedTuple):
@@ -38,8 +39,8 @@ class Progress(NamedTuple):
     cut_off_replies: int = 0
     """Both count replies in a row."""
     calls: int = 0
-    recent_rounds: tuple[bytes, ...] = ()
-    """A digest of each round's calls and results."""
+    recent_rounds: tuple[object, ...] = ()
+    """Each round's calls and results, to compare."""
     tools_used: Mapping[str, int] = NO_ENTRIES
     nudges: frozenset[str] = frozenset()
     pace: Pace | None = None
@@ -100,10 +101,10 @@ def _after_round(progress: Progress, calls: tuple[Call, ...]) -> Progress:
     if progress.step:
         progress = progress._replace(step=None, steps={**progress.steps, progress.step.step: calls})
     shown = sorted(
-        json.dumps([call.tool, call.arguments, call.result and call.result.text], sort_keys=True)
+        (call.tool, _canonical(call.arguments), call.result.text if call.result else "")
         for call in calls
     )
-    rounds = (*progress.recent_rounds, digest_of(*map(str.encode, shown)))
+    rounds = (*progress.recent_rounds, shown)
     used = dict(progress.tools_used)
     for call in calls:
         if call.attempt:

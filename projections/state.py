@@ -27,6 +27,9 @@ from steadrun.projections.progress import Progress, evolve_progress
 from steadrun.projections.setup import Setup, begin_setup, evolve_setup
 from steadrun.projections.unsettled import Unsettled, evolve_unsettled
 
+_ROUTINE = {run.ModelRequested, run.ModelReplied, run.ToolStarted}
+"""Most of a log, and of no concern to the set-up, the children, the unsettled calls or a halt."""
+
 
 class Conversation(NamedTuple):
     messages: Transcript
@@ -128,20 +131,23 @@ def evolve(state: RunState, record: Record) -> RunState:
     finished: tuple[Call, ...] = ()
     if calls and all(call.phase == "done" for call in calls):
         finished = tuple(call for call in calls if call.task is None)
+    routine = type(event) in _ROUTINE
     return RunState(
         record.seq,
-        evolve_setup(state.setup, event),
+        state.setup if routine else evolve_setup(state.setup, event),
         _after_round(state, finished) if finished else _evolve_conversation(state, event),
         evolve_spend(state.spend, record, progress.is_aside),
         evolve_ledger(state.ledger, event),
         evolve_ownership(state.ownership, event),
         evolve_progress(progress, event, finished),
         () if finished else calls,
-        evolve_children(state.children, record),
+        state.children if routine else evolve_children(state.children, record),
         count(diagnostics, *troubles(event)),
-        evolve_unsettled(state.unsettled, state.calls, state.children, event),
-        _halt(state, event),
-        event if isinstance(event, run.RunEnded) else state.ending,
+        state.unsettled
+        if routine
+        else evolve_unsettled(state.unsettled, state.calls, state.children, event),
+        state.halt if routine else _halt(state, event),
+        event if type(event) is run.RunEnded else state.ending,
     )
 
 

@@ -40,6 +40,9 @@ class ScriptedModel:
         self.requests: list[ModelRequest] = []
         """What it was asked in this process."""
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "requests": []}
+
     async def ask(
         self, request: ModelRequest, seconds: float | None, on_text: OnText | None
     ) -> ModelReplied | ModelFailed:

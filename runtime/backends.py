@@ -67,7 +67,7 @@ class RayBackend:
     def supervisor(self, store: Store, limits: Limits) -> Mailbox:
         from steadrun.actors.shells import RemoteMailbox, SupervisorActor
 
-        return RemoteMailbox(SupervisorActor, store.address, limits, self._log_level, here=True)
+        return RemoteMailbox(SupervisorActor, store.address, limits, self._log_level)
 
     def model(self, endpoint: Endpoint) -> Model:
         from steadrun.actors.provider import RemoteModel, name_of, start_provider

@@ -51,6 +51,8 @@ if TYPE_CHECKING:
 Decide = Callable[[RunState, str | None], Event]
 """Takes the run that holds the call, and the call's id there."""
 
+LONG_RUN_EVENTS = 1000
+
 log = logging.getLogger(__name__)
 
 
@@ -135,7 +137,7 @@ class Control:
         self, run_id: str, agent: AgentOrRef | None = None, stream: bool = False
     ) -> RunHandle:
         refuse_while_loading()
-        return self._resume(load_run(self.store, run_id), agent, stream)
+        return self._resume(self._load_to_carry_on(run_id), agent, stream)
 
     def approve(
         self,
@@ -296,6 +298,12 @@ class Control:
     def _root_of(self, state: RunState) -> RunState:
         return state if state.root_id == state.run_id else load_run(self.store, state.root_id)
 
+    def _load_to_carry_on(self, run_id: str) -> RunState:
+        last = self.store.last(run.run_stream(run_id)) if run_id.isprintable() else None
+        if last and last.seq > LONG_RUN_EVENTS and not isinstance(last.event, run.RunEnded):
+            self._background.submit(self._dispatcher.foresee(run_id))
+        return load_run(self.store, run_id)
+
     def _resume(
         self, named: RunState, given: AgentOrRef | refs.Found | None, stream: bool
     ) -> RunHandle:
@@ -329,7 +337,7 @@ class Control:
     ) -> RunHandle:
         """`first` is done once the decision has passed its checks, ahead of recording it."""
         refuse_while_loading()
-        named = load_run(self.store, run_id)
+        named = self._load_to_carry_on(run_id)
         require_known_kernel(named)
         holder, call = holder_of(self.store, named, call)
         trial, root = Draft(self.store, holder), self._root_of(named)

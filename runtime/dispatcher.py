@@ -78,6 +78,10 @@ class Dispatcher:
                 self._waiting.get(run_id, []).remove(rested)
             raise
 
+    async def foresee(self, run_id: str) -> None:
+        if self._supervisor:
+            self._supervisor.send(mail.Foresee(run_id))
+
     def withdraw(self, run_id: str) -> None:
         if self._supervisor:
             self._supervisor.send(mail.Withdraw(run_id))

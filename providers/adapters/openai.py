@@ -1,5 +1,6 @@
 """Responses and Chat Completions through the OpenAI SDK, for OpenAI, DeepSeek and Ollama."""
 
+from functools import cached_property
 from typing import Any
 
 import httpx2
@@ -14,7 +15,27 @@ from steadrun.providers.formats import chat, responses
 from steadrun.providers.model import OnText, Reply
 
 
-class _GuestClient(openai.AsyncOpenAI):
+class _Client(openai.AsyncOpenAI):
+    """Has the SDK work out a path's URL and headers once: each time costs a fifth of a call."""
+
+    @cached_property
+    def _first_requests(self) -> dict[str, httpx2.Request]:
+        return {}
+
+    def _build_request(self, options: Any, **more: Any) -> httpx2.Request:
+        if options.url not in self._first_requests:
+            self._first_requests[options.url] = super()._build_request(options, **more)
+            return self._first_requests[options.url]
+        first = self._first_requests[options.url]
+        headers = first.headers.copy()
+        headers["Content-Length"] = str(len(options.content))
+        body = httpx2.ByteStream(options.content)
+        return httpx2.Request(
+            first.method, first.url, headers=headers, stream=body, extensions=first.extensions
+        )
+
+
+class _GuestClient(_Client):
     """For other vendors, who must not get the headers that OPENAI_* variables ask for."""
 
     @property
@@ -26,7 +47,7 @@ class _GuestClient(openai.AsyncOpenAI):
 class OpenAIAdapter:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
-        client = openai.AsyncOpenAI if endpoint.vendor.startswith("openai") else _GuestClient
+        client = _Client if endpoint.vendor.startswith("openai") else _GuestClient
         self._client = client(
             # Without one, the SDK would send the key in OPENAI_API_KEY.
             api_key=endpoint.api_key or "none",
