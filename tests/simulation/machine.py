@@ -79,7 +79,7 @@ class Actor:
 class Backend(LocalBackend):
     def supervisor(self, store, limits):
         def spawn():
-            return Actor("host", lambda: Host(store))
+            return Actor("host", lambda: Host(store, own_loop=True))
 
         # The product's default is the number of cores, which would differ between machines.
         limits = replace(limits, starting_at_once=2)
@@ -137,6 +137,7 @@ def simulated():
         "time.sleep": lambda seconds: (sleep if current() else real_sleep)(seconds),
         "steadrun.events.base.Record.new": new_record,
         "steadrun.actors.loader.Workers": Workers,
+        "steadrun.runtime.control.LONG_RUN_EVENTS": 12,
         "steadrun.runtime.control.Background": Background,
         "steadrun.runtime.control.atexit": SimpleNamespace(register=id, unregister=id),
     }

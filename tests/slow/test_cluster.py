@@ -165,6 +165,8 @@ def wreak_havoc(http, cluster, database, vendor):
         return lambda: len(lines("waiting")) > before
 
     until(lambda: len({node for *_, node in lines("ledger")}) == 3, 90)
+    until(lambda: len(cluster.actors("RunActor")) == 6)
+    assert [len(cluster.actors("RunActor", node)) for node in cluster.worker_nodes] == [2, 2]
     inflict("provider", lambda: cluster.actors("ProviderActor")[0].kill(), more_requests)
     inflict("database", lambda: database.restart("immediate"), more_requests)
     # With every actor full of runs at the gate, only a takeover can add to that file.
