@@ -30,7 +30,9 @@ class RemoteMailbox:
         """The actor goes to that node while it lives, and by default to this one."""
         self.node, self.killed = node or ray.get_runtime_context().get_node_id(), False
         placement = NodeAffinitySchedulingStrategy(self.node, soft=node is not None)
-        self._actor = _actor_class(shell).options(scheduling_strategy=placement).remote(*arguments)
+        # Ray ignores a soft placement, and picks at random, if the actor asks for no resource.
+        placed = _actor_class(shell).options(scheduling_strategy=placement, memory=1)
+        self._actor = placed.remote(*arguments)
         self._unsent: list[mail.Order] = []
 
     def send(self, order: mail.Order) -> None:
@@ -58,7 +60,7 @@ class RemoteMailbox:
 
 
 class _Spreader:
-    """Starts each actor on the node that has the fewest. Ray's SPREAD may leave a node empty."""
+    """Starts each actor on the node that has the fewest."""
 
     def __init__(self, start: Callable[..., RemoteMailbox]) -> None:
         self._start = start

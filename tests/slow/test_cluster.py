@@ -32,7 +32,7 @@ AGENT = """
 
     @tool(effect="read")
     def wait(gate: str) -> str:
-        with open("waiting", "a") as log:
+        with open(f"awaiting-{gate}", "a") as log:
             print(gate, os.getppid(), file=log)
         while not os.path.exists(gate):
             time.sleep(0.1)
@@ -78,9 +78,10 @@ def test_sqlite_on_several_nodes_is_refused_with_the_reason(cluster):
 
 
 def script(request):
-    """Each run pays three times, and waits at a gate before its last payment."""
+    """Each run pays three times, and waits at a gate before its first payment and its last."""
     done = sum(message["role"] == "tool" for message in request.body["messages"])
     steps = [
+        ("wait", '{"gate": "start"}'),
         ("pay", '{"step": 1}'),
         ("pay", '{"step": 2}'),
         ("wait", '{"gate": "open"}'),
@@ -161,18 +162,20 @@ def wreak_havoc(http, cluster, database, vendor):
         return lambda: len(vendor.requests) > before
 
     def rerun_of_a_read():
-        before = len(lines("waiting"))
-        return lambda: len(lines("waiting")) > before
+        before = len(lines("awaiting-open"))
+        return lambda: len(lines("awaiting-open")) > before
 
-    until(lambda: len({node for *_, node in lines("ledger")}) == 3, 90)
-    until(lambda: len(cluster.actors("RunActor")) == 6)
-    assert [len(cluster.actors("RunActor", node)) for node in cluster.worker_nodes] == [2, 2]
+    # The first gate keeps the model calls for when the provider and the database die.
+    until(lambda: len(lines("awaiting-start")) == 150, 90)
+    assert list(Counter(node for _, node in lines("awaiting-start")).values()) == [50, 50, 50]
+    Path("start").touch()
+    until(lambda: lines("ledger"))
     inflict("provider", lambda: cluster.actors("ProviderActor")[0].kill(), more_requests)
     inflict("database", lambda: database.restart("immediate"), more_requests)
     # With every actor full of runs at the gate, only a takeover can add to that file.
-    until(lambda: len(lines("waiting")) >= 150, 120)
+    until(lambda: len(lines("awaiting-open")) >= 150, 120)
     inflict("supervisor", lambda: cluster.actors("SupervisorActor")[0].kill(), rerun_of_a_read)
-    until(lambda: len(lines("waiting")) >= 300, 120)
+    until(lambda: len(lines("awaiting-open")) >= 300, 120)
     Path("open").touch()
     victim = cluster.worker_nodes[0]
     until(lambda: any(step == "3" and node == str(victim.pid) for _, step, node in lines("ledger")))

@@ -47,9 +47,9 @@ class Cluster:
         added = next(line for line in self._holder.stdout if line.startswith("added"))
         self.worker_nodes.append(psutil.Process(int(added.split()[1])))
 
-    def actors(self, title, node=None):
+    def actors(self, title):
         found = []
-        for process in (node or psutil.Process(self._holder.pid)).children(recursive=True):
+        for process in psutil.Process(self._holder.pid).children(recursive=True):
             with suppress(psutil.Error):
                 found += [process] if title in " ".join(process.cmdline()) else []
         return found
