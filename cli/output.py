@@ -8,8 +8,8 @@ from contextlib import AbstractContextManager, nullcontext, redirect_stdout
 from typing import TextIO
 
 from pydantic_core import to_jsonable_python
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
-from rich.table import Table
 
 EXIT_FAILED = 1
 EXIT_MISUSE = 2
@@ -40,11 +40,11 @@ def write_json(value: object, to: TextIO | None = None) -> None:
 
 
 def write_table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    table = Table(*map(str.upper, columns), box=None, pad_edge=False)
-    for row in rows:
-        table.add_row(*map(inert, row))
-    # Wide enough never to cut an id, which people copy from here.
-    Console(markup=False, highlight=False, emoji=False, width=1000).print(table)
+    """A line for each row, never cut. Rich's own tables take a millisecond a row."""
+    lines = [[*map(str.upper, columns)]]
+    lines += ([inert(" ".join(cell.split())) for cell in row] for row in rows)
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    write("\n".join("  ".join(map(set_cell_size, line, widths)).rstrip() for line in lines))
 
 
 def say(text: str, style: str | None = None) -> None:

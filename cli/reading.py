@@ -28,20 +28,25 @@ from steadrun.server.console.assets import shared_page
 from steadrun.wording import counted
 
 SHARED_ENTRIES = 100_000
+TABLE_ROWS = 1000
 STATUSES = ("queued", "running", "waiting", "success", "blocked", "aborted", "timeout", "error")
 
 
 def list_runs(
     status: Annotated[str | None, typer.Option(help=f"Only these: {', '.join(STATUSES)}.")] = None,
-    limit: Annotated[int | None, typer.Option(min=0, help="At most this many.")] = None,
+    limit: Annotated[
+        int | None,
+        typer.Option(min=0, help=f"At most this many. By default {TABLE_ROWS:,}, or all as JSON."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """List the runs, newest first."""
     if status is not None and status.lower() not in STATUSES:
         raise typer.BadParameter(f"--status takes one of {', '.join(STATUSES)}.")
+    capped = limit is None and not as_json
     with runtime_for() as runtime:
-        store = existing_store(runtime)
-        rows = runtime._control.listings(status and status.lower(), limit) if store else []
+        store, wanted = existing_store(runtime), TABLE_ROWS + 1 if capped else limit
+        rows = runtime._control.listings(status and status.lower(), wanted) if store else []
         dead = {row.owner for row in rows if store and row.owner and not store.is_alive(row.owner)}
     if as_json:
         return write_json([row.result for row in rows])
@@ -55,9 +60,12 @@ def list_runs(
             f"{row.updated_at.astimezone():%Y-%m-%d %H:%M}",
             describe.brief(row.prompt, 50),
         )
-        for row in rows
+        for row in rows[: TABLE_ROWS if capped else None]
     )
-    return write_table(("run", "status", "agent", "updated", "prompt"), cells)
+    write_table(("run", "status", "agent", "updated", "prompt"), cells)
+    if capped and len(rows) > TABLE_ROWS:
+        say(f"These are the newest {TABLE_ROWS:,}. For more, give --limit or --json.")
+    return None
 
 
 def show(

@@ -12,9 +12,9 @@ from steadrun.events.run import run_stream
 from steadrun.events.store import UNSET, Conflict, Statement, Store
 from steadrun.events.tree import CHILD_MARK
 from steadrun.projections.result import Result, result_of
-from steadrun.projections.state import fold
+from steadrun.projections.state import RunState, fold
 
-NAME = "run_index.2"
+NAME = "run_index.3"
 """A new number makes every store build the table afresh."""
 
 EVENTS_PER_COMMIT = 20_000
@@ -24,13 +24,15 @@ UNFINISHED = ("queued", "running", "waiting")
 _SCHEMA = (
     "DROP TABLE IF EXISTS run_index",
     "CREATE TABLE run_index (run_id TEXT PRIMARY KEY, position BIGINT NOT NULL, "
-    "status TEXT NOT NULL, words TEXT NOT NULL, summary TEXT NOT NULL)",
+    "status TEXT NOT NULL, has_work INTEGER NOT NULL, started BIGINT NOT NULL, "
+    "words TEXT NOT NULL, summary TEXT NOT NULL)",
     "CREATE INDEX run_index_by_position ON run_index (position)",
     "CREATE INDEX run_index_by_status ON run_index (status, position)",
+    "CREATE INDEX run_index_by_work ON run_index (has_work, status, started)",
 )
 _UPSERT = (
-    "INSERT INTO run_index VALUES (?, ?, ?, ?, ?) "
-    "ON CONFLICT (run_id) DO UPDATE SET status = excluded.status, summary = excluded.summary"
+    "INSERT INTO run_index VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (run_id) DO UPDATE "
+    "SET status = excluded.status, has_work = excluded.has_work, summary = excluded.summary"
 )
 
 
@@ -62,6 +64,29 @@ def list_runs(
         f"SELECT summary FROM run_index {where} ORDER BY position DESC LIMIT ? OFFSET ?",
         [*([status] if status else []), *patterns, 2**62 if limit is None else limit, offset],
     )
+    return _listings(rows)
+
+
+def with_work(store: Store) -> list[Listing]:
+    """Return the runs that need an actor, or whose children do, oldest first."""
+    catch_up(store)
+    return _oldest_first(store, "has_work = 1")
+
+
+def parked_and_older(store: Store, than: datetime) -> list[Listing]:
+    """Return the runs that only wait for a person, and began by that second, oldest first."""
+    catch_up(store)
+    condition = "has_work = 0 AND status = 'waiting' AND started <= ?"
+    return _oldest_first(store, condition, int(than.timestamp()))
+
+
+def _oldest_first(store: Store, condition: str, *parameters: int) -> list[Listing]:
+    # An ORDER BY would tempt the database to walk the index of all runs.
+    rows = store.query(f"SELECT summary FROM run_index WHERE {condition}", parameters)
+    return sorted(_listings(rows), key=lambda row: row.started_at)
+
+
+def _listings(rows: list[tuple[str]]) -> list[Listing]:
     when = datetime.fromisoformat
     return [
         Listing(Result.model_validate(result), agent, prompt, when(at), owner, when(began))
@@ -126,4 +151,12 @@ def _rows(store: Store, start: int, end: int) -> Iterator[Statement]:
             records[0].at,
         ]
         words = _plain(f"{state.run_id} {state.profile.name} {prompt}")
-        yield _UPSERT, (state.run_id, position, result.status, words, to_json(summary).decode())
+        facts = result.status, int(_has_work(state, result)), int(records[0].at.timestamp())
+        yield _UPSERT, (state.run_id, position, *facts, words, to_json(summary).decode())
+
+
+def _has_work(state: RunState, result: Result) -> bool:
+    if result.status != "waiting":
+        return result.status in UNFINISHED
+    below = (child.status in ("queued", "running") for child in result.children)
+    return state.ownership.owner is not None or any(below)

@@ -3,8 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from datetime import UTC, datetime
-from itertools import count
+from datetime import UTC, datetime, timedelta
 
 from steadrun.errors import Refused, SetupError, SteadrunError, StoreError
 from steadrun.events.profile import Profile
@@ -20,7 +19,9 @@ from steadrun.runtime.handle import RunHandle, failure_of, on_rest_of
 from steadrun.runtime.pending import expiries
 
 SWEEP_SECONDS = 2
-THOROUGH_EVERY = 30
+
+Expiries = dict[tuple[str, datetime], datetime | None]
+"""When the first approval lapses, for each run as it stood at a sweep."""
 
 log = logging.getLogger(__name__)
 
@@ -46,8 +47,7 @@ class Service:
         self.stopping = threading.Event()
         self._carrying: set[RunHandle] = set()
         self._unfit: set[tuple[str, datetime]] = set()
-        self._expiries: dict[tuple[str, datetime], datetime | None] = {}
-        self._sweeps = count()
+        self._expiries: Expiries = {}
         self._sweeper = threading.Thread(target=self._sweep, name="steadrun-sweeper", daemon=True)
 
     def __enter__(self) -> "Service":
@@ -106,29 +106,22 @@ class Service:
                 return
 
     def _neglected(self) -> Iterator[index.Listing]:
-        ours, known = {handle.run_id for handle in self._carrying.copy()}, self._expiries
-        self._expiries = {}
-        # There may be very many waiting runs, and one rarely has work that nobody is doing.
-        thorough = (
-            self.control.settings.approval_expiry_seconds
-            or next(self._sweeps) % THOROUGH_EVERY == 0
-        )
-        for status in ("running", "queued", *["waiting"] * bool(thorough)):
-            for row in reversed(index.list_runs(self.store, status)):
-                run_id = row.result.run_id
-                if row.agent not in self.agents or run_id in ours or is_child(run_id):
-                    continue
-                if self.stopping.is_set() or (row.owner and self.store.is_alive(row.owner)):
-                    continue
-                busy = any(child.status in ("queued", "running") for child in row.result.children)
-                if status != "waiting" or row.owner or busy or self._has_lapsed(row, known):
-                    yield row
+        ours = {handle.run_id for handle in self._carrying.copy()}
 
-    def _has_lapsed(
-        self, row: index.Listing, known: dict[tuple[str, datetime], datetime | None]
-    ) -> bool:
-        if not (seconds := self.control.settings.approval_expiry_seconds):
-            return False
+        def adoptable(row: index.Listing) -> bool:
+            run_id = row.result.run_id
+            if row.agent not in self.agents or run_id in ours or is_child(run_id):
+                return False
+            return not (self.stopping.is_set() or (row.owner and self.store.is_alive(row.owner)))
+
+        yield from filter(adoptable, index.with_work(self.store))
+        if seconds := self.control.settings.approval_expiry_seconds:
+            # No approval is older than its run, so most waiting runs need not be read.
+            old = index.parked_and_older(self.store, datetime.now(UTC) - timedelta(seconds=seconds))
+            known, self._expiries = self._expiries, {}
+            yield from (r for r in old if adoptable(r) and self._has_lapsed(r, seconds, known))
+
+    def _has_lapsed(self, row: index.Listing, seconds: float, known: Expiries) -> bool:
         key = repr((row.result.run_id, row.result.pending)), row.updated_at
         if key not in known:
             state = load_run(self.store, row.result.run_id)

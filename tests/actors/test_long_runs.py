@@ -1,11 +1,14 @@
 """What a resume costs must not depend on more than the run's own log."""
 
+import gc
 import pickle
 
 import pytest
 
 from steadrun import Agent, tool
 from steadrun.actors import host
+from steadrun.errors import UnknownRun
+from steadrun.projections.runs import load_run
 from steadrun.runtime import control
 from steadrun.testing import LocalRuntime, ScriptedModel, call
 
@@ -34,3 +37,14 @@ def test_an_actor_folds_a_long_run_ahead_and_still_sees_the_decision(
         parked = load(runtime._control.store, run_id)
         monkeypatch.setattr(host, "_load_if_possible", lambda *_: ahead.append(1) or parked)
         assert (runtime.approve(run_id).output, len(ahead)) == ("Done.", foreseen)
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_loading_a_run_leaves_the_garbage_collector_as_it_was(runtime, enabled):
+    gc.enable() if enabled else gc.disable()
+    try:
+        with pytest.raises(UnknownRun):
+            load_run(runtime._control.store, "none")
+        assert gc.isenabled() is enabled
+    finally:
+        gc.enable()

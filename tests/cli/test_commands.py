@@ -4,7 +4,8 @@ from datetime import datetime
 
 import pytest
 
-from steadrun.cli.output import inert
+from steadrun.cli import reading
+from steadrun.cli.output import inert, write_table
 from support.shell import write
 from support.vendor import chunk, completion, failure, stream
 
@@ -159,3 +160,19 @@ def test_a_yaml_tree_is_found_again_to_approve_a_call_in_its_child(cli, shop):
     assert [item["id"] for item in waiting["pending"]] == ["1.c1", "2.c1"]
     cli("approve", "r").assert_refused("ambiguous", "1.c1 (refund), 2.c1 (refund)")
     assert (cli("approve", "r", "2.c1").code, cli("approve", "r").code) == (3, 0)
+
+
+def test_the_table_of_runs_stops_at_its_limit_and_says_so(cli, monkeypatch):
+    monkeypatch.setattr(reading, "TABLE_ROWS", 2)
+    for run_id in "abc":
+        assert cli("list").err in ("", "No runs.\n")
+        cli("run", "go", "--model", "fake", "--id", run_id)
+    capped, whole = cli("list"), cli("list", "--limit", "3")
+    assert [line[0] for line in capped.out.splitlines()[1:]] == ["c", "b"]
+    assert "newest 2" in capped.err
+    assert (len(whole.out.splitlines()), whole.err, len(cli("list", "--json").json)) == (4, "", 3)
+
+
+def test_a_table_lines_up_wide_letters_and_keeps_a_row_to_a_line(capsys):
+    write_table(("a", "b"), [("환불", "one\r\ntwo"), ("x", "\x1b[2J")])
+    assert capsys.readouterr().out == "A     B\n환불  one two\nx     \\x1b[2J\n"
