@@ -9,11 +9,11 @@ from typing import Any
 import ray
 from ray.exceptions import RayActorError
 
-from steadrun.actors.garbage import spare_the_collector
 from steadrun.actors.line import Conversation, Line
 from steadrun.actors.switchboard import Heard, Said, Switchboard
 from steadrun.events.request import ModelRequest
 from steadrun.events.run import ModelFailed, ModelReplied
+from steadrun.garbage import spare_the_collector
 from steadrun.providers.endpoints import Endpoint
 from steadrun.providers.model import OnText
 from steadrun.providers.provider import Provider, ProviderStatus

@@ -15,12 +15,12 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from steadrun.actors import mail
 from steadrun.actors.console import Tap, end_input
-from steadrun.actors.garbage import spare_the_collector
 from steadrun.actors.pool import Limits
 from steadrun.actors.supervisor import Supervisor
 from steadrun.errors import explain
 from steadrun.events.store import StoreAddress
 from steadrun.events.stores import open_store
+from steadrun.garbage import collector_paused, spare_the_collector
 
 OPTIONS: dict[str, Any] = {"num_cpus": 0, "enable_task_events": False}
 
@@ -99,8 +99,10 @@ class _Shell:
 
     @cached_property
     def _inner(self) -> mail.Mailbox:
-        spare_the_collector()
-        return self._build()
+        with collector_paused():
+            inner = self._build()
+            spare_the_collector()
+        return inner
 
     def _build(self) -> mail.Mailbox:
         raise NotImplementedError

@@ -13,6 +13,7 @@ import typer
 
 from steadrun.cli.output import EXIT_INTERRUPTED, EXIT_MISUSE, Terminated, say
 from steadrun.errors import SteadrunError
+from steadrun.garbage import collector_paused, spare_the_collector
 
 COMMANDS = {
     "carrying": ("run", "resume", "approve", "reject", "resolve", "answer", "cancel", "fork"),
@@ -61,9 +62,12 @@ def _steadrun(
         raise typer.Exit
 
 
-def exit_code(arguments: list[str]) -> int:
+def exit_code(arguments: list[str], own_process: bool = False) -> int:
     try:
-        app = app_for(next(iter(arguments), None))
+        with collector_paused():
+            app = app_for(next(iter(arguments), None))
+            if own_process:
+                spare_the_collector()
         return int(app(arguments, prog_name="steadrun", standalone_mode=False) or 0)
     except SteadrunError as error:
         say(f"error: {' '.join(str(error).split())}")
@@ -84,8 +88,10 @@ def main() -> None:
             stream.reconfigure(errors="replace")
     logging.getLogger("steadrun").addHandler(logging.StreamHandler())
     signal.signal(signal.SIGTERM, _terminate)
+    # httpx would load its own command line, with click and Pygments, unless that seems missing.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     try:
-        code = exit_code(sys.argv[1:])
+        code = exit_code(sys.argv[1:], own_process=True)
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

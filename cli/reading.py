@@ -28,7 +28,7 @@ from steadrun.server.console.assets import shared_page
 from steadrun.wording import counted
 
 SHARED_ENTRIES = 100_000
-TABLE_ROWS = 1000
+TABLE_ROWS = 200
 STATUSES = ("queued", "running", "waiting", "success", "blocked", "aborted", "timeout", "error")
 
 

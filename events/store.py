@@ -16,6 +16,7 @@ from steadrun.errors import StoreBusy, StoreError
 from steadrun.events.base import Record
 from steadrun.events.codec import decode, encode
 from steadrun.events.scrub import Scrubber
+from steadrun.garbage import collector_paused
 
 T = TypeVar("T")
 
@@ -127,7 +128,8 @@ class Store(ABC):
         for seq, row in enumerate(rows, after + 1):
             if row.originator_version != seq:
                 raise StoreError(f"the store is corrupt: event {seq} of {stream} is missing")
-        return [decode(row) for row in rows]
+        with collector_paused():
+            return [decode(row) for row in rows]
 
     def last(self, stream: str) -> Record | None:
         rows = self._patiently(partial(self._recorder.select_events, stream, desc=True, limit=1))

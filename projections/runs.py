@@ -1,8 +1,5 @@
 """Reading a run out of the store."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import reduce
 
 from steadrun.errors import Refused, UnknownRun
@@ -30,21 +27,8 @@ def read_until(store: Store, run_id: str, seq: int | None) -> list[Record]:
 
 
 def load_run(store: Store, run_id: str) -> RunState:
-    with collector_paused():
-        records = read_run(store, run_id)
-        return fold(records, history_before(store, records[0]))
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """A long log makes many objects and no cycles: looking for some would double its load."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+    records = read_run(store, run_id)
+    return fold(records, history_before(store, records[0]))
 
 
 def caught_up(store: Store, state: RunState) -> RunState:

@@ -14,6 +14,7 @@ from steadrun.events import run, tree
 from steadrun.events.base import NO_ENTRIES, Event, Record
 from steadrun.events.profile import Profile
 from steadrun.events.transcript import EMPTY, Transcript, transcript_of
+from steadrun.garbage import collector_paused
 from steadrun.projections.budget import Ledger, Spend, evolve_ledger, evolve_spend
 from steadrun.projections.calls import PENDING_KINDS, Call, evolve_calls, open_calls
 from steadrun.projections.children import Children, evolve_children
@@ -188,4 +189,5 @@ def _evolve_conversation(state: RunState, event: Event) -> Conversation:
 
 def fold(records: Iterable[Record], history: Transcript = EMPTY) -> RunState:
     remaining = iter(records)
-    return reduce(evolve, remaining, begin(next(remaining), history))
+    with collector_paused():
+        return reduce(evolve, remaining, begin(next(remaining), history))

@@ -1,5 +1,6 @@
 """A server's logs, read over HTTP. Every projection of one run then works as on a local store."""
 
+import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
@@ -39,6 +40,8 @@ def connection_of(settings: Settings) -> dict[str, Any]:
         "base_url": url.geturl(),
         "headers": {"authorization": f"Bearer {token}"},
         "timeout": PATIENCE,
+        # Loading certificates takes longer than a request. With none, no TLS server is trusted.
+        "verify": url.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
     }
 
 

@@ -6,6 +6,8 @@ Importing it starts nothing, and imports neither Ray nor a vendor's SDK.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from steadrun.garbage import collector_paused
+
 if TYPE_CHECKING:
     from steadrun.errors import Refused, SetupError, SteadrunError, StoreError, UnknownRun
     from steadrun.events.base import Record
@@ -102,7 +104,8 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'steadrun' has no attribute {name!r}")
-        return getattr(import_module(_HOMES[name]), name)
+        with collector_paused():
+            return getattr(import_module(_HOMES[name]), name)
 
     def __dir__() -> list[str]:
         return __all__

@@ -7,7 +7,7 @@ import pytest
 
 from steadrun import Agent, tool
 from steadrun.actors import host
-from steadrun.errors import UnknownRun
+from steadrun.garbage import collector_paused
 from steadrun.projections.runs import load_run
 from steadrun.runtime import control
 from steadrun.testing import LocalRuntime, ScriptedModel, call
@@ -41,10 +41,20 @@ def test_an_actor_folds_a_long_run_ahead_and_still_sees_the_decision(
 
 @pytest.mark.parametrize("enabled", [True, False])
 def test_loading_a_run_leaves_the_garbage_collector_as_it_was(runtime, enabled):
+    run_id = runtime.run(Agent(model="fake"), "Go.").run_id
     gc.enable() if enabled else gc.disable()
     try:
-        with pytest.raises(UnknownRun):
-            load_run(runtime._control.store, "none")
+        assert load_run(runtime._control.store, run_id).ending
+        with pytest.raises(ZeroDivisionError), collector_paused():
+            _ = 1 / 0
         assert gc.isenabled() is enabled
     finally:
         gc.enable()
+
+
+def test_pauses_that_overlap_leave_the_garbage_collector_on():
+    first, second = collector_paused(), collector_paused()
+    first.__enter__(), second.__enter__()
+    assert not gc.isenabled()
+    first.__exit__(None, None, None), second.__exit__(None, None, None)
+    assert gc.isenabled()
