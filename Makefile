@@ -10,7 +10,7 @@ demo: .venv/.installed
 test: .venv/.installed
 	$(BIN)/pytest -q -n 2 --dist loadfile --ignore tests/slow
 
-# A cluster under faults, the API's fuzzing and the browser.
+# Killed processes, a cluster under faults, the API's fuzzing and the browser.
 test-slow: .venv/.installed
 	$(BIN)/pytest -q tests/slow
 

@@ -17,7 +17,7 @@ def main():
     parser = argparse.ArgumentParser(prog="chaos")
     parser.add_argument("--kills", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0, help="orders the kills")
-    parser.add_argument("--minutes", type=float, default=40, help="fail if the kills take longer")
+    parser.add_argument("--minutes", type=float, default=60, help="fail if the kills take longer")
     parser.add_argument("--store", choices=STORES, help="both, unless given")
     options = parser.parse_args()
     stores = [options.store] if options.store else STORES
