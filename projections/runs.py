@@ -8,6 +8,7 @@ from steadrun.events.erasure import RunErased
 from steadrun.events.run import RunStarted, run_stream
 from steadrun.events.store import Store
 from steadrun.events.transcript import EMPTY, Transcript
+from steadrun.garbage import collector_paused
 from steadrun.projections.state import RunState, evolve, fold
 
 
@@ -27,8 +28,10 @@ def read_until(store: Store, run_id: str, seq: int | None) -> list[Record]:
 
 
 def load_run(store: Store, run_id: str) -> RunState:
-    records = read_run(store, run_id)
-    return fold(records, history_before(store, records[0]))
+    # One pause for both, so that the collector does not walk the records between them.
+    with collector_paused():
+        records = read_run(store, run_id)
+        return fold(records, history_before(store, records[0]))
 
 
 def caught_up(store: Store, state: RunState) -> RunState:

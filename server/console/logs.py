@@ -6,6 +6,7 @@ from functools import reduce
 
 from steadrun.events.base import Record
 from steadrun.events.store import Store
+from steadrun.garbage import collector_paused
 from steadrun.projections.runs import read_run
 from steadrun.projections.state import RunState, evolve, fold
 
@@ -25,7 +26,8 @@ class Logs:
             new = self._store.read(known[1].stream, known[1].seq)
             known = [*known[0], *new], reduce(evolve, new, known[1])
         else:
-            known = (records := read_run(self._store, run_id)), fold(records)
+            with collector_paused():
+                known = (records := read_run(self._store, run_id)), fold(records)
         with self._lock:
             self._folded[run_id] = known
             while len(self._folded) > REMEMBERED_RUNS:
