@@ -10,6 +10,7 @@ from statistics import median
 
 from chart import Bar, chart
 from report import Report, spread
+from workload import PATIENCE_SECONDS
 
 PEERS_PYTHON = Path(".venv-peers/bin/python")
 CHART = Path("output/performance.svg")
@@ -83,7 +84,7 @@ def _turn(report: Report, race: Race, driver: list[str]) -> Turn:
     python = PEERS_PYTHON.absolute() if driver in PEERS.values() else sys.executable
     done = subprocess.run(
         [report.peers / "run.sh", race.name[0], *driver, *race.options],
-        env={**os.environ, "PYTHON": str(python)},
+        env={**os.environ, "PYTHON": str(python), "LIMIT": str(PATIENCE_SECONDS)},
         capture_output=True,
         text=True,
     )
