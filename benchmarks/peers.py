@@ -20,7 +20,7 @@ PEERS = {
     "Pydantic AI with DBOS, tuned": ["pydantic_ai_dbos", "--tuned"],
 }
 CONTENDER = 0.75
-"""A peer below this share of the best one's first figure runs only once."""
+"""A peer sits out while its median is below this share of the best peer's."""
 TIMED_OUT = 124
 MOST_STORED_ON_C = 600_000
 
@@ -72,12 +72,18 @@ def run(report: Report) -> None:
 def _turns(report: Report, race: Race) -> dict[str, list[Turn]]:
     drivers = {"steadrun": ["steadrun_sqlite", "--runs-per-actor", str(race.per_actor)], **PEERS}
     turns = {name: [_turn(report, race, driver)] for name, driver in drivers.items()}
-    bar = CONTENDER * max(turns[name][0]["steps_per_s"] for name in PEERS)
-    for _ in range(report.repeats * race.times - 1):
-        for name, made in turns.items():
-            if name not in PEERS or made[0]["steps_per_s"] >= bar:
-                made.append(_turn(report, race, drivers[name]))
+    wanted = report.repeats * race.times
+    while due := [name for name in _contenders(turns) if len(turns[name]) < wanted]:
+        for name in due:
+            turns[name].append(_turn(report, race, drivers[name]))
     return turns
+
+
+def _contenders(turns: dict[str, list[Turn]]) -> list[str]:
+    """Judged anew each round, so that the peer reported as best has had all its turns."""
+    speeds = {name: median(turn["steps_per_s"] for turn in turns[name]) for name in PEERS}
+    bar = CONTENDER * max(speeds.values())
+    return ["steadrun", *(name for name in PEERS if speeds[name] >= bar)]
 
 
 def _turn(report: Report, race: Race, driver: list[str]) -> Turn:
