@@ -1,8 +1,10 @@
 """What every request passes before any route sees it: the token, and the limit on its size."""
 
+import asyncio
 import hmac
 import os
 import secrets
+from contextlib import suppress
 from functools import partial
 from urllib.parse import urlencode
 
@@ -17,6 +19,7 @@ from steadrun.runtime.remote_store import saved_token
 from steadrun.settings import Settings
 
 MAX_BODY_BYTES = 32_000_000
+LINGER_SECONDS = 5
 HEALTH = "/healthz"
 HOW_TO_CALL = "send Authorization: Bearer TOKEN"
 HOW_TO_OPEN = "add ?token=TOKEN to this address"
@@ -59,12 +62,13 @@ class Gate:
         headers = Headers(scope=scope)
         send = partial(_send_guarded, send)
         if refusal := self._refusal(Request(scope)):
-            return await refusal(scope, receive, send)
+            return await _turn_away(refusal, receive, send)
         declared = headers.get("content-length", "0")
         body = await _body(receive) if int(declared) <= MAX_BODY_BYTES else None
         if body is None:
             problem = {"detail": f"the body is over the limit of {MAX_BODY_BYTES:,} bytes"}
-            return await JSONResponse(problem, 413, {"connection": "close"})(scope, receive, send)
+            too_large = JSONResponse(problem, 413, {"connection": "close"})
+            return await _turn_away(too_large, receive, send)
         unread: list[Message] = [{"type": "http.request", "body": body}]
 
         async def again() -> Message:
@@ -115,6 +119,22 @@ async def _send_guarded(send: Send, message: Message) -> None:
     if message["type"] == "http.response.start":
         MutableHeaders(scope=message).update(GUARDS)
     await send(message)
+
+
+async def _turn_away(answer: Response, receive: Receive, send: Send) -> None:
+    """Answer at once, then discard for a while what the client still sends.
+
+    Closing on unread bytes resets the connection, and the client may lose the answer with it.
+    """
+    await send(
+        {"type": "http.response.start", "status": answer.status_code, "headers": answer.raw_headers}
+    )
+    await send({"type": "http.response.body", "body": answer.body, "more_body": True})
+    with suppress(TimeoutError):
+        async with asyncio.timeout(LINGER_SECONDS):
+            while (await receive()).get("more_body"):
+                pass
+    await send({"type": "http.response.body"})
 
 
 async def _body(receive: Receive) -> bytes | None:

@@ -49,6 +49,7 @@ CONSTANTS = {
     "A buffer's wait": "flows.config:MAX_WAIT_SECONDS",
     "A request to design": "flows.brief:MAX_REQUEST_CHARACTERS flows.tasks:MAX_TASKS",
     "A request's body": "server.gate:MAX_BODY_BYTES",
+    "Sending on after": "server.gate:LINGER_SECONDS",
     "Runs in progress": "max_queue",
     "A page of results": "server.routes:MAX_PAGE",
     "`?wait=`": "server.routes:MAX_WAIT_SECONDS",

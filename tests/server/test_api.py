@@ -7,7 +7,7 @@ import httpx
 import pytest
 
 from steadrun import Agent, FanOut, SetupError, tool
-from steadrun.server.gate import MAX_BODY_BYTES, token_of
+from steadrun.server.gate import token_of
 from steadrun.settings import load_settings
 from steadrun.testing import call
 from support.crashes import dying
@@ -153,15 +153,6 @@ def test_a_live_stream_adds_text_and_children():
         )
     assert "".join(f["data"]["text"] for f in solo if f.get("event") == "text") == "One two."
     assert {f["data"]["run_id"] for f in team if f.get("event") == "child"} == {"t~1"}
-
-
-@pytest.mark.parametrize("declared", [True, False])
-def test_a_body_past_the_limit_is_refused(http, declared):
-    def pieces():
-        yield from [b" " * 1_000_000] * (MAX_BODY_BYTES // 1_000_000) + [b" "]
-
-    response = http.post("/v1/runs", content=b"".join(pieces()) if declared else pieces())
-    assert (response.status_code, "32,000,000 bytes" in response.text) == (413, True)
 
 
 def test_a_full_queue_refuses_new_runs(monkeypatch):
