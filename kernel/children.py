@@ -7,7 +7,7 @@ from steadrun.events.spending import Budget, Cost
 from steadrun.events.strategies import SingleSpec
 from steadrun.events.tree import ChildStarted, Role
 from steadrun.kernel.commands import Note
-from steadrun.kernel.funds import funds_of, overhead, price
+from steadrun.kernel.funds import closing_price, funds_of, overhead, price
 from steadrun.projections.state import RunState
 
 USEFUL_REPLY = 256
@@ -48,9 +48,11 @@ def can_fund(state: RunState, part: str | None, prompt: str) -> bool:
 
 
 def useful_grant(profile: Profile, prompt: str) -> Cost:
-    """Return what lets a child make one call. Equal shares below that would all be wasted."""
+    """Return what lets a child answer. Equal shares below that would all be wasted."""
     reading = Preamble.of(profile).size + len(prompt.encode()) + overhead(profile)
-    return price(profile, reading, USEFUL_REPLY)
+    first_call = price(profile, reading, USEFUL_REPLY)
+    # With tools, its first reply may be a call, and it needs another to say what it found.
+    return first_call + closing_price(profile, reading) if profile.tools else first_call
 
 
 def first_event(state: RunState, child: ChildStarted) -> RunStarted:

@@ -66,6 +66,10 @@ def price(profile: Profile, input_tokens: int, output_tokens: int) -> Cost:
     return Cost(tokens=input_tokens + output_tokens, usd=usd)
 
 
+def closing_price(profile: Profile, reading: int) -> Cost:
+    return price(profile, reading + CLOSING_NUDGE, CLOSING_REPLY)
+
+
 def most_input(state: RunState, request: ModelRequest) -> int:
     """Bound a request's tokens: the vendor's last count, and one for each byte added since."""
     size, gauge = request.preamble.size + request.messages.size, state.conversation.gauge
@@ -97,7 +101,7 @@ def afford(
     reading = most_input(state, request)
     left, each = funds_of(state).after(price(profile, reading, 0)), price(profile, 0, 1)
     if then_close:
-        left = left.after(price(profile, reading + CLOSING_NUDGE, CLOSING_REPLY))
+        left = left.after(closing_price(profile, reading))
         each += price(profile, 1, 0)
     wanted = request.max_output_tokens or profile.limits.max_output or UNKNOWN_MAX_OUTPUT
     payable = min(left.tokens / each.tokens, left.usd / each.usd if each.usd else math.inf, wanted)

@@ -77,8 +77,8 @@ def test_a_money_cap_needs_every_price_in_the_tree(vendor, runtime):
     assert runtime.list() == []
 
 
-@pytest.mark.parametrize("cap", [1500, 8000, 40_000])
-def test_twenty_parallel_children_share_one_cap(vendor, cap):
+@pytest.mark.parametrize(("cap", "answered"), [(1500, 3), (8000, 20), (12_000, 20), (40_000, 20)])
+def test_twenty_parallel_children_share_one_cap(vendor, cap, answered):
     vendor.answers_with(meter := Meter(tireless()))
     strategy = FanOut([f"Hole {n}" for n in range(20)], concurrency=20)
     agent = Agent(model=MODEL, tools=[dig], strategy=strategy, budget=Budget(tokens=cap))
@@ -87,7 +87,23 @@ def test_twenty_parallel_children_share_one_cap(vendor, cap):
         assert runtime.replay(result.run_id).diverged is None
     assert cap / 3 < result.usage.input_tokens + result.usage.output_tokens == meter.billed <= cap
     assert (result.status, len(result.children)) == ("blocked", 20)
-    assert "Tools used: dig" in result.output or "I found only earth." in result.output
+    for n in range(answered):
+        assert f"## Hole {n} (blocked)\n\nI found only earth." in result.output
+
+
+def test_a_delegate_with_tools_is_granted_enough_to_say_what_it_found(vendor, runtime):
+    vendor.answers_with(Meter(tireless()))
+    helper = Agent("helper", model=MODEL, tools=[dig])
+    agent = scripted(
+        [call("helper", prompt="North."), call("helper", prompt="South.")],
+        "ok",
+        tools=[helper.as_tool()],
+        budget=Budget(tokens=1750),
+    )
+    result = runtime.run(agent, "go")
+    assert result.output == "ok"
+    ended = events_of(runtime, result.run_id, "child_ended")
+    assert [event.output for event in ended] == ["I found only earth."] * 2
 
 
 def test_a_delegate_spends_from_its_parents_cap_and_gives_back_the_rest(runtime):
