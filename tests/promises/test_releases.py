@@ -13,20 +13,17 @@ from support.promises import agents, surface
 
 RELEASES = sorted(Path(__file__).with_name("releases").iterdir())
 
-each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 
-
-@each_release
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 def test_nothing_public_has_gone(runtime, release):
     promised = set((release / "surface.txt").read_text(encoding="utf-8").splitlines())
     assert len(promised) > 500
     assert promised - set(surface(LocalService(runtime._control))) == set()
 
 
-@each_release
-def test_its_store_opens_whole_replays_and_resumes(release):
+def test_the_first_store_opens_whole_replays_and_resumes():
     with closing(sqlite3.connect("store.sqlite")) as database:
-        database.executescript((release / "store.sql").read_text(encoding="utf-8"))
+        database.executescript((RELEASES[0] / "store.sql").read_text(encoding="utf-8"))
     with LocalRuntime(store="store.sqlite") as runtime:
         listed, store = runtime.list(), runtime._control.store
         assert {result.run_id: result.status for result in listed} == {

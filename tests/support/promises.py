@@ -1,6 +1,7 @@
 """What a release promises: its public surface, and a store with every kind of thing in it."""
 
 import inspect
+import re
 
 import typer
 
@@ -12,6 +13,11 @@ from steadrun.settings import PREFIX, Settings
 from steadrun.testing import call
 from support.analysts import submission
 from support.runs import scripted
+
+DOCUMENTED_JSON = {
+    *("Start", "File", "Approve", "Reject", "Resolve", "Answer", "Fork", "Problem"),
+    *("Result", "Pending", "Child", "Usage", "Failure"),
+}
 
 
 def surface(service):
@@ -27,6 +33,30 @@ def surface(service):
     commands = _commands("steadrun", typer.main.get_command(app_for()))
     routes = _routes(application(service, "token").openapi())
     return sorted({*(line for lines in names for line in lines), *settings, *commands, *routes})
+
+
+def shown_in_the_docs(lines, root):
+    """Keep the lines whose names all stand in the docs' code, which is what is promised."""
+    pages = [root / "README.md", *root.glob("docs/*.md")]
+    code = " ".join(
+        piece for page in pages for piece in re.findall(r"(?s)```.*?```|`[^`]+`", page.read_text())
+    )
+    # The docs show these two by their fields and methods, and not by name.
+    words = _names(f"{code} {(root / '.env.example').read_text()} Result RunHandle")
+
+    def is_shown(line):
+        if line.startswith("JSON "):
+            schema, field = line[5:].split(".")
+            return schema in DOCUMENTED_JSON and field in words
+        is_made_by_us = re.match(r"steadrun\.(RunHandle|Record)\(", line)
+        return not is_made_by_us and _names(re.sub(r"\(\w+ at \d+\)| id$", "", line)) <= words
+
+    return list(filter(is_shown, lines))
+
+
+def _names(text):
+    words = re.findall(r"\w[\w-]*", text.lower())
+    return {word.replace("-", "_").removesuffix("_async").removeprefix("no_") for word in words}
 
 
 def _python(name, value):
