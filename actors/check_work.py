@@ -1,9 +1,9 @@
 """Carrying out `Check`, and policies' part in screening. Users' code says; the log keeps."""
 
 import asyncio
-import json
 import time
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,7 +23,6 @@ from steadrun.profiles.code import Code
 from steadrun.profiles.knowledge.gates import LogGate
 from steadrun.profiles.policies import RunFacts
 from steadrun.profiles.strategies import StageResult, Verdict
-from steadrun.projections.calls import Call
 from steadrun.projections.memory.prompt import recall_for
 from steadrun.projections.result import result_of
 from steadrun.projections.state import RunState
@@ -43,7 +42,7 @@ class Checker:
         try:
             found = await self._find(command.event.check.partition(":")[0], command.question, state)
         except Raised as error:
-            return CheckReturned(problem=str(error)[:MAX_PROBLEM_CHARACTERS])
+            return CheckReturned(problem=self.store.scrub.text(str(error))[:MAX_PROBLEM_CHARACTERS])
         return found if isinstance(found, Finding) else CheckReturned(value=found)
 
     async def _find(self, check: str, question: Mapping[str, Any], state: RunState) -> Any:
@@ -80,13 +79,15 @@ class Checker:
         rounds, used = state.spend.rounds, state.progress.tools_used
         return RunFacts(state.run_id, started.prompt, started.sender, rounds, usage, used)
 
-    async def guard(self, screened: CallScreened, call: Call) -> CallScreened:
+    async def guard(
+        self, screened: CallScreened, tool: str, arguments: Mapping[str, Any]
+    ) -> CallScreened:
         """Add the policies' word to the tool's own. One that fails refuses the call."""
         approval, objection = screened.approval, None
         try:
             async with asyncio.timeout(POLICY_PATIENCE_SECONDS):
                 for policy in () if screened.refusal else self.code.policies:
-                    asked = call.tool, json.loads(to_json(call.arguments))
+                    asked = tool, deepcopy(arguments)
                     objection = objection or await self.loader.call(policy.check_call, *asked)
                     approval |= bool(await self.loader.call(policy.needs_approval, *asked))
         except (Raised, TimeoutError) as error:

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 
+from steadrun.actors.failover import caught_up
 from steadrun.events.base import Event, Record
 from steadrun.events.run import RunClaimed, run_stream
 from steadrun.events.store import Conflict, Store
 from steadrun.events.tree import ChildStarted
 from steadrun.kernel.children import first_event
 from steadrun.kernel.commands import Note, ScreenCall, Wait, Work
-from steadrun.kernel.decide import decide
-from steadrun.projections.runs import caught_up, load_run
+from steadrun.kernel.decide import VERSION, decide
+from steadrun.projections.runs import load_run
 from steadrun.projections.state import RunState, evolve
 
 NO_ACTOR = "none"
@@ -26,7 +27,8 @@ class Draft:
         """What to start after the commit, each with the `seq` of its event."""
 
     def add(self, event: Event) -> None:
-        record = Record.new(self.state.stream, self.state.seq + 1, self._store.scrub(event))
+        last = self.state.trail.record
+        record = Record.new(last.stream, last.seq + 1, self._store.scrub(event), after=last.id)
         self.state = evolve(self.state, record)
         self.records.append(record)
         if isinstance(record.event, ChildStarted):
@@ -73,6 +75,6 @@ def signal(
 def without_an_actor(store: Store, state: RunState) -> Draft | None:
     """Draft an unowned run's next decisions, if they bring it to rest and start no work."""
     draft = Draft(store, state)
-    draft.add(RunClaimed(owner=NO_ACTOR))
+    draft.add(RunClaimed(owner=NO_ACTOR, kernel=VERSION))
     draft.advance()
     return draft if draft.state.at_rest and not draft.work else None

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -10,21 +10,23 @@ from typing import Any
 from steadrun.actors import mail
 from steadrun.actors.check_work import Checker
 from steadrun.actors.draft import signal
+from steadrun.actors.failover import caught_up
 from steadrun.actors.journal import Journal
 from steadrun.actors.loader import Loader
 from steadrun.actors.runner import Desk, Means, Runner
-from steadrun.errors import SetupError, SteadrunError, explain
+from steadrun.errors import SetupError, SteadrunError, UnknownRun, explain
+from steadrun.events.base import Outcome
 from steadrun.events.kinds import FOREIGN_KINDS
-from steadrun.events.run import ToolReturnedLate, ToolStarted
+from steadrun.events.run import ToolReturned, ToolReturnedLate, ToolStarted
 from steadrun.events.store import Store
 from steadrun.events.watcher import Watcher
 from steadrun.projections.result import result_of
-from steadrun.projections.runs import caught_up, load_run
+from steadrun.projections.runs import load_run
 from steadrun.projections.state import RunState
 from steadrun.providers.endpoints import FAKE
 from steadrun.providers.routing import Router
 from steadrun.providers.scripted import fake_model
-from steadrun.tools.results import ToolOutput
+from steadrun.settings import secrets_in_reach
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +40,7 @@ class Host:
         self._store, self._flush_prints = store, flush_prints
         self._lease = store.lease()
         journal = Journal(store, may_block=lambda: own_loop and len(self._runners) == 1)
-        self._desk = Desk(store, journal, Watcher(store, FOREIGN_KINDS), self._lease.owner)
+        self._desk = Desk(store, journal, Watcher(store, FOREIGN_KINDS), self._lease)
         self._loader = Loader(store)
         self._runners: dict[str, Runner | None] = {}
         """None until the run's code is loaded."""
@@ -104,12 +106,14 @@ class Host:
                 job.workspace.enter()
         except OSError as error:
             raise SetupError(f"the run's working directory is unusable: {error}") from None
+        self._store.scrub.learn(secrets_in_reach())
         code, toolbox = await self._loader.load(job.code, state.setup.started.lineage)
         means = Means(
             model=Router({**job.models, FAKE: code.script or fake_model()}, state.profile.limits),
             toolbox=toolbox,
             checker=Checker(self._store, code, self._loader),
             on_abandon=partial(self._abandoned, job),
+            on_deposed=partial(self._expect_late, job),
             on_text=partial(self._wrote, job.run_id) if job.stream else None,
         )
         runner = self._runners[job.run_id] = Runner(self._desk, means, state)
@@ -125,27 +129,31 @@ class Host:
     def _wrote(self, run_id: str, seq: int, offset: int, text: str) -> None:
         self.outbox.post(mail.Wrote(run_id, seq, offset, self._store.scrub.text(text)))
 
-    def _abandoned(
-        self, job: mail.Job, started: ToolStarted, output: asyncio.Future[ToolOutput]
-    ) -> None:
+    def _abandoned(self, job: mail.Job, started: ToolStarted, outcome: Awaitable[Outcome]) -> None:
         self.outbox.post(mail.Spent())
         if started.effect == "write":
-            _keep(self._late_writes, self._record_late(job, started, output))
+            self._expect_late(job, started, outcome)
+
+    def _expect_late(
+        self, job: mail.Job, started: ToolStarted, outcome: Awaitable[Outcome]
+    ) -> None:
+        _keep(self._late_writes, self._record_late(job, started, outcome))
 
     async def _record_late(
-        self, job: mail.Job, started: ToolStarted, output: asyncio.Future[ToolOutput]
+        self, job: mail.Job, started: ToolStarted, outcome: Awaitable[Outcome]
     ) -> None:
-        result = await output
-        if result.failure == "cancelled":
+        result = await outcome
+        if not isinstance(result, ToolReturned) or result.uncertain or result.subtasks:
             return
         event = ToolReturnedLate(
-            call=started.call, attempt=started.attempt, output=result.text, failure=result.failure
+            **started.model_dump(include={"call", "tool", "attempt"}),
+            output=result.output,
+            failure=result.failure,
         )
-        state = await asyncio.to_thread(
-            signal, self._store, job.run_id, lambda state: None if state.ending else event
-        )
-        if not state.at_rest and job.run_id not in self._released:
-            self.outbox.post(mail.Woke(job.run_id))
+        with suppress(UnknownRun):  # It was erased meanwhile.
+            state = await asyncio.to_thread(signal, self._store, job.run_id, lambda _: event)
+            if not state.at_rest and job.run_id not in self._released:
+                self.outbox.post(mail.Woke(job.run_id))
 
     async def _stop(self, grace: float) -> None:
         for run_id in list(self._runners):

@@ -118,6 +118,10 @@ class Conversation:
             try:
                 answer = await self._line.put(question, on_text)
             except Lost:
+                if request.reserved:
+                    await asyncio.sleep(0.2)
+                    died = Failure(kind="unavailable", message=f"{RESTARTED.detail}.")
+                    return ModelFailed(failure=died, billed=True, incidents=(RESTARTED,))
                 give_up_at = give_up_at or time.monotonic() + RESTART_PATIENCE_SECONDS
                 if time.monotonic() > give_up_at:
                     message = "the provider actor keeps dying."

@@ -1,10 +1,11 @@
 """The one loop: fold, decide, append, and only then act.
 
 Outcomes and the decisions that follow from them share a commit. So a tool's start is on disk
-before it runs, and its result before the model sees it.
+before it runs, and its result before the model, a policy or a validator sees what follows.
 """
 
 import asyncio
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from functools import partial
 
 from steadrun.actors.check_work import Checker
 from steadrun.actors.draft import Draft
+from steadrun.actors.failover import caught_up
 from steadrun.actors.journal import Journal
 from steadrun.actors.tool_work import OnAbandon, call_tool, screen_call
 from steadrun.errors import explain
@@ -19,19 +21,22 @@ from steadrun.events import run
 from steadrun.events.base import Outcome
 from steadrun.events.checks import CheckReturned
 from steadrun.events.failures import Failure
-from steadrun.events.store import Change, Conflict, Store
-from steadrun.events.watcher import Watcher
+from steadrun.events.run import CallScreened
+from steadrun.events.store import Change, Conflict, Lease, Store
+from steadrun.events.watcher import POLL_SECONDS, Watcher
 from steadrun.kernel.commands import CallModel, CallTool, Check, ScreenCall, Wait, Work
+from steadrun.kernel.decide import VERSION
 from steadrun.kernel.replies import with_distinct_ids
-from steadrun.projections.runs import caught_up, is_owned
+from steadrun.projections.calls import Call
+from steadrun.projections.runs import is_owned
 from steadrun.projections.state import RunState
 from steadrun.providers.model import Model
 from steadrun.tools.toolbox import Toolbox
 
 RELEASE_GRACE_SECONDS = 2
 """How long a released run waits for a write, which would otherwise be left in doubt."""
-
 CANCELLED = Failure(kind="cancelled", message="the call was cancelled.")
+NOT_BEGUN = "this call was not run: its process had lost the run before it could begin."
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,7 @@ class Desk:
     store: Store
     journal: Journal
     watcher: Watcher
-    owner: str
+    lease: Lease
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,8 @@ class Means:
     toolbox: Toolbox
     checker: Checker
     on_abandon: OnAbandon
+    on_deposed: Callable[[run.ToolStarted, "asyncio.Future[Outcome]"], None]
+    """Told of each write whose outcome this runner can no longer append as the owner."""
     on_text: Callable[[int, int, str], None] | None
     """Takes the `seq` of the request, then what `OnText` takes."""
 
@@ -62,8 +69,11 @@ class Runner:
         self.state = state
         self._outcomes: list[Outcome] = []
         self._work: dict[asyncio.Task[Outcome], Work] = {}
+        self._writes: dict[str, tuple[int, run.ToolStarted, asyncio.Task[Outcome]]] = {}
+        """Those whose outcome is not on disk yet, by their calls."""
+        self._screenings: dict[str, tuple[Call, asyncio.Task[CallScreened]]] = {}
         self._stirred = asyncio.Event()
-        self._newest_seq = 0
+        self._behind = False
         self._releasing, self._drain = False, 0.0
 
     def release(self, drain: float) -> None:
@@ -79,12 +89,16 @@ class Runner:
                     await self._step()
                 if self._is_mine:
                     await self._let_go()
+                else:
+                    self._hand_over_writes()
             finally:
+                for _, screening in self._screenings.values():
+                    screening.cancel()
                 await self._stop_work()
 
     @property
     def _is_mine(self) -> bool:
-        return self.state.ownership.owner == self._desk.owner
+        return self.state.ownership.owner == self._desk.lease.owner
 
     async def _claim(self) -> None:
         # In a commit of its own, and not before the last owner is seen to be dead.
@@ -92,32 +106,42 @@ class Runner:
             if not self._is_mine and is_owned(self._desk.store, self.state):
                 return
             draft = Draft(self._desk.store, self.state)
-            draft.add(run.RunClaimed(owner=self._desk.owner))
+            draft.add(run.RunClaimed(owner=self._desk.lease.owner, kernel=VERSION))
             if await self._commit(draft):
                 return
 
     async def _step(self) -> None:
         self._stirred.clear()
-        if self._newest_seq > self.state.seq:
+        if self._behind:
             return await self._catch_up()
         draft, taken = self._draft_outcomes()
-        while isinstance(wait := draft.advance(), ScreenCall):
-            screened = await screen_call(wait.call, draft.state, self._means.toolbox)
-            draft.add(await self._means.checker.guard(screened, wait.call))
+        wait = draft.advance()
+        while isinstance(wait, ScreenCall) and (screened := self._screened(wait.call)):
+            draft.add(screened)
+            wait = draft.advance()
+        committing_at = time.monotonic()
         if not await self._commit(draft):
             return None
-        del self._outcomes[:taken]
+        self._recorded(taken)
         for seq, command in draft.work:
-            self._start(seq, command)
-        if self._is_mine:
-            await self._wait(wait)
-        return None
+            self._start(seq, command, committing_at)
+        if not self._is_mine:
+            return None
+        if isinstance(wait, ScreenCall):
+            self._screen(wait.call)
+            wait = Wait(self.state.spend.seconds_left(self.state.profile.budget))
+        return await self._wait(wait)
 
     def _draft_outcomes(self) -> tuple[Draft, int]:
         draft = Draft(self._desk.store, self.state)
         for outcome in self._outcomes:
             draft.add(outcome)
         return draft, len(self._outcomes)
+
+    def _recorded(self, count: int) -> None:
+        for outcome in self._outcomes[:count]:
+            self._writes.pop(getattr(outcome, "call", ""), None)
+        del self._outcomes[:count]
 
     async def _commit(self, draft: Draft) -> bool:
         """On a conflict, fold in what came first and return False."""
@@ -131,11 +155,22 @@ class Runner:
         return True
 
     async def _catch_up(self) -> None:
-        self.state = await asyncio.to_thread(caught_up, self._desk.store, self.state)
+        self._behind = False
+        before = self.state
+        self.state = await asyncio.to_thread(caught_up, self._desk.store, before)
+        if (shared := self.state.trail.shared_with(before.trail)) < before.seq:
+            await self._start_over(shared)
 
-    def _noticed(self, change: Change) -> None:
-        if change.seq > self.state.seq:
-            self._newest_seq = change.seq
+    async def _start_over(self, shared: int) -> None:
+        """After a failover the log has gone another way, in which our outcomes have no place."""
+        self._hand_over_writes(shared)
+        await self._stop_work()
+        self._outcomes.clear()
+        await self._claim()
+
+    def _noticed(self, change: Change | None) -> None:
+        if change is None or change.seq > self.state.seq:
+            self._behind = True
             self._stirred.set()
 
     async def _wait(self, wait: Wait) -> None:
@@ -148,17 +183,35 @@ class Runner:
             self._outcomes.append(run.DeadlinePassed())
         return None
 
-    def _start(self, seq: int, command: Work) -> None:
+    def _screened(self, call: Call) -> CallScreened | None:
+        """A verdict enters the log only where the kernel asks for it, however early it came."""
+        judged, screening = self._screenings.get(call.id, (None, None))
+        return screening.result() if screening and screening.done() and judged == call else None
+
+    def _screen(self, call: Call) -> None:
+        open_calls = {one.id: one for one in self.state.calls}
+        self._screenings = {
+            name: pair for name, pair in self._screenings.items() if open_calls.get(name) == pair[0]
+        }
+        if call.id not in self._screenings:
+            task = asyncio.create_task(self._judge(call, self.state))
+            task.add_done_callback(lambda _: self._stirred.set())
+            self._screenings[call.id] = call, task
+
+    async def _judge(self, call: Call, state: RunState) -> CallScreened:
+        screened, arguments = await screen_call(call, state, self._means.toolbox)
+        return await self._means.checker.guard(screened, call.tool, arguments)
+
+    def _start(self, seq: int, command: Work, committing_at: float) -> None:
         task: asyncio.Task[Outcome]
         if isinstance(command, CallModel):
             task = asyncio.create_task(self._call_model(seq, command))
         elif isinstance(command, Check):
             task = asyncio.create_task(self._means.checker.check(command, self.state))
         else:
-            means = self._means
-            task = asyncio.create_task(
-                call_tool(command, self.state, means.toolbox, means.on_abandon)
-            )
+            task = asyncio.create_task(self._call_tool(command, self.state, committing_at))
+            if _is_write(command):
+                self._writes[command.call.id] = seq, command.event, task
         self._work[task] = command
         task.add_done_callback(self._finished)
 
@@ -170,9 +223,36 @@ class Runner:
         message = with_distinct_ids(outcome.message, command.request)
         return outcome.model_copy(update={"message": message})
 
+    async def _call_tool(self, command: CallTool, state: RunState, since: float) -> Outcome:
+        if command.delay:
+            await asyncio.sleep(command.delay)
+        if _is_write(command) and not await self._is_still_mine(state, since):
+            return run.ToolReturned(call=command.call.id, output=NOT_BEGUN, failure="unavailable")
+        return await call_tool(command, state, self._means.toolbox, self._means.on_abandon)
+
+    async def _is_still_mine(self, state: RunState, since: float) -> bool:
+        """The run was ours at `since`. After a lapse of the lease, only the log can tell."""
+        lease = self._desk.lease
+        while not lease.held_since(since):
+            await asyncio.sleep(POLL_SECONDS)
+            since = time.monotonic()
+            state = await asyncio.to_thread(caught_up, self._desk.store, state)
+            if state.ownership.owner != lease.owner:
+                return False
+        return True
+
     def _finished(self, task: asyncio.Task[Outcome]) -> None:
-        self._outcomes.append(_outcome_of(task, self._work.pop(task)))
-        self._stirred.set()
+        if command := self._work.pop(task, None):
+            self._outcomes.append(_outcome_of(task, command))
+            self._stirred.set()
+
+    def _hand_over_writes(self, started_by: float = math.inf) -> None:
+        """The new owner has them in doubt. Stopping one would only keep it so."""
+        while self._writes:
+            _, (seq, started, task) = self._writes.popitem()
+            self._work.pop(task, None)
+            if seq <= started_by:
+                self._means.on_deposed(started, task)
 
     async def _stop_work(self, grace_for_writes: float = 0) -> None:
         writes = [task for task, command in self._work.items() if _is_write(command)]
@@ -192,13 +272,16 @@ class Runner:
             # Each result is saved as it comes, in case the process is killed before the last.
             draft, taken = self._draft_outcomes()
             if await self._commit(draft):
-                del self._outcomes[:taken]
+                self._recorded(taken)
         await self._stop_work(max(0, RELEASE_GRACE_SECONDS - self._drain))
         # What was cut short gets no result, so the next owner treats it as after a crash.
         self._outcomes = [outcome for outcome in self._outcomes if not _was_cut_short(outcome)]
-        self._outcomes.append(run.RunReleased())
         while self._is_mine:
-            await self._commit(self._draft_outcomes()[0])
+            draft, _ = self._draft_outcomes()
+            draft.add(run.RunReleased())
+            if await self._commit(draft):
+                return
+        self._hand_over_writes()
 
 
 def _outcome_of(task: asyncio.Task[Outcome], command: Work) -> Outcome:
@@ -212,6 +295,8 @@ def _outcome_of(task: asyncio.Task[Outcome], command: Work) -> Outcome:
         return run.ModelFailed(failure=failure)
     if isinstance(command, Check):
         return CheckReturned(problem=failure.message)
+    if _is_write(command) and failure is not CANCELLED:
+        return run.ToolInterrupted(call=command.call.id, error=failure.message)
     return run.ToolReturned(call=command.call.id, output=failure.message, failure=failure.kind)
 
 

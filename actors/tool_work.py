@@ -1,8 +1,11 @@
 """Carrying out `CallTool`: the tool's result, its timeout, or its end at the run's request."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from itertools import islice
+from typing import Any
 
+from steadrun.events.base import Outcome
 from steadrun.events.run import CallScreened, ToolInterrupted, ToolReturned, ToolStarted
 from steadrun.events.transcript import digest_of
 from steadrun.kernel.commands import CallTool
@@ -10,14 +13,17 @@ from steadrun.projections.calls import Call
 from steadrun.projections.gauge import context_budget
 from steadrun.projections.quota import quota
 from steadrun.projections.state import RunState
+from steadrun.tools.arguments import as_json, same_json
 from steadrun.tools.context import ToolContext
 from steadrun.tools.results import ToolOutput
 from steadrun.tools.screening import Screening
 from steadrun.tools.toolbox import Toolbox, gone
 
 STOP_GRACE_SECONDS = 0.3
+REPEAT_DISTANCE = 50
+"""How many calls back a model's repeat of an uncertain call is looked for."""
 
-OnAbandon = Callable[[ToolStarted, "asyncio.Future[ToolOutput]"], None]
+OnAbandon = Callable[[ToolStarted, Awaitable[Outcome]], None]
 """Told of a tool that still runs after its run gave up on it."""
 
 
@@ -29,43 +35,52 @@ async def call_tool(
     toolbox = toolbox.serving(call)
     if not toolbox.has(call.tool):
         return ToolReturned(call=call.id, output=gone(call.tool).message, failure="not-found")
-    if command.delay:
-        await asyncio.sleep(command.delay)
     if call.task:
         # A grant may have lapsed or been revoked since the call was screened.
         verdict = await _with_grants(Screening(), call, state, toolbox)
         if verdict.refusal or verdict.approval:
             text = verdict.refusal.message if verdict.refusal else "its grant no longer holds."
             return ToolReturned(call=call.id, output=text, failure="permission-denied")
-    execution = toolbox.start(call.tool, call.arguments, _context(call, state, toolbox))
+    judged = call.judged if call.screening and call.screening.exact else None
+    context = _context(call, state, toolbox, started)
+    execution = toolbox.start(call.tool, call.arguments, judged, context)
     output = asyncio.wrap_future(execution.output)
     cancelled = await _wait(output, command.timeout)
     if output.done():
-        return _returned(started, output.result())
-
+        return _outcome(started, output.result())
     execution.stop()
     await _wait(output, STOP_GRACE_SECONDS)
     still_running = not output.done()
     if still_running:
         execution.give_up()
-        on_abandon(started, output)
-    elif started.effect == "write" and output.result().failure != "cancelled":
-        return _returned(started, output.result())
+        on_abandon(started, _later(started, output))
+    elif started.effect == "write" and not output.result().doubt:
+        return _outcome(started, output.result())
     if not cancelled and started.effect == "write":
         return ToolInterrupted(call=call.id)
     text = "the call was cancelled" if cancelled else f"it timed out after {command.timeout:g} s"
     text += ", and could not be stopped: it may still be running" if still_running else ""
     text += "." if started.effect == "read" else ". It may have taken effect."
-    failure = ToolOutput(text, "cancelled" if cancelled else "timeout")
-    return _returned(started, failure, still_running)
+    return ToolReturned(
+        call=call.id,
+        output=text,
+        failure="cancelled" if cancelled else "timeout",
+        still_running=still_running,
+        uncertain=started.effect != "read",
+    )
 
 
-async def screen_call(call: Call, state: RunState, toolbox: Toolbox) -> CallScreened:
+async def screen_call(
+    call: Call, state: RunState, toolbox: Toolbox
+) -> tuple[CallScreened, dict[str, Any]]:
+    """Return the tool's own verdict, and the arguments for policies to judge."""
     toolbox = toolbox.serving(call)
-    verdict = await toolbox.screen(call.tool, call.arguments, _context(call, state, toolbox))
+    verdict, exact = await toolbox.screen(call.tool, call.arguments, _context(call, state, toolbox))
     if call.task and not verdict.refusal:
         verdict = await _with_grants(verdict, call, state, toolbox)
-    return CallScreened(call=call.id, **vars(verdict))
+    shown = as_json(exact)
+    changed = None if verdict.refusal or same_json(shown, call.arguments) else shown
+    return CallScreened(call=call.id, arguments=changed, exact=True, **vars(verdict)), exact
 
 
 async def _with_grants(
@@ -76,13 +91,16 @@ async def _with_grants(
     return await asyncio.to_thread(with_grants, verdict, _context(call, state, toolbox))
 
 
-def _context(call: Call, state: RunState, toolbox: Toolbox) -> ToolContext:
+def _context(
+    call: Call, state: RunState, toolbox: Toolbox, started: ToolStarted | None = None
+) -> ToolContext:
     # Subtasks take none of the model's context.
     sharers = sum(other.task is None for other in state.calls)
     return ToolContext(
         run_id=state.run_id,
         call_id=call.id,
-        idempotency_key=_idempotency_key(state, call.id),
+        idempotency_key=_idempotency_key(state, call),
+        attempt=started.attempt if started else 0,
         resources=toolbox.resources,
         _past=state.past,
         _quota=quota(state.context_tokens, context_budget(state.profile), sharers),
@@ -102,19 +120,40 @@ async def _wait(output: asyncio.Future[ToolOutput], seconds: float | None) -> bo
     return False
 
 
-def _returned(started: ToolStarted, output: ToolOutput, running: bool = False) -> ToolReturned:
+def _later(started: ToolStarted, output: asyncio.Future[ToolOutput]) -> asyncio.Future[Outcome]:
+    outcome: asyncio.Future[Outcome] = output.get_loop().create_future()
+
+    def settle(_: object) -> None:
+        if not outcome.done():
+            outcome.set_result(_outcome(started, output.result()))
+
+    output.add_done_callback(settle)
+    return outcome
+
+
+def _outcome(started: ToolStarted, output: ToolOutput) -> ToolReturned | ToolInterrupted:
+    doubt = None if started.effect == "read" else output.doubt
+    if doubt == "declared" or (doubt and started.effect == "write"):
+        return ToolInterrupted(call=started.call, error=output.text)
     return ToolReturned(
         call=started.call,
-        output=output.text,
+        output=output.text + (" It may have taken effect." if doubt else ""),
         failure=output.failure,
         full=output.full,
         facts=output.facts,
-        still_running=running,
+        uncertain=bool(doubt),
         subtasks=output.subtasks,
         tools=output.tools,
     )
 
 
-def _idempotency_key(state: RunState, call_id: str) -> str:
+def _idempotency_key(state: RunState, call: Call) -> str:
+    """A model that repeats a call whose outcome is unknown makes another attempt at that call."""
+    first = call.id
+    for earlier in islice(state.past, REPEAT_DISTANCE):
+        if (earlier.tool, earlier.arguments) == (call.tool, call.arguments):
+            if not earlier.failed:
+                break
+            first = earlier.id if earlier.uncertain else first
     # The first record's id is random, so equal run ids in two stores give different keys.
-    return digest_of(*map(str.encode, (state.run_id, state.setup.first.id, call_id))).hex()
+    return digest_of(*map(str.encode, (state.run_id, state.setup.first.id, first))).hex()

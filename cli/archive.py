@@ -3,16 +3,20 @@
 import re
 import sys
 from datetime import timedelta
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from steadrun.cli.options import Json, Run, runtime_for
+from steadrun.cli.options import Json, Run, existing_store, runtime_for
 from steadrun.cli.output import write, write_json
-from steadrun.errors import Refused
+from steadrun.errors import Refused, SetupError
+from steadrun.events.store import Store
 from steadrun.inputs import bulk_stream
 from steadrun.runtime import archive, erasing
+from steadrun.runtime.backup import back_up, mark_restored
 from steadrun.runtime.reading import store_exists
+from steadrun.runtime.runtime import Runtime
 from steadrun.wording import counted
 
 UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -85,3 +89,30 @@ def _age(text: str) -> timedelta:
     if not (found := re.fullmatch(r"(\d{1,8})\s*([smhdw])", text.strip().lower())):
         raise typer.BadParameter("--older-than takes a number and s, m, h, d or w, as in 90d.")
     return timedelta(**{UNITS[found[2]]: int(found[1])})
+
+
+def backup(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The copy to make.")],
+    as_json: Json = False,
+) -> None:
+    """Copy a live SQLite store. In the copy, unfinished runs ask before they write."""
+    with runtime_for() as runtime:
+        unfinished = back_up(_existing(runtime), file)
+    if as_json:
+        return write_json({"file": str(file), "unfinished": unfinished})
+    return write(f"Copied the store to {file}, with {counted(unfinished, 'unfinished run')}.")
+
+
+def restored(as_json: Json = False) -> None:
+    """Say that the store was put back by other means, so that its runs ask before they write."""
+    with runtime_for() as runtime:
+        unfinished = mark_restored(_existing(runtime))
+    if as_json:
+        return write_json({"unfinished": unfinished})
+    return write(f"{counted(unfinished, 'unfinished run')} will ask before each write.")
+
+
+def _existing(runtime: Runtime) -> Store:
+    if (store := existing_store(runtime)) is None:
+        raise SetupError(f"no store exists at {runtime._settings.store_location}")
+    return store

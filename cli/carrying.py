@@ -9,11 +9,13 @@ from pydantic_core import from_json
 
 from steadrun.cli import describe
 from steadrun.cli.options import (
+    By,
     Call,
     Id,
     Json,
     Model,
     Namespace,
+    Note,
     OtherRef,
     Ref,
     Run,
@@ -25,7 +27,7 @@ from steadrun.cli.options import (
 from steadrun.cli.output import EXIT_FAILED, EXIT_WAITING, reserving_stdout, say, write_json
 from steadrun.cli.watching import watch
 from steadrun.errors import Refused, SetupError
-from steadrun.kernel.signals import Verdict
+from steadrun.kernel.signals import Answer, Approve, Reject, Resolve
 from steadrun.profiles.root import DEFAULT_AGENT
 from steadrun.projections.result import Result
 from steadrun.runtime.handle import RunHandle
@@ -79,27 +81,31 @@ def approve(
             metavar="TIME", help="Also allow an authored tool's later calls: 30m, 2h, 7d or always."
         ),
     ] = None,
+    by: By = None,
+    note: Note = None,
     agent: OtherRef = None,
     stream: Stream = None,
     as_json: Json = False,
 ) -> int:
     """Let a pending call run, and carry the run on."""
     arguments = None if edit is None else _json_object(edit)
-    return carry(
-        run, as_json, stream, lambda on, live: on.approve(run, call, arguments, agent, live, grant)
-    )
+    request = Approve.of(call=call, arguments=arguments, grant=grant, by=by, note=note)
+    return carry(run, as_json, stream, lambda on, live: on.signal(run, request, agent, live))
 
 
 def reject(
     run: Run,
     call: Call = None,
     reason: Annotated[str | None, typer.Option(help="What to tell the model.")] = None,
+    by: By = None,
+    note: Note = None,
     agent: OtherRef = None,
     stream: Stream = None,
     as_json: Json = False,
 ) -> int:
     """Turn a pending call down, and carry the run on."""
-    return carry(run, as_json, stream, lambda on, live: on.reject(run, call, reason, agent, live))
+    request = Reject.of(call=call, reason=reason, by=by, note=note)
+    return carry(run, as_json, stream, lambda on, live: on.signal(run, request, agent, live))
 
 
 def resolve(
@@ -108,14 +114,17 @@ def resolve(
     result: Annotated[str | None, typer.Option(help="It took effect, with this result.")] = None,
     retry: Annotated[bool, typer.Option("--retry", help="It did not: run it again.")] = False,
     fail: Annotated[bool, typer.Option("--fail", help="Tell the model that it failed.")] = False,
+    by: By = None,
+    note: Note = None,
     agent: OtherRef = None,
     stream: Stream = None,
     as_json: Json = False,
 ) -> int:
     """Settle a call in doubt, and carry the run on."""
-    if not (verdict := Verdict(result, retry, fail)).is_single:
+    request = Resolve.of(call=call, result=result, retry=retry, fail=fail, by=by, note=note)
+    if not request.is_single:
         raise Refused("give exactly one of --result TEXT, --retry and --fail")
-    return carry(run, as_json, stream, lambda on, live: on.resolve(run, call, verdict, agent, live))
+    return carry(run, as_json, stream, lambda on, live: on.signal(run, request, agent, live))
 
 
 def answer(
@@ -124,6 +133,8 @@ def answer(
         list[str],
         typer.Argument(metavar="[CALL] JSON", help='The answers, such as {"ID": "ANSWER"}.'),
     ],
+    by: By = None,
+    note: Note = None,
     agent: OtherRef = None,
     stream: Stream = None,
     as_json: Json = False,
@@ -132,7 +143,8 @@ def answer(
     if len(words) > 2:
         raise SetupError("answer takes RUN, an optional CALL and one JSON value: put it in quotes")
     call, answers = words[0] if len(words) == 2 else None, parsed_json(words[-1], "the answer")
-    return carry(run, as_json, stream, lambda on, live: on.answer(run, call, answers, agent, live))
+    request = Answer.of(call=call, answers=answers, by=by, note=note)
+    return carry(run, as_json, stream, lambda on, live: on.signal(run, request, agent, live))
 
 
 def fork(
@@ -145,7 +157,7 @@ def fork(
         str | None, typer.Option(help="Replace the tool's result that is event SEQ.")
     ] = None,
     allow_writes: Annotated[
-        bool, typer.Option("--allow-writes", help="Do not ask before every write.")
+        bool, typer.Option("--allow-writes", help="Do not ask before tools that change things.")
     ] = False,
     fork_id: Id = None,
     stream: Stream = None,
@@ -170,10 +182,10 @@ def fork(
     )
 
 
-def cancel(run: Run, as_json: Json = False) -> None:
+def cancel(run: Run, by: By = None, note: Note = None, as_json: Json = False) -> None:
     """End a live or waiting run as aborted."""
     with runtime_for(run) as runtime:
-        _report(runtime.cancel(run), as_json)
+        _report(runtime.cancel(run, by=by, note=note), as_json)
 
 
 def carry(

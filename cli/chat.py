@@ -9,6 +9,7 @@ from steadrun.cli.options import Model, Namespace, Ref, Session, Skill, Stream, 
 from steadrun.cli.output import EXIT_WAITING, say, stderr
 from steadrun.cli.watching import watch
 from steadrun.inputs import read_line
+from steadrun.kernel.signals import Approve, Reject
 from steadrun.profiles.root import DEFAULT_AGENT
 from steadrun.projections.result import Result
 from steadrun.runtime.opening import MAX_PROMPT_CHARACTERS
@@ -59,10 +60,8 @@ def _with_approvals(control: AnyControl, result: Result, live: bool) -> Result:
         say(f"{describe.pending_call(item)} needs approval. {item.reason or ''}".strip())
         if (answer := _ask("Run it? [y/N] ")) is None:
             break
-        if answer.lower() in ("y", "yes"):
-            handle = control.approve(result.run_id, item.id, None, None, live)
-        else:
-            handle = control.reject(result.run_id, item.id, None, None, live)
+        decision = Approve if answer.lower() in ("y", "yes") else Reject
+        handle = control.signal(result.run_id, decision(call=item.id), stream=live)
         result = watch(handle, live, show_output=True)
     return result
 

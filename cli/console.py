@@ -13,7 +13,7 @@ from steadrun.cli import describe
 from steadrun.cli.options import Json, runtime_for
 from steadrun.cli.output import say, write, write_json
 from steadrun.cli.serving import require_extra
-from steadrun.projections.views import Side, compare
+from steadrun.projections.comparison import Side, compare
 from steadrun.runtime.control import Control
 from steadrun.runtime.runtime import Runtime
 from steadrun.server.service import LocalService
@@ -55,12 +55,11 @@ def diff(
         found = compare(runtime._control.store, first, second)
     if as_json:
         return write_json(found)
-    same = found.a.parts_at is None and found.b.parts_at is None
-    opening = (
-        "They said and did the same."
-        if same
-        else f"They share {counted(found.shared, 'step')}, and then part."
-    )
+    opening = f"They share {counted(found.shared, 'step')}, and then part."
+    if found.a.parts_at is None and found.b.parts_at is None:
+        opening = "Their steps agree." if found.setup else "They said and did the same."
+    if found.setup:
+        opening += f" They differ in: {', '.join(found.setup)}."
     return write("\n\n".join([opening, _side("-", found.a), _side("+", found.b)]))
 
 

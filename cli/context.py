@@ -37,6 +37,8 @@ def context(
 def _sections(shown: dict[str, Any]) -> Iterator[str]:
     if shown["instructions"]:
         yield f"--- system\n{shown['instructions']}"
+    if sampling := {name: value for name, value in shown["sampling"].items() if value is not None}:
+        yield f"--- sampling\n{json.dumps(sampling)}"
     for name in ("tools", "output_schema"):
         if shown[name]:
             yield f"--- {name}\n{json.dumps(shown[name], ensure_ascii=False)}"

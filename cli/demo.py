@@ -13,6 +13,7 @@ from steadrun.cli.output import EXIT_FAILED, reserving_stdout, write, write_json
 from steadrun.events import run
 from steadrun.events.messages import ToolMessage
 from steadrun.events.request import ModelRequest
+from steadrun.kernel.signals import Approve
 from steadrun.projections.result import Result
 from steadrun.providers.scripted import ScriptedModel, Step, call
 from steadrun.runtime.agent import Agent
@@ -54,7 +55,7 @@ def _refund(runtime: Runtime) -> Result:
     steps = call("find_order", order_id="17"), call("refund", order_id="17", cents=2500)
     run_id = _narrate(runtime.start(_support(*steps, _apology), prompt)).run_id
     _kill_actor(runtime, run_id, "while the refund waits for approval")
-    handle = runtime._control.approve(run_id, None, None, None)
+    handle = runtime._control.signal(run_id, Approve(), None)
     return _narrate(handle, killer=runtime)
 
 

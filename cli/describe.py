@@ -8,6 +8,7 @@ from steadrun.events import authored, checks, run, tree
 from steadrun.events.base import Event
 from steadrun.events.spending import Usage
 from steadrun.projections.result import Pending, Result
+from steadrun.projections.timeline import CAUSES, signature
 from steadrun.wording import counted
 
 PREVIEW = 100
@@ -41,7 +42,7 @@ def step(event: Event) -> str | None:
         case authored.QuestionAsked():
             return f"{event.call} asks a question"
         case authored.QuestionAnswered():
-            return f"{event.call} answered"
+            return f"{event.call} answered{signature(event)}"
         case run.ToolReturned() | run.ToolReturnedLate():
             return (
                 f"{event.call} {'failed' if event.failure else 'returned'}: {brief(event.output)}"
@@ -51,13 +52,18 @@ def step(event: Event) -> str | None:
         case run.ApprovalRequested():
             return f"{event.call} {event.tool} needs approval"
         case run.CallApproved():
-            return f"{event.call} approved{'' if event.arguments is None else ', with an edit'}"
+            edit = "" if event.arguments is None else ", with an edit"
+            return f"{event.call} approved{signature(event)}{edit}"
         case run.CallRejected():
-            return f"{event.call} rejected"
+            return f"{event.call} rejected{signature(event)}"
         case run.CallDoubted():
-            return f"{event.call} {event.tool} is in doubt after a {event.cause}"
+            return f"{event.call} {event.tool} is in doubt after {CAUSES[event.cause]}"
         case run.DoubtResolved():
-            return f"{event.call} resolved: {event.verdict}"
+            return f"{event.call} resolved: {event.verdict}{signature(event)}"
+        case run.CancelRequested():
+            return f"cancelled{signature(event)}"
+        case run.RunRestored():
+            return "restored from an earlier moment: its writes now need approval"
         case run.ContextCompressed():
             return f"context compressed ({event.stage}) from about {event.tokens:,} tokens"
         case checks.SkillLoaded():
@@ -118,4 +124,6 @@ def standing(result: Result) -> Iterator[str]:
             yield f"    steadrun answer {target} {shlex.quote(form)}"
         else:
             yield f"  {call} is in doubt. Find out whether it took effect, then:"
+            if item.reason:
+                yield f"    ({item.reason})"
             yield f"    steadrun resolve {target} --result TEXT | --retry | --fail"

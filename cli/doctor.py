@@ -12,16 +12,20 @@ from typing import Literal
 
 from steadrun.cli.options import Json, runtime_for
 from steadrun.cli.output import EXIT_MISUSE, write, write_json
-from steadrun.errors import SetupError, SteadrunError
+from steadrun.errors import SetupError, SteadrunError, StoreError
 from steadrun.events.store import StoreAddress
 from steadrun.providers.endpoints import CHOICES, FAKE, chosen_model, endpoint_of, has_key, proxy_of
 from steadrun.providers.overrides import overrides_of
 from steadrun.providers.probe import probe_proxy, served_models
 from steadrun.providers.vendors import VENDORS, name_of, vendor_of
 from steadrun.runtime.agent import Agent
+from steadrun.runtime.damage import unreadable_streams
 from steadrun.runtime.reading import store_exists
 from steadrun.runtime.runtime import Runtime
 from steadrun.settings import Settings, load_settings
+from steadrun.tools.terminal.sandbox import NoSandbox, find_sandbox
+
+PROBLEMS_SHOWN = 10
 
 
 class Advice(Exception):
@@ -36,13 +40,13 @@ class Finding:
 
 
 def doctor(as_json: Json = False) -> int:
-    """Check the set-up: settings, store, models, keys, endpoints and Ray. Calls no model."""
+    """Check the settings, store, models, keys, endpoints, sandbox and Ray. Calls no model."""
     settings = load_settings()
     checks: dict[str, Callable[[], str]] = {"versions": _versions, "store": _store, "model": _model}
     checks |= {vendor: partial(_vendor, vendor, settings) for vendor in _vendors_set_up(settings)}
     if settings.structured_proxy_url:
         checks["proxy"] = lambda: probe_proxy(proxy_of(settings))
-    checks["ray"] = _ray
+    checks |= {"sandbox": _sandbox, "ray": _ray}
     findings = []
     for name, check in checks.items():
         findings.append(finding := _find(name, check))
@@ -75,6 +79,11 @@ def _store() -> str:
             raise Advice(f"the first run will create {location}")
         runtime._control.store.require_sound()
         runtime._control.store.require_writable()
+        if problems := list(unreadable_streams(runtime._control.store)):
+            raise StoreError(
+                f"{'; '.join(problems[:PROBLEMS_SHOWN])} ({len(problems):,} in all). Other runs "
+                "are not affected: upgrade, restore a backup, or remove a run with `steadrun erase`"
+            )
     return f"{location} is sound and writable"
 
 
@@ -128,6 +137,15 @@ def _vendor(vendor: str, settings: Settings) -> str:
         if not served & {name, f"{name}:latest"}:
             raise Advice(f"{endpoint.address} answers, but does not list {name}")
     return f"{endpoint.address} answers{' and takes the key' if endpoint.api_key else ''}"
+
+
+def _sandbox() -> str:
+    try:
+        return f"{find_sandbox().program} confines terminal commands"
+    except NoSandbox as why:
+        if load_settings().sandbox == "required":
+            raise SetupError(f"STEADRUN_SANDBOX is required, and {why}") from None
+        raise Advice(f"terminal commands that run code will need approval, since {why}") from None
 
 
 def _ray() -> str:

@@ -23,7 +23,7 @@ COMMANDS = {
     "reading": ("list_runs", "show", "events", "replay", "rebuild"),
     "context": ("context",),
     "resources": ("resources",),
-    "archive": ("export", "import_", "erase"),
+    "archive": ("export", "import_", "erase", "backup", "restored"),
     "trace": ("trace",),
     "models": ("models",),
     "doctor": ("doctor",),

@@ -17,6 +17,8 @@ Run = Annotated[str, typer.Argument(metavar="RUN", help="The run's id.")]
 Call = Annotated[
     str | None, typer.Argument(metavar="[CALL]", help="A pending call's id, if there are several.")
 ]
+By = Annotated[str | None, typer.Option("--by", help="Who decides. [default: your login name]")]
+Note = Annotated[str | None, typer.Option("--note", help="For the record. No model sees it.")]
 Ref = Annotated[str, typer.Option("--agent", metavar="REF", help=f"The agent: {FORMS}.")]
 OtherRef = Annotated[
     str | None, typer.Option("--agent", metavar="REF", help="Use this agent, not the recorded one.")

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from typing import Annotated
+from typing import Annotated, get_args
 
 import typer
 
@@ -17,7 +17,7 @@ from steadrun.cli.output import (
     write_table,
 )
 from steadrun.events.store import Store
-from steadrun.projections.result import result_of
+from steadrun.projections.result import Status, result_of
 from steadrun.projections.runs import is_owned, load_run, read_run
 from steadrun.projections.state import RunState, fold
 from steadrun.projections.views import view_of
@@ -29,7 +29,7 @@ from steadrun.wording import counted
 
 SHARED_ENTRIES = 100_000
 TABLE_ROWS = 200
-STATUSES = ("queued", "running", "waiting", "success", "blocked", "aborted", "timeout", "error")
+STATUSES = [status for group in get_args(Status) for status in get_args(group)]
 
 
 def list_runs(

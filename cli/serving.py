@@ -48,13 +48,20 @@ def serve(
             server.run([listener])
 
 
-def mcp(agent: Agents, more: MoreAgents = None, runs_per_actor: RunsPerActor = 1) -> None:
+def mcp(
+    agent: Agents,
+    more: MoreAgents = None,
+    runs_per_actor: RunsPerActor = 1,
+    allow_decisions: Annotated[
+        bool, typer.Option("--allow-decisions", help="Let the client's model approve, unasked.")
+    ] = False,
+) -> None:
     """Serve agents as MCP tools, over standard input and output."""
     require_extra("mcp", "mcp")
     from steadrun.server.mcp import mcp_server
 
     with _service([*agent, *(more or ())], runs_per_actor) as service:
-        server = mcp_server(service)
+        server = mcp_server(service, allow_decisions)
         with service, suppress(KeyboardInterrupt):
             server.run("stdio")
 

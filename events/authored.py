@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from pydantic import AwareDatetime, Field, JsonValue
 
-from steadrun.events.base import Decision, Event, Signal, Value
+from steadrun.events.base import Decision, Event, Signed, Value
 from steadrun.events.profile import ToolSpec
 
 CATALOG_STREAM = "tools:catalog"
@@ -180,7 +180,7 @@ class QuestionAsked(Decision):
     tool: str
 
 
-class QuestionAnswered(Signal):
+class QuestionAnswered(Signed):
     kind: ClassVar = "question_answered"
     call: str
     output: str

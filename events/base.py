@@ -2,14 +2,19 @@
 
 import secrets
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from types import MappingProxyType
 from typing import Any, ClassVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 NO_ENTRIES: Mapping[Any, Any] = MappingProxyType({})
+
+
+def rare(default: Any) -> Any:
+    """A field that most values leave at its default, where it is not stored."""
+    return Field(default=default, exclude_if=lambda value: value == default)
 
 
 class Value(BaseModel):
@@ -40,6 +45,14 @@ class Signal(Event):
     """Something that anyone may append, whoever owns the run."""
 
 
+class Signed(Signal):
+    """A person's word. `by` is None where steadrun itself gave it, or before it was recorded."""
+
+    by: str | None = None
+    note: str | None = None
+    """For the record. No model sees it."""
+
+
 @dataclass(frozen=True, slots=True)
 class Record:
     """An event in its stream. `seq` counts from 1."""
@@ -52,10 +65,12 @@ class Record:
     """Tells a writer its own event from a rival's, when a commit's reply was lost."""
     inherited: bool = False
     """Copied into a fork: it happened in another run."""
+    after: str | None = field(default=None, compare=False)
+    """The id of the event that its writer saw last. An append checks it, and does not store it."""
 
     @classmethod
-    def new(cls, stream: str, seq: int, event: Event) -> "Record":
-        return cls(stream, seq, event, datetime.now(UTC), secrets.token_hex(6))
+    def new(cls, stream: str, seq: int, event: Event, after: str | None = None) -> "Record":
+        return cls(stream, seq, event, datetime.now(UTC), secrets.token_hex(6), after=after)
 
     @property
     def kind(self) -> str:

@@ -7,9 +7,12 @@ from eventsourcing.persistence import StoredEvent
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, field_validator
 from pydantic_core import from_json, to_json
 
-from steadrun.errors import StoreError, explain
+from steadrun.errors import Unreadable, explain
 from steadrun.events.base import Record
 from steadrun.events.kinds import KINDS, UPCASTERS
+
+HEAD_BYTES = 100
+"""How much of a row `has_id` needs."""
 
 
 def encode(record: Record) -> StoredEvent:
@@ -25,7 +28,7 @@ def decode(row: StoredEvent) -> Record:
         body = from_json(row.state)
         data, event_type = body["data"], KINDS.get(row.topic)
         if event_type is None or body["v"] > event_type.version:
-            raise StoreError(
+            raise Unreadable(
                 f"event {seq} of {stream} ({row.topic}, version {body['v']}) was written by a "
                 "newer steadrun: upgrade to read it"
             )
@@ -34,9 +37,14 @@ def decode(row: StoredEvent) -> Record:
         event, at = event_type.model_validate(data), datetime.fromisoformat(body["at"])
         return Record(stream, seq, event, at, body["id"], body.get("inherited", False))
     except (ValueError, KeyError, TypeError) as error:
-        raise StoreError(
+        raise Unreadable(
             f"event {seq} of {stream} is corrupt, or from a newer steadrun ({explain(error)})"
         ) from None
+
+
+def has_id(head: bytes, record_id: str) -> bool:
+    """Whether a row that begins with these bytes holds that record."""
+    return b'"id":' + to_json(record_id) in head
 
 
 def to_line(record: Record) -> str:
@@ -53,7 +61,7 @@ class _Line(BaseModel):
     stream: Annotated[str, Field(pattern=r"^\w+:.*\S", max_length=500)]
     seq: int
     kind: str
-    id: str
+    id: Annotated[str, Field(max_length=64)]
     at: AwareDatetime
     inherited: bool = False
 
@@ -66,6 +74,6 @@ class _Line(BaseModel):
 
 
 def from_line(line: str) -> Record:
-    """Raise ValueError if it is no row, and StoreError if it holds no known event."""
+    """Raise ValueError if it is no row, and Unreadable if it holds no known event."""
     row = _Line.model_validate_json(line)
     return decode(StoredEvent(row.stream, row.seq, row.kind, line.encode()))

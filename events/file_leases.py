@@ -27,6 +27,9 @@ class FileLease:
         unnamed.rename(self._path)
         _held.add(self)
 
+    def held_since(self, moment: float) -> bool:
+        return not self._file.closed
+
     def release(self) -> None:
         self._path.unlink(missing_ok=True)
         self._file.close()

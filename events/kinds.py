@@ -15,7 +15,9 @@ KINDS: dict[str, type[Event]] = {
     if isinstance(member, type) and issubclass(member, Event) and "kind" in vars(member)
 }
 
-UPCASTERS: dict[tuple[str, int], Upcaster] = {}
+UPCASTERS: dict[tuple[str, int], Upcaster] = {
+    (run.CallApproved.kind, 1): lambda data: {**data, "notice": data["note"], "note": None},
+}
 """Maps (kind, version) to a function from that version's data to the next one's."""
 
 FOREIGN_KINDS = (

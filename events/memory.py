@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+from steadrun.credentials import discloses_a_secret
 from steadrun.events.base import Event, Value
 
 
@@ -34,6 +35,13 @@ class Claim(Value):
     tags: tuple[str, ...] = ()
     evidence: tuple[str, ...] = ()
     lifetime_days: float | None = None
+
+    @property
+    def is_a_secret(self) -> bool:
+        label = (self.key or "").replace("_", " ")
+        # "wifi_password" names what a bare value is.
+        is_bare = len(self.text.split()) <= 2
+        return discloses_a_secret(f"{label}: {self.text}" if is_bare else self.text)
 
 
 class NotedFinding(Value):

@@ -5,7 +5,7 @@ Request hashes leave out fields at their default, so a field added here changes 
 
 from typing import Literal
 
-from pydantic import JsonValue
+from pydantic import Field, JsonValue
 
 from steadrun.events.base import Value
 
@@ -30,6 +30,18 @@ class Attachment(Value):
 class UserMessage(Value):
     text: str
     attachments: tuple[Attachment, ...] = ()
+
+
+class Prompt(UserMessage):
+    """What a user said, as against the kernel's nudges. Vendors and hashes see no difference."""
+
+
+class Recap(UserMessage):
+    """Stands for the messages that compression removed."""
+
+    account: str = Field(exclude=True)
+    told: tuple[str, ...] = Field(exclude=True)
+    """What people said in them. `text` holds both."""
 
 
 class Native(Value):
@@ -57,6 +69,10 @@ class ToolMessage(Value):
     is_error: bool = False
     ref: str = ""
     """The run's own id for the call. No vendor is sent it."""
+
+
+class PersonsResult(ToolMessage):
+    """A call's result in a person's own words: an answer, or the reason for a rejection."""
 
 
 Message = UserMessage | AssistantMessage | ToolMessage

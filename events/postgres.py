@@ -7,20 +7,49 @@ from functools import lru_cache, partial
 from typing import Any
 
 import psycopg
-from eventsourcing.persistence import IntegrityError
+from eventsourcing.persistence import IntegrityError, StoredEvent
 from eventsourcing.postgres import PostgresApplicationRecorder, PostgresDatastore
 from psycopg.rows import tuple_row
 from psycopg.types.composite import register_composite
 
 from steadrun.errors import StoreError
 from steadrun.events import postgres_leases
+from steadrun.events.codec import HEAD_BYTES
 from steadrun.events.postgres_connections import SCHEMA, Connection, Connections
-from steadrun.events.store import PATIENCE_SECONDS, Conflict, Lease, Statement, Store, StoreAddress
+from steadrun.events.store import (
+    PATIENCE_SECONDS,
+    Conflict,
+    Lease,
+    Statement,
+    Store,
+    StoreAddress,
+    require_present,
+)
 
 FORMAT = 1
 
 _SCHEMA_LOCK = f"SELECT pg_advisory_xact_lock({int.from_bytes(b'stdrschm')})"
+_COLUMNS = ("originator_id", "originator_version", "topic", "state")
+_PREDECESSORS = f"""
+    SELECT originator_id, originator_version, substring(state FOR {HEAD_BYTES})
+    FROM unnest(%s::text[], %s::bigint[]) AS wanted (originator_id, originator_version)
+    JOIN events USING (originator_id, originator_version)
+"""
+# Appends take turns, so positions become visible in order. A lock on the table would do that too,
+# but then every vacuum would stop them.
 _APPEND_LOCK = f"SELECT pg_advisory_xact_lock({int.from_bytes(b'stdrappd')})"
+_INSERT = f"""
+    WITH turn AS MATERIALIZED ({_APPEND_LOCK})
+    INSERT INTO events ({", ".join(_COLUMNS)})
+    SELECT new.* FROM turn, unnest(%s::text[], %s::bigint[], %s::text[], %b::bytea[]) AS new
+"""
+# A standby has the same two. A restored dump has a new table, or lies in another cluster.
+_IDENTITY = "SELECT system_identifier # 'events'::regclass::oid::bigint FROM pg_control_system()"
+_ORIGINAL = "original"
+_MAY_WRITE = (
+    "SELECT current_setting('transaction_read_only') = 'off' "
+    "AND has_table_privilege('checkpoints', 'INSERT')"
+)
 _TABLES = (
     "CREATE TABLE checkpoints (projection text PRIMARY KEY, position bigint NOT NULL)",
     *postgres_leases.TABLES,
@@ -53,6 +82,17 @@ class _Datastore(PostgresDatastore):
             raise IntegrityError from None
 
 
+class _Recorder(PostgresApplicationRecorder):
+    def insert_events(self, stored_events: Sequence[StoredEvent], **options: Any) -> None:
+        wanted, rows = options["predecessors"], stored_events
+        places = [stream for stream, _ in wanted], [seq for _, seq in wanted]
+        columns = [[getattr(row, name) for row in rows] for name in _COLUMNS]
+        with self.datastore.get_connection() as connection, connection.transaction():
+            with connection.cursor(row_factory=tuple_row) as cursor:
+                require_present(wanted, cursor.execute(_PREDECESSORS, places) if wanted else ())
+            connection.execute(_INSERT, columns)
+
+
 class PostgresStore(Store):
     shared = True
     _read_patience = PATIENCE_SECONDS
@@ -63,10 +103,7 @@ class PostgresStore(Store):
         try:
             with self._explaining_errors():
                 database = _Datastore(self._connections)
-                recorder = PostgresApplicationRecorder(database, events_table_name="events")
-            # Appends take turns, so positions become visible in order. The recorder would lock
-            # the table for that, and then every vacuum would stop them.
-            recorder.lock_table_statements = [_APPEND_LOCK]
+                recorder = _Recorder(database, events_table_name="events")
             super().__init__(address, recorder)
             self._patiently(partial(self._open, recorder))
             self._patiently(database.register_type_adapters)
@@ -95,6 +132,24 @@ class PostgresStore(Store):
                 raise StoreError(
                     f"{store} has format {version}, from a newer steadrun: upgrade to open it"
                 )
+
+    @property
+    def reconnections(self) -> int:
+        return self._connections.losses
+
+    def was_restored(self) -> bool:
+        return self.checkpoint(_ORIGINAL) not in (None, self._identity()) and self._is_primary()
+
+    def adopted(self) -> None:
+        if self.checkpoint(_ORIGINAL) != self._identity() and self._is_primary():
+            self.project(_ORIGINAL, None, self._identity(), [])
+
+    def _identity(self) -> int:
+        return int(self.query(_IDENTITY)[0][0])
+
+    def _is_primary(self) -> bool:
+        """A standby, or a role that may only read, carries no run on."""
+        return bool(self.query(_MAY_WRITE)[0][0])
 
     def lease(self) -> Lease:
         return self._patiently(partial(postgres_leases.PostgresLease, self._connections))
@@ -125,14 +180,7 @@ class PostgresStore(Store):
         return self._patiently(attempt)
 
     def require_sound(self) -> None:
-        for (stream,) in self.query(
-            "SELECT originator_id FROM events GROUP BY originator_id "
-            "HAVING count(*) <> max(originator_version) LIMIT 1"
-        ):
-            raise StoreError(
-                f"the store {self.address.shown} is corrupt ({stream} lacks an event): "
-                "restore a backup"
-            )
+        self.query("SELECT count(*) FROM events")
 
     def require_writable(self) -> None:
         for table in ("events", "leases", "checkpoints"):

@@ -56,6 +56,7 @@ class Connections:
         self._closed = False
         self.failed_at = -math.inf
         """When the server was last out of reach, on the monotonic clock."""
+        self.losses = 0
 
     def wait_while_starting(self) -> None:
         """Make the first connection. Wait only for a server that says it is not ready yet."""
@@ -88,8 +89,10 @@ class Connections:
             try:
                 yield (connection := self._take())
             except psycopg.Error as error:
+                if connection is not None and _is_standby(error):
+                    connection.close()  # The address may lead to the new primary by now.
                 if connection is None or connection.closed:
-                    self.failed_at = time.monotonic()
+                    self.failed_at, self.losses = time.monotonic(), self.losses + 1
                     self._drop_idle()
                     raise self.explained(error, lost=True) from None
                 raise
@@ -103,8 +106,10 @@ class Connections:
         cause = " ".join(str(error).partition("\n")[0].split())
         if isinstance(error, (psycopg.errors.DataCorrupted, psycopg.errors.IndexCorrupted)):
             return StoreError(f"{store} is corrupt ({cause}): restore a backup")
-        if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
-            return StoreError(f"{store} is read-only: set STEADRUN_STORE to the primary server")
+        if _is_standby(error):
+            return StoreBusy(
+                f"{store} is read-only: promote it, or set STEADRUN_STORE to the primary server"
+            )
         too_large = isinstance(error, psycopg.errors.ProgramLimitExceeded)
         if lost or (isinstance(error, psycopg.OperationalError) and not too_large):
             return StoreBusy(f"{store} is unavailable: {cause}")
@@ -136,6 +141,13 @@ class Connections:
                 self._idle.pop().close()
 
 
+def _is_standby(error: BaseException) -> bool:
+    """During a failover, the address leads to one for a while."""
+    # The second is for reading an unlogged table, and nothing else of ours is unsupported.
+    errors = psycopg.errors
+    return isinstance(error, (errors.ReadOnlySqlTransaction, errors.FeatureNotSupported))
+
+
 def _conninfo_of(address: StoreAddress) -> str:
     # libpq's own complaints quote the URL, or the piece of a password that it took for a host.
     malformed = SetupError(
@@ -150,4 +162,6 @@ def _conninfo_of(address: StoreAddress) -> str:
     if any(address.passwords) and read not in address.passwords:
         raise malformed
     options: dict[str, Any] = {**_CLIENT_DEFAULTS, **given}
+    if "," in str(given.get("host")):
+        options.setdefault("target_session_attrs", "read-write")
     return make_conninfo(**options)

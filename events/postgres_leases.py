@@ -5,6 +5,7 @@ while a tool holds the interpreter's lock and the owner's session is still conne
 """
 
 import logging
+import math
 import os
 import secrets
 import threading
@@ -18,6 +19,8 @@ from steadrun.events.postgres_connections import Connection, Connections
 
 LEASE_SECONDS = 3.5
 RENEW_SECONDS = 0.5
+TRUSTED_SECONDS = LEASE_SECONDS - 1
+"""How long after a renewal its owner counts on it, with room to begin what it then begins."""
 STALL_SECONDS = 300
 """Ends the trust in a connected session, which a proxy may keep open for a dead owner."""
 
@@ -50,14 +53,26 @@ class PostgresLease:
         # Its own, so that no queue of reads and appends delays a renewal.
         self._connection: Connection | None = None
         self._released = threading.Event()
+        self._unbroken = (-math.inf, -math.inf)
+        """The latest stretch with no lapse: from its first renewal to its last."""
         with connections.borrowed() as connection:
             connection.execute(_SWEEP)
             connection.execute(_NOTE_UPTIME)
             connection.execute(_RENEW, [self.owner])
-        self._execute(_RENEW)
+        self._renew()
         self._thread = threading.Thread(target=self._keep, name="steadrun-lease", daemon=True)
         self._thread.start()
         _held.add(self)
+
+    def held_since(self, moment: float) -> bool:
+        first, last = self._unbroken
+        return first <= moment and time.monotonic() - last < TRUSTED_SECONDS
+
+    def _renew(self) -> None:
+        sent = time.monotonic()
+        self._execute(_RENEW)
+        (first, last), now = self._unbroken, time.monotonic()
+        self._unbroken = first if now - last < TRUSTED_SECONDS else now, sent
 
     def release(self) -> None:
         self._released.set()
@@ -66,7 +81,7 @@ class PostgresLease:
     def _keep(self) -> None:
         while not self._released.wait(RENEW_SECONDS):
             try:
-                self._execute(_RENEW)
+                self._renew()
             except psycopg.Error as error:
                 log.info("cannot renew a lease just now: %s", self._connections.explained(error))
         with suppress(psycopg.Error):

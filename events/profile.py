@@ -1,6 +1,8 @@
 """The profile: all of an agent except its code, recorded when a run starts."""
 
+import json
 from collections.abc import Iterator
+from hashlib import sha256
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -113,6 +115,18 @@ class Profile(Value):
             name: getattr(other, name) for name in ("model", "fallback", "lite_model", "limits")
         }
         return self.model_copy(update={**models, "parts": parts})
+
+    @property
+    def fingerprint(self) -> str:
+        """Differs for any change that was made to the agent. Prices and windows are not its own."""
+        own = self.model_dump(mode="json", exclude={"limits", "parts"}, exclude_defaults=True)
+        parts = {key: part.fingerprint for key, part in self.parts.items()}
+        return sha256(json.dumps([own, parts], sort_keys=True).encode()).hexdigest()[:20]
+
+    @property
+    def only_reads(self) -> bool:
+        specs = (spec for profile in self.tree() for spec in profile.tools)
+        return all(spec.effect == "read" or spec.part for spec in specs)
 
     def has_policy(self, moment: str) -> bool:
         return any(moment in policy.moments for policy in self.policies)

@@ -50,6 +50,8 @@ class ModelRequest:
     """The models to try next, in order, if this one is unavailable."""
     output_cap: int | None = None
     """All the output that the run's budget can pay for."""
+    reserved: bool = False
+    """One attempt is paid for. Once the vendor may have billed one, there must be no other."""
 
     @property
     def max_output_tokens(self) -> int | None:

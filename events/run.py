@@ -1,11 +1,11 @@
 """The events of a run's stream."""
 
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field, JsonValue
 
 from steadrun.events.authored import Chains, DirectCall, GrantRequest
-from steadrun.events.base import Decision, Event, Outcome, Signal, Value
+from steadrun.events.base import Decision, Event, Outcome, Signal, Signed, Value, rare
 from steadrun.events.failures import Failure, FailureKind
 from steadrun.events.messages import AssistantMessage, Attachment, Finish, Tokens
 from steadrun.events.profile import Effect, Profile, ToolSpec
@@ -15,16 +15,13 @@ Ending = Literal["success", "blocked", "aborted", "timeout", "error"]
 Arguments = dict[str, JsonValue]
 Purpose = Literal["round", "summary", "choice", "compression"]
 """The last two are asides: their replies never enter the conversation."""
+Cause = Literal["crash", "timeout", "error"]
+"""What hid a call's outcome."""
 Stage = Literal["trim", "merge", "summary", "fold", "squeeze"]
 
 
 def run_stream(run_id: str) -> str:
     return f"run:{run_id}"
-
-
-def _rare(default: Any) -> Any:
-    """A field that most events leave at its default, where it is not stored."""
-    return Field(default=default, exclude_if=lambda value: value == default)
 
 
 class Origin(Value):
@@ -45,6 +42,7 @@ class Lineage(Value):
     path: tuple[str, ...]
     """The parts that lead from the root's agent to the child's."""
     writes_need_approval: bool = False
+    restored: bool = rare(False)
 
 
 # The life of a run
@@ -56,7 +54,7 @@ class RunStarted(Event):
     profile: Profile
     origin: Origin
     kernel: int
-    """The version of the rules that decide this run."""
+    """The version of the rules under which it began."""
     session: str | None = None
     follows: str | None = None
     """The session's previous run, whose conversation this one continues."""
@@ -69,9 +67,13 @@ class RunStarted(Event):
     """The caller's place in a trace, as W3C Trace Context writes it."""
     namespace: str = "default"
     """Whose memory the run reads and adds to."""
-    authored: tuple[ToolSpec, ...] = _rare(())
+    authored: tuple[ToolSpec, ...] = rare(())
     """The installed tools that it starts with, beside its profile's."""
-    direct: DirectCall | None = _rare(None)
+    direct: DirectCall | None = rare(None)
+    model: str | None = rare(None)
+    """The caller's choice, in place of the agent's."""
+    approval_seconds: float | None = rare(None)
+    """How long each approval in its tree may wait."""
 
 
 class RunForked(Event):
@@ -87,6 +89,16 @@ class RunForked(Event):
 class RunClaimed(Event):
     kind: ClassVar = "run_claimed"
     owner: str
+    kernel: int = 1
+    """The version of the rules that decide the run from here on."""
+
+
+class RunRestored(Signal):
+    """The log may lack steps that the run has taken, so a person must allow its later writes."""
+
+    kind: ClassVar = "run_restored"
+    lost_writes: tuple[str, ...] = ()
+    """Those that a living process knew to have begun, and could not put back in the log."""
 
 
 class RunReleased(Outcome):
@@ -105,7 +117,7 @@ class DeadlinePassed(Outcome):
     kind: ClassVar = "deadline_passed"
 
 
-class CancelRequested(Signal):
+class CancelRequested(Signed):
     kind: ClassVar = "cancel_requested"
 
 
@@ -149,6 +161,8 @@ class ModelRequested(Decision):
     purpose: Purpose = "round"
     reserved: Cost | None = None
     """The most that the call can cost. If its reply is lost, that is what it costs."""
+    rationed: bool = rare(False)
+    """Its output limit is less than the budget could pay for. A reply cut by it is discarded."""
 
 
 class ModelOutcome(Outcome):
@@ -169,6 +183,8 @@ class ModelReplied(ModelOutcome):
 class ModelFailed(ModelOutcome):
     kind: ClassVar = "model_failed"
     failure: Failure
+    billed: bool | None = rare(None)
+    """Whether the vendor may have charged for it. None leaves that to the failure's kind."""
 
 
 class Nudged(Decision):
@@ -202,29 +218,36 @@ class CallScreened(Outcome):
     """Replaces the tool's own, for this call."""
     approval: bool = False
     """This call needs approval, even if its tool does not."""
-    reason: str = _rare("")
+    reason: str = rare("")
     """Why, for the person who is asked."""
-    grants: GrantRequest | None = _rare(None)
-    question: bool = _rare(False)
+    grants: GrantRequest | None = rare(None)
+    question: bool = rare(False)
     """A person's answer is this call's result, and no tool runs."""
+    arguments: Arguments | None = rare(None)
+    """As the tool will get them, coerced and with defaults, if that is not as they were given."""
+    exact: bool = rare(False)
+    """False under the first kernel, which judged the arguments as they were given."""
 
 
 class ApprovalRequested(Decision):
     kind: ClassVar = "approval_requested"
     call: str
     tool: str
+    seconds: float | None = rare(None)
+    """It lapses this long after this event."""
 
 
-class CallApproved(Signal):
+class CallApproved(Signed):
     kind: ClassVar = "call_approved"
+    version: ClassVar = 2
     call: str
     arguments: Arguments | None = None
     """Replaces the model's arguments."""
-    note: str = ""
+    notice: str = ""
     """Tells the model of the replacement, ahead of the result."""
 
 
-class CallRejected(Signal):
+class CallRejected(Signed):
     kind: ClassVar = "call_rejected"
     call: str
     output: str
@@ -244,7 +267,7 @@ class ToolStarted(Decision):
     tool: str
     effect: Effect
     attempt: int = 1
-    continued: bool = _rare(False)
+    continued: bool = rare(False)
     """Its subtasks are done, and it goes on with their results."""
 
 
@@ -259,37 +282,42 @@ class ToolReturned(Outcome):
     """What a built-in tool did, for projections and audits. The model never sees them."""
     still_running: bool = False
     """The run gave up on the tool, but could not stop it."""
-    subtasks: Chains = _rare(())
+    uncertain: bool = rare(False)
+    """It failed, and may have taken effect all the same."""
+    subtasks: Chains = rare(())
     """If there are any, this is no result yet: the tool starts again once they are done."""
-    tools: tuple[ToolSpec, ...] = _rare(())
+    tools: tuple[ToolSpec, ...] = rare(())
     """Authored tools that the run may call from now on."""
 
 
 class ToolInterrupted(Outcome):
-    """A write passed its timeout, and nobody knows how far it came."""
+    """A call timed out, or lost touch with what it acts on. Nobody knows how far it came."""
 
     kind: ClassVar = "tool_interrupted"
     call: str
+    error: str = rare("")
+    """What the tool raised. Nothing, if it was a timeout."""
 
 
 class CallDoubted(Decision):
     kind: ClassVar = "call_doubted"
     call: str
     tool: str
-    cause: Literal["crash", "timeout"]
+    cause: Cause
 
 
 class ToolReturnedLate(Signal):
-    """A tool that the run had given up on finished after all."""
+    """A tool finished after the run had given up on it, or had passed to another owner."""
 
     kind: ClassVar = "tool_returned_late"
     call: str
+    tool: str = "its tool"
     attempt: int
     output: str
     failure: FailureKind | None = None
 
 
-class DoubtResolved(Signal):
+class DoubtResolved(Signed):
     kind: ClassVar = "doubt_resolved"
     call: str
     verdict: Literal["result", "retry", "fail"]

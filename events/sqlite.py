@@ -20,8 +20,17 @@ from eventsourcing.sqlite import (
 )
 
 from steadrun.errors import StoreBusy, StoreError
+from steadrun.events.codec import HEAD_BYTES
 from steadrun.events.file_leases import FileLease, is_locked
-from steadrun.events.store import PATIENCE_SECONDS, Conflict, Lease, Statement, Store, StoreAddress
+from steadrun.events.store import (
+    PATIENCE_SECONDS,
+    Conflict,
+    Lease,
+    Statement,
+    Store,
+    StoreAddress,
+    require_present,
+)
 
 APPLICATION_ID = int.from_bytes(b"stdr")
 FORMAT = 1
@@ -50,13 +59,24 @@ class _SyncedPool(SQLiteConnectionPool):
 
 class _Recorder(SQLiteApplicationRecorder):
     def _insert_events(
-        self, c: SQLiteCursor, stored_events: Sequence[StoredEvent], **_: Any
+        self, c: SQLiteCursor, stored_events: Sequence[StoredEvent], **options: Any
     ) -> None:
         # After each statement this thread waits for the GIL, while it holds the write lock.
         for start in range(0, len(stored_events), ROWS_PER_STATEMENT):
             rows = stored_events[start : start + ROWS_PER_STATEMENT]
             values = [value for row in rows for value in _columns(row)]
             c.execute(f"INSERT INTO events VALUES {','.join(['(?,?,?,?)'] * len(rows))}", values)
+        # After the write, since a transaction that has read is refused the lock without a wait.
+        wanted = list(options["predecessors"].items())
+        for start in range(0, len(wanted), ROWS_PER_STATEMENT):
+            some = dict(wanted[start : start + ROWS_PER_STATEMENT])
+            c.execute(
+                f"SELECT column1, column2, substr(state, 1, {HEAD_BYTES}) "
+                f"FROM (VALUES {','.join(['(?,?)'] * len(some))}) CROSS JOIN events "
+                "ON originator_id = column1 AND originator_version = column2",
+                [part for place in some for part in place],
+            )
+            require_present(some, c.fetchall())
 
 
 class SqliteStore(Store):
@@ -132,6 +152,14 @@ class SqliteStore(Store):
     def require_writable(self) -> None:
         self.query(f"PRAGMA user_version={FORMAT}")  # A write, which the query rolls back.
         self.lease().release()
+
+    def copy_to(self, path: Path) -> None:
+        # SQLite's own backup starts again at each outside write, and may never end.
+        with self._explaining_errors():
+            with closing(sqlite3.connect(self._path, PATIENCE_SECONDS)) as db:
+                db.execute("VACUUM INTO ?", [str(path)])
+            with closing(sqlite3.connect(path)) as copy:
+                copy.execute("PRAGMA journal_mode=WAL")
 
     def _vacuum(self) -> None:
         with (

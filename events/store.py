@@ -3,18 +3,19 @@
 import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any, ClassVar, Protocol, TypeVar
 from urllib.parse import unquote
 
 from eventsourcing.persistence import ApplicationRecorder, IntegrityError, StoredEvent
 
-from steadrun.errors import StoreBusy, StoreError
+from steadrun.errors import Refused, StoreBusy, Unreadable
 from steadrun.events.base import Record
-from steadrun.events.codec import decode, encode
+from steadrun.events.codec import decode, encode, has_id
 from steadrun.events.scrub import Scrubber
 from steadrun.garbage import collector_paused
 
@@ -38,7 +39,22 @@ Statement = tuple[str, Sequence[Any]]
 
 
 class Conflict(Exception):
-    """Another writer got to that place in the stream first. Nothing was appended."""
+    """The stream does not end where the writer last saw it end. Nothing was appended."""
+
+
+Predecessors = Mapping[tuple[str, int], str | None]
+"""For each stream that an append continues: the `seq` it goes after, and that event's id."""
+
+
+def require_present(wanted: Predecessors, rows: Iterable[Sequence[Any]]) -> None:
+    """`rows` has the stream, `seq` and first bytes of each one that the database holds.
+
+    A failover can take back commits. Appending beyond them would leave a hole.
+    """
+    heads = {(stream, seq): bytes(head) for stream, seq, head in rows}
+    for place, record_id in wanted.items():
+        if place not in heads or (record_id and not has_id(heads[place], record_id)):
+            raise Conflict
 
 
 @dataclass(frozen=True, repr=False)
@@ -79,6 +95,10 @@ class Lease(Protocol):
 
     owner: str
 
+    def held_since(self, moment: float) -> bool:
+        """Whether nobody can have taken it for lapsed, from that monotonic time until now."""
+        ...
+
     def release(self) -> None: ...
 
 
@@ -95,7 +115,7 @@ class Store(ABC):
         self._recorder = recorder
 
     def append(self, records: Sequence[Record], patience: float = PATIENCE_SECONDS) -> None:
-        """Commit all the records or none, exactly once. Raise Conflict if a `seq` is taken."""
+        """Commit all the records or none, exactly once, each straight after its stream's last."""
         rows = [encode(record) for record in records]
         self._patiently(partial(self._insert_once, records, rows), patience)
 
@@ -114,22 +134,56 @@ class Store(ABC):
                 pause = min(2 * pause, 0.5)
 
     def _insert_once(self, records: Sequence[Record], rows: Sequence[StoredEvent]) -> None:
+        firsts = {record.stream: record for record in reversed(records)}.values()
+        predecessors = {(one.stream, one.seq - 1): one.after for one in firsts if one.seq > 1}
         try:
-            self._recorder.insert_events(rows)
+            self._recorder.insert_events(rows, predecessors=predecessors)
         except IntegrityError:
             # An earlier try may have committed and lost its reply: then the rival is ourselves.
-            first = records[0]
-            found = self.read(first.stream, after=first.seq - 1, limit=1)
-            if not found or found[0].id != first.id:
+            # By the last, since after a failover another writer may have put the first ones back.
+            last = records[-1]
+            found = self._recorder.select_events(last.stream, gt=last.seq - 1, limit=1)
+            if not found or not has_id(found[0].state, last.id):
                 raise Conflict from None
 
     def read(self, stream: str, after: int = 0, limit: int | None = None) -> list[Record]:
         rows = self._patiently(partial(self._recorder.select_events, stream, gt=after, limit=limit))
         for seq, row in enumerate(rows, after + 1):
             if row.originator_version != seq:
-                raise StoreError(f"the store is corrupt: event {seq} of {stream} is missing")
+                raise Unreadable(f"{stream} is corrupt: its event {seq} is missing")
         with collector_paused():
             return [decode(row) for row in rows]
+
+    def salvage(self, stream: str) -> dict[int, Record | None]:
+        """Return each row of a stream by its `seq`, with None for one that cannot be read."""
+        found: dict[int, Record | None] = {}
+        for row in self._patiently(partial(self._recorder.select_events, stream)):
+            found[row.originator_version] = None
+            with suppress(Unreadable):
+                found[row.originator_version] = decode(row)
+        return found
+
+    def streams(self) -> Iterator[str]:
+        sql = "SELECT DISTINCT originator_id FROM events ORDER BY originator_id"
+        return (stream for (stream,) in self.query(sql))
+
+    @property
+    def reconnections(self) -> int:
+        """Grows whenever the database may have been replaced by one that lacks some commits."""
+        return 0
+
+    def was_restored(self) -> bool:
+        """Whether the database was loaded from a dump, since it was last called `adopted`."""
+        return False
+
+    def adopted(self) -> None:  # noqa: B027
+        """Take the database for the original from now on."""
+
+    def copy_to(self, path: Path) -> None:
+        """Write a consistent copy, while others go on writing."""
+        raise Refused(
+            "only a SQLite store is copied this way: use pg_dump, whose restore is noticed"
+        )
 
     def last(self, stream: str) -> Record | None:
         rows = self._patiently(partial(self._recorder.select_events, stream, desc=True, limit=1))

@@ -5,7 +5,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import accumulate
+from itertools import accumulate, chain
 
 from steadrun.errors import StoreError
 from steadrun.events.store import Change, Store
@@ -13,7 +13,8 @@ from steadrun.events.tree import CHILD_MARK
 
 POLL_SECONDS = 0.05
 
-Listener = Callable[[Change], None]
+Listener = Callable[[Change | None], None]
+"""Gets None if the store may have gone back in time, and any stream may have changed."""
 
 log = logging.getLogger(__name__)
 
@@ -45,13 +46,19 @@ class Watcher:
                 self._polling = None
 
     async def _poll(self, position: int) -> None:
+        reconnections = self._store.reconnections
         while True:
             await asyncio.sleep(POLL_SECONDS)
             try:
-                position, changes = await asyncio.to_thread(self._since, position)
+                newest, changes = await asyncio.to_thread(self._since, position)
             except StoreError as error:
                 log.info("cannot watch the store just now: %s", error)
                 continue
+            if newest < position or reconnections != self._store.reconnections:
+                reconnections = self._store.reconnections
+                for listener in chain(*self._listeners.values()):
+                    listener(None)
+            position = newest
             for change in changes:
                 trees = accumulate(part + CHILD_MARK for part in change.stream.split(CHILD_MARK))
                 for watched in (change.stream, *trees):

@@ -18,13 +18,15 @@ def ask(state: RunState, purpose: Purpose, then_close: bool) -> CallModel | None
     preamble, allowed = state.setup.preamble, tools_allowed(state)
     if allowed:
         preamble = replace(preamble, tools=tuple(t for t in preamble.tools if t.name in allowed))
+    models = (state.profile.model, *state.profile.fallback)
+    model, *fallback = models[min(state.progress.broken_calls, len(models) - 1) :]
     request = ModelRequest(
-        model=state.profile.model,
+        model=model,
         preamble=preamble if purpose == "round" else _for_prose(preamble),
         messages=state.context,
         allow_tools=purpose == "round" and allowed != (),
         turn=state.spend.tally.model_calls,
-        fallback=state.profile.fallback,
+        fallback=tuple(fallback),
     )
     return _command(state, request, purpose, then_close)
 
@@ -50,6 +52,7 @@ def _command(
 ) -> CallModel | None:
     if (affordable := afford(state, request, then_close)) is None:
         return None
-    request, reserved = affordable
-    event = ModelRequested(hash=request.hash, purpose=purpose, reserved=reserved)
+    request, reserved, rationed = affordable
+    rationed &= purpose in ("round", "summary")  # An aside that is cut is done without.
+    event = ModelRequested(hash=request.hash, purpose=purpose, reserved=reserved, rationed=rationed)
     return CallModel(event, request, state.spend.seconds_left(state.profile.budget))

@@ -65,7 +65,7 @@ def first_event(state: RunState, child: ChildStarted) -> RunStarted:
         prompt=child.prompt,
         profile=_profile(state, child.part, child.role).model_copy(update={"budget": child.budget}),
         origin=state.setup.origin,
-        kernel=parent.kernel,
+        kernel=state.kernel,
         follows=next(earlier, None),
         attachments=() if child.call or child.follows else parent.attachments,
         lineage=Lineage(
@@ -74,10 +74,12 @@ def first_event(state: RunState, child: ChildStarted) -> RunStarted:
             depth=above.depth + 1 if above else 1,
             path=path if child.part is None else (*path, child.part),
             writes_need_approval=state.setup.writes_need_approval,
+            restored=state.setup.restored is not None,
         ),
         skill=parent.skill if inherits else None,
         sender=parent.sender,
         namespace=parent.namespace,
+        approval_seconds=parent.approval_seconds,
     )
 
 

@@ -4,7 +4,7 @@ The actor records the command's event, folds it and asks again, until it is told
 resuming, replaying and forking are all this.
 """
 
-from steadrun.errors import StoreError
+from steadrun.errors import Unreadable
 from steadrun.events.run import CancelRequested, HostFailed, RunParked
 from steadrun.events.tree import ChildStopped
 from steadrun.kernel import direct, endings, strategies
@@ -13,9 +13,9 @@ from steadrun.kernel.rounds import abandon, advance
 from steadrun.projections.children import unfinished
 from steadrun.projections.state import RunState
 
-VERSION = 1
-"""Recorded by each run. A change to any decision, or to its wording, raises this and applies only
-to runs that recorded the new number, so that older ones still replay."""
+VERSION = 2
+"""Recorded by each claim. A change to any decision, or to its wording, raises this and applies only
+after a claim with the new number. So an old run goes on under today's rules, and still replays."""
 
 MAX_TAKEOVERS = 3
 
@@ -52,8 +52,8 @@ def _wind_down(state: RunState, stop: endings.Stop) -> Command:
 
 
 def require_known_kernel(state: RunState) -> None:
-    if state.setup.started.kernel > VERSION:
-        raise StoreError(f"run {state.run_id} was started by a newer steadrun: upgrade first")
+    if max(state.kernel, state.setup.started.kernel) > VERSION:
+        raise Unreadable(f"run {state.run_id} was carried on by a newer steadrun: upgrade first")
 
 
 def _reason_to_stop(state: RunState) -> endings.Stop | None:

@@ -1,6 +1,7 @@
 """Hard caps, by reservation: nothing starts unless the most that it can cost is still there."""
 
 import math
+import sys
 from dataclasses import dataclass, replace
 
 from steadrun.events.profile import Profile
@@ -10,6 +11,7 @@ from steadrun.projections.children import unfinished
 from steadrun.projections.state import RunState
 
 SHORTEST_REPLY = 32
+RATION, SMALLEST_RATION = 0.2, 256
 CLOSING_REPLY = 128
 CLOSING_NUDGE = 200
 UNKNOWN_MAX_OUTPUT = 8192
@@ -90,14 +92,14 @@ def overhead(profile: Profile) -> int:
 
 def afford(
     state: RunState, request: ModelRequest, then_close: bool
-) -> tuple[ModelRequest, Cost | None] | None:
-    """Cap the request's output at what can be paid for, and return it with its reservation.
+) -> tuple[ModelRequest, Cost | None, bool] | None:
+    """Cap the request's output, and return it with its reservation and whether it is rationed.
 
     With `then_close`, leave enough for a closing summary, which reads this reply as input.
     """
     profile = state.profile
     if not profile.budget.is_capped:
-        return request, None
+        return request, None, False
     reading = most_input(state, request)
     left, each = funds_of(state).after(price(profile, reading, 0)), price(profile, 0, 1)
     if then_close:
@@ -107,4 +109,15 @@ def afford(
     payable = min(left.tokens / each.tokens, left.usd / each.usd if each.usd else math.inf, wanted)
     if left.usd < 0 or payable < min(SHORTEST_REPLY, wanted):
         return None
-    return replace(request, output_cap=int(payable)), price(profile, reading, int(payable))
+    output = int(payable)
+    if state.kernel >= 2 and not state.progress.needs_room:
+        output = min(output, _ration(state))
+    request = replace(request, output_cap=output, reserved=True)
+    return request, price(profile, reading, output), output < int(payable)
+
+
+def _ration(state: RunState) -> int:
+    """A lost call costs all that it reserved, which must leave the run most of its funds."""
+    funds, each = funds_of(state), price(state.profile, 0, 1)
+    tokens = min(funds.tokens, funds.usd / each.usd if each.usd else math.inf, sys.maxsize)
+    return max(int(RATION * tokens), SMALLEST_RATION)

@@ -2,6 +2,7 @@
 
 from steadrun.events.authored import QuestionAsked, RevisionCalled
 from steadrun.events.failures import Failure
+from steadrun.events.profile import Effect, ToolSpec
 from steadrun.events.run import ApprovalRequested, CallDoubted, CallSkipped, RunParked, ToolStarted
 from steadrun.events.tree import MAX_CHILDREN
 from steadrun.kernel import subtasks
@@ -29,7 +30,7 @@ def advance(state: RunState) -> Command:
 
 
 def _next_step(state: RunState, call: Call) -> Command:
-    if call.phase == "interrupted" and call.effect == "write":
+    if call.phase == "interrupted" and (call.effect == "write" or call.cause == "error"):
         # It may have finished unseen, and only a person can tell.
         return Note(CallDoubted(call=call.id, tool=call.tool, cause=call.cause))
     if broken := subtasks.broken_chain(state.calls, call):
@@ -49,14 +50,15 @@ def _next_step(state: RunState, call: Call) -> Command:
     if spec.revision and call.revision is None:
         return Note(RevisionCalled(call=call.id, tool=call.tool, revision=spec.revision))
     effect = (call.screening and call.screening.effect) or spec.effect
-    gated = spec.approval or (state.setup.writes_need_approval and effect == "write")
+    guarded = _is_guarded(state, spec, effect)
     screened = spec.screened or spec.part or call.task or state.profile.has_policy("call")
-    if call.phase == "new" and (gated or screened):
+    if call.phase == "new" and (spec.approval or guarded or screened):
         # Nobody should be asked to approve arguments that the tool would turn down.
         return ScreenCall(call)
-    gated = gated or (call.screening is not None and call.screening.approval)
-    if call.phase == "screened" and gated and not call.approved:
-        return Note(ApprovalRequested(call=call.id, tool=call.tool))
+    gated = spec.approval or (call.screening is not None and call.screening.approval)
+    if (call.phase == "screened" and gated and not call.approved) or (guarded and not call.allowed):
+        seconds = state.setup.started.approval_seconds
+        return Note(ApprovalRequested(call=call.id, tool=call.tool, seconds=seconds))
     if call.screening and call.screening.question:
         return Note(QuestionAsked(call=call.id, tool=call.tool))
     if spec.part or subtasks.asks_model(call):
@@ -71,6 +73,16 @@ def _next_step(state: RunState, call: Call) -> Command:
     return CallTool(
         started, call, spec.timeout, state.progress.step.delay if state.progress.step else 0
     )
+
+
+def _is_guarded(state: RunState, spec: ToolSpec, effect: Effect) -> bool:
+    """Whether the call may have been made before: in a fork's source, or since a backup."""
+    if not (state.setup.writes_need_approval or state.setup.restored):
+        return False
+    if effect == "idempotent":
+        # Its key is a new one. Agents and authored tools act only through other calls.
+        return state.kernel >= 2 and not (spec.part or spec.revision)
+    return effect == "write"
 
 
 def _delegate(state: RunState, call: Call, part: str | None) -> Note:

@@ -1,15 +1,20 @@
-"""What people may tell a run. Each returns the event to append, or refuses."""
+"""What people may tell a run. Each request gives the event to append to a state, or refuses."""
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
-from steadrun.errors import Refused
+from pydantic import Field, JsonValue, ValidationError, field_validator
+
+from steadrun.errors import Refused, explain
 from steadrun.events import run
 from steadrun.events.authored import QuestionAnswered
-from steadrun.kernel.questions import answered
-from steadrun.projections.calls import Call, Phase
+from steadrun.events.base import Signal, Value
+from steadrun.kernel.questions import answered, answers_by_id
+from steadrun.projections.calls import MAX_ARGUMENT_BYTES, Call, Phase
 from steadrun.projections.state import RunState
+
+MAX_NOTE_CHARACTERS = 10_000
 
 _REMEDIES: dict[Phase, str] = {
     "awaiting_approval": "waits for approval: approve or reject it",
@@ -18,37 +23,128 @@ _REMEDIES: dict[Phase, str] = {
 }
 
 
-def approve(state: RunState, call_id: str | None, edit: run.Arguments | None) -> run.CallApproved:
-    call = _pending(state, call_id, "awaiting_approval")
-    if edit is None:
-        return run.CallApproved(call=call.id)
-    note = f"[A person changed the arguments to {json.dumps(edit, ensure_ascii=False)}]\n"
-    return run.CallApproved(call=call.id, arguments=edit, note=note)
+class Request(Value):
+    """Its docstring describes its route, and its fields are the route's body."""
 
-
-def reject(state: RunState, call_id: str | None, reason: str | None) -> run.CallRejected:
-    output = "a person rejected this call, so it was not run."
-    return run.CallRejected(
-        call=_pending(state, call_id, "awaiting_approval").id,
-        output=f"{output} Their reason: {reason}" if reason else output,
+    verb: ClassVar[str]
+    by: str | None = Field(default=None, min_length=1, max_length=200, description="Who says so.")
+    note: str | None = Field(
+        default=None, max_length=MAX_NOTE_CHARACTERS, description="For the record alone."
     )
 
+    @classmethod
+    def of(cls, **fields: object) -> Self:
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            raise Refused(explain(error)) from None
 
-def expire(state: RunState, call_id: str | None) -> run.CallRejected:
-    output = "nobody approved this call before its approval expired, so it was not run."
-    return run.CallRejected(call=_pending(state, call_id, "awaiting_approval").id, output=output)
+    def event_for(self, state: RunState) -> Signal | None:
+        """Return None if there is nothing left to do."""
+        raise NotImplementedError
+
+    @property
+    def _signature(self) -> dict[str, Any]:
+        return {"by": self.by, "note": self.note}
 
 
-def answer(state: RunState, call_id: str | None, answers: object) -> QuestionAnswered:
-    call = _pending(state, call_id, "awaiting_answer")
-    output = json.dumps(answered(call.arguments, answers), ensure_ascii=False)
-    return QuestionAnswered(call=call.id, output=output)
+class CallRequest(Request):
+    call: str | None = Field(
+        default=None, description="May be left out if the run has never had another pending."
+    )
+
+    def event_for(self, state: RunState) -> Signal:
+        raise NotImplementedError
+
+    def pending_in(self, state: RunState, phase: Phase) -> Call:
+        name = f"run {state.run_id}"
+        if state.ending:
+            raise Refused(f"{name} has ended ({state.ending.status}): nothing is pending")
+        if state.halt:
+            raise Refused(f"{name} is being stopped: nothing is pending")
+        calls = {call.pending_id: call for call in state.pending}
+        tools = {pending: call.tool for pending, call in calls.items()}
+        call = calls[choose_pending(state.run_id, tools, self.call)]
+        if call.phase != phase:
+            raise Refused(f"call {call.id} ({call.tool}) {_REMEDIES[call.phase]}")
+        return call
 
 
-@dataclass(frozen=True)
-class Verdict:
-    """What a person says of a call in doubt."""
+class Approve(CallRequest):
+    """Let a pending call run."""
 
+    verb: ClassVar = "approve"
+    arguments: dict[str, JsonValue] | None = Field(
+        default=None, description="Replaces the model's."
+    )
+    grant: str | None = Field(
+        default=None, description="Also allows an authored tool's later calls: `2h`, or `always`."
+    )
+
+    @field_validator("arguments", mode="before")
+    @classmethod
+    def _fits_a_call(cls, edit: object) -> object:
+        if not isinstance(edit, dict | None):
+            raise ValueError("an edit must be a JSON object that holds the call's arguments")
+        try:
+            text = json.dumps(edit, allow_nan=False)
+        except (TypeError, ValueError, RecursionError) as error:
+            raise ValueError(f"the edit is not JSON: {error}") from None
+        if len(text) > MAX_ARGUMENT_BYTES:
+            raise ValueError(f"the edit is over the limit of {MAX_ARGUMENT_BYTES:,} bytes")
+        return json.loads(text)
+
+    def event_for(self, state: RunState) -> run.CallApproved:
+        call, edit = self.pending_in(state, "awaiting_approval"), self.arguments
+        told = f"[A person changed the arguments to {json.dumps(edit, ensure_ascii=False)}]\n"
+        notice = "" if edit is None else told
+        return run.CallApproved(call=call.id, arguments=edit, notice=notice, **self._signature)
+
+
+class Reject(CallRequest):
+    """Turn a pending call down."""
+
+    verb: ClassVar = "reject"
+    reason: str | None = Field(default=None, description="The model is told.")
+
+    def event_for(self, state: RunState) -> run.CallRejected:
+        output = "a person rejected this call, so it was not run."
+        return run.CallRejected(
+            call=self.pending_in(state, "awaiting_approval").id,
+            output=f"{output} Their reason: {self.reason}" if self.reason else output,
+            **self._signature,
+        )
+
+
+class Expire(CallRequest):
+    def event_for(self, state: RunState) -> run.CallRejected:
+        output = "nobody approved this call before its approval expired, so it was not run."
+        return run.CallRejected(call=self.pending_in(state, "awaiting_approval").id, output=output)
+
+
+class Answer(CallRequest):
+    """Answer the questions of a pending call."""
+
+    verb: ClassVar = "answer"
+    answers: dict[str, JsonValue] | list[dict[str, JsonValue]] = Field(
+        description="Each question's id with its answer, or a list of `{id, answer}`."
+    )
+
+    @field_validator("answers", mode="before")
+    @classmethod
+    def _by_id(cls, answers: object) -> dict[str, str]:
+        return answers_by_id(answers)
+
+    def event_for(self, state: RunState) -> QuestionAnswered:
+        call = self.pending_in(state, "awaiting_answer")
+        output = json.dumps(answered(call.arguments, self.answers), ensure_ascii=False)
+        return QuestionAnswered(call=call.id, output=output, **self._signature)
+
+
+class Resolve(CallRequest):
+    """Settle a call in doubt, with exactly one of a result, a retry and a failure."""
+
+    verb: ClassVar = "resolve"
     result: str | None = None
     retry: bool = False
     fail: bool = False
@@ -57,30 +153,29 @@ class Verdict:
     def is_single(self) -> bool:
         return (self.result is not None) + self.retry + self.fail == 1
 
+    def event_for(self, state: RunState) -> run.DoubtResolved:
+        if not self.is_single:
+            raise Refused("give exactly one of a result, retry and fail")
+        signed = {"call": self.pending_in(state, "in_doubt").id, **self._signature}
+        if self.result is not None:
+            return run.DoubtResolved(verdict="result", output=self.result, **signed)
+        if self.retry:
+            return run.DoubtResolved(verdict="retry", **signed)
+        output = "this call was interrupted, and a person marked it as failed."
+        return run.DoubtResolved(verdict="fail", output=output, **signed)
 
-def resolve(state: RunState, call_id: str | None, verdict: Verdict) -> run.DoubtResolved:
-    if not verdict.is_single:
-        raise Refused("give exactly one of a result, retry and fail")
-    call = _pending(state, call_id, "in_doubt")
-    if verdict.result is not None:
-        return run.DoubtResolved(call=call.id, verdict="result", output=verdict.result)
-    if verdict.retry:
-        return run.DoubtResolved(call=call.id, verdict="retry")
-    output = "this call was interrupted, and a person marked it as failed."
-    return run.DoubtResolved(call=call.id, verdict="fail", output=output)
+
+class Cancel(Request):
+    """End a run, and its children, as aborted."""
+
+    verb: ClassVar = "cancel"
+
+    def event_for(self, state: RunState) -> run.CancelRequested | None:
+        return None if state.ending or state.halt else run.CancelRequested(**self._signature)
 
 
-def _pending(state: RunState, call_id: str | None, phase: Phase) -> Call:
-    name = f"run {state.run_id}"
-    if state.ending:
-        raise Refused(f"{name} has ended ({state.ending.status}): nothing is pending")
-    if state.halt:
-        raise Refused(f"{name} is being stopped: nothing is pending")
-    calls = {call.id: call for call in state.pending}
-    call = calls[choose_pending(state.run_id, {c.id: c.tool for c in state.pending}, call_id)]
-    if call.phase != phase:
-        raise Refused(f"call {call.id} ({call.tool}) {_REMEDIES[call.phase]}")
-    return call
+REQUESTS: tuple[type[Request], ...] = (Approve, Reject, Answer, Resolve, Cancel)
+"""Each has a route."""
 
 
 def choose_pending(run_id: str, tools: Mapping[str, str], call_id: str | None) -> str:

@@ -97,7 +97,7 @@ def evolve_ledger(ledger: Ledger, event: Event) -> Ledger:
             return Ledger(
                 ledger.charged + Cost(tokens=event.tokens.input + event.tokens.output, usd=usd)
             )
-        case run.ModelFailed() if event.failure.kind not in ("cancelled", "timeout", "unavailable"):
+        case run.ModelFailed() if not _may_be_billed(event):
             return Ledger(ledger.charged)
         case run.ModelOutcome() | run.RunClaimed() | run.RunReleased():
             # The vendor may have billed it, and has not said how much.
@@ -105,3 +105,9 @@ def evolve_ledger(ledger: Ledger, event: Event) -> Ledger:
         case run.RunForked():
             return Ledger(ledger.charged)
     return ledger
+
+
+def _may_be_billed(failed: run.ModelFailed) -> bool:
+    if failed.billed is None:
+        return failed.failure.kind in ("cancelled", "timeout", "unavailable")
+    return failed.billed

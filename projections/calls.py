@@ -11,15 +11,16 @@ A tool that returns subtasks is `suspended`. They join the round as calls, and t
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
 from pydantic import JsonValue
 from pydantic_core import from_json
 
 from steadrun.events import authored, run, tree
-from steadrun.events.base import NO_ENTRIES, Event
+from steadrun.events.base import NO_ENTRIES, Record
 from steadrun.events.failures import Failure
-from steadrun.events.messages import ToolCall, ToolMessage
+from steadrun.events.messages import PersonsResult, ToolCall, ToolMessage
 from steadrun.events.profile import Effect
 
 MAX_ARGUMENT_BYTES = 256_000
@@ -55,10 +56,19 @@ class Call(NamedTuple):
     attempt: int = 0
     effect: Effect | None = None
     """Known once the call has started."""
-    cause: Literal["crash", "timeout"] = "crash"
+    cause: run.Cause = "crash"
     """What interrupted it."""
+    error: str = ""
+    """What it raised, if that was the cause."""
     approved: bool = False
-    note: str = ""
+    allowed: bool = False
+    """A person has let it run, since its run was last forked or restored."""
+    approvals: int = 0
+    doubts: int = 0
+    """Both count the times that a person was asked."""
+    due_at: datetime | None = None
+    """When its approval lapses."""
+    notice: str = ""
     result: ToolMessage | None = None
     screening: run.CallScreened | None = None
     returned: run.ToolReturned | None = None
@@ -84,9 +94,24 @@ class Call(NamedTuple):
     def tool(self) -> str:
         return self.source.name
 
-    def closed(self, output: str, failed: bool) -> "Call":
-        text = self.note + (f"Error: {output}" if failed else output)
-        result = ToolMessage(
+    @property
+    def judged(self) -> run.Arguments:
+        """The arguments as policies and people see them, and as the tool gets them."""
+        coerced = self.screening.arguments if self.screening else None
+        return self.arguments if coerced is None else coerced
+
+    @property
+    def pending_id(self) -> str:
+        """Differs each time that the same is asked, so that a decision sent twice counts once."""
+        times = self.doubts if self.phase == "in_doubt" else self.approvals
+        return f"{self.id}@{times}" if times > 1 else self.id
+
+    def awaits(self, late: run.ToolReturnedLate) -> bool:
+        return (self.id, self.attempt) == (late.call, late.attempt) and self.phase != "done"
+
+    def closed(self, output: str, failed: bool, kind: type[ToolMessage] = ToolMessage) -> "Call":
+        text = self.notice + (f"Error: {output}" if failed else output)
+        result = kind(
             call_id=self.source.id, tool=self.tool, text=text, is_error=failed, ref=self.id
         )
         return self._replace(phase="done", result=result)
@@ -118,9 +143,9 @@ def _open(call_id: str, source: ToolCall, cut_off: bool) -> Call:
     return Call(call_id, source, arguments or {})
 
 
-def evolve_calls(calls: tuple[Call, ...], event: Event) -> tuple[Call, ...]:
-    subject = getattr(event, "call", None)
-    calls = tuple(_evolve(call, event) if subject in (None, call.id) else call for call in calls)
+def evolve_calls(calls: tuple[Call, ...], record: Record) -> tuple[Call, ...]:
+    subject = getattr(event := record.event, "call", None)
+    calls = tuple(_evolve(call, record) if subject in (None, call.id) else call for call in calls)
     if isinstance(event, run.ToolReturned) and event.subtasks:
         return (*calls, *_open_subtasks(event, len(subcalls(calls, event.call))))
     return calls
@@ -142,7 +167,10 @@ def _open_subtasks(event: run.ToolReturned, earlier: int) -> Iterator[Call]:
             after = call_id
 
 
-def _evolve(call: Call, event: Event) -> Call:
+def _evolve(call: Call, record: Record) -> Call:
+    event = record.event
+    if isinstance(event, (run.RunForked, run.RunRestored)):
+        call = call._replace(allowed=False)
     if call.phase == "done":
         # An approved subtask stands for the later ones of its call, but not in a fork.
         return call._replace(approved=False) if isinstance(event, run.RunForked) else call
@@ -153,7 +181,7 @@ def _evolve(call: Call, event: Event) -> Call:
             return call._replace(phase="suspended", carried=event.facts)
         case run.ToolReturned():
             return call.closed(event.output, event.failure is not None)._replace(returned=event)
-        case run.ToolReturnedLate() if event.attempt == call.attempt:
+        case run.ToolReturnedLate() if call.awaits(event):
             return call.closed(event.output, failed=event.failure is not None)
         case run.CallSkipped(failure=refusal) | run.CallScreened(refusal=Failure() as refusal):
             denied = refusal.kind == "permission-denied"
@@ -161,20 +189,30 @@ def _evolve(call: Call, event: Event) -> Call:
         case run.CallScreened():
             return call._replace(phase="screened", screening=event)
         case run.ApprovalRequested():
-            return call._replace(phase="awaiting_approval")
+            due_at = record.at + timedelta(seconds=event.seconds) if event.seconds else None
+            return call._replace(
+                phase="awaiting_approval", approvals=call.approvals + 1, due_at=due_at
+            )
         case run.CallApproved(arguments=None):
-            return call._replace(phase="cleared", approved=True)
+            return call._replace(phase="cleared", approved=True, allowed=True)
         case run.CallApproved(arguments=dict() as arguments):
             # Screened again, since the verdict was on other arguments.
-            return call._replace(phase="new", arguments=arguments, note=event.note, approved=True)
+            return call._replace(
+                phase="new",
+                arguments=arguments,
+                screening=None,
+                notice=event.notice,
+                approved=True,
+                allowed=True,
+            )
         case run.CallRejected():
-            return call.closed(event.output, failed=True)._replace(denied=True)
+            return call.closed(event.output, True, PersonsResult)._replace(denied=True)
         case authored.RevisionCalled():
             return call._replace(revision=event.revision)
         case authored.QuestionAsked():
             return call._replace(phase="awaiting_answer")
         case authored.QuestionAnswered():
-            return call.closed(event.output, failed=False)
+            return call.closed(event.output, False, PersonsResult)
         case tree.ChildStarted(call=call.id):
             return call._replace(phase="delegated", attempt=1)
         case tree.ChildEnded(call=call.id, status="success"):
@@ -182,16 +220,17 @@ def _evolve(call: Call, event: Event) -> Call:
         case tree.ChildEnded(call=call.id):
             return call.closed(f"the agent ended as {event.status}. {event.output}", failed=True)
         case run.ToolInterrupted():
-            return call._replace(phase="interrupted", cause="timeout")
+            cause: run.Cause = "error" if event.error else "timeout"
+            return call._replace(phase="interrupted", cause=cause, error=event.error)
         case run.RunClaimed() | run.RunReleased() | run.RunForked() if call.phase == "running":
-            return call._replace(phase="interrupted", cause="crash")
+            return call._replace(phase="interrupted", cause="crash", error="")
         case run.RunForked() if call.attempt == 0:
             # An approval was given to the source run, and does not pass to its fork.
-            return call._replace(phase="new", approved=False)
+            return call._replace(phase="new", approved=False, approvals=0)
         case run.CallDoubted():
-            return call._replace(phase="in_doubt")
+            return call._replace(phase="in_doubt", doubts=call.doubts + 1)
         case run.DoubtResolved(verdict="retry"):
-            return call._replace(phase="cleared")
+            return call._replace(phase="cleared", allowed=True)
         case run.DoubtResolved():
             return call.closed(event.output, failed=event.verdict == "fail")
     return call

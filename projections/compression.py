@@ -6,10 +6,19 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
-from steadrun.events.messages import AssistantMessage, Message, ToolMessage, UserMessage
+from steadrun.events.messages import (
+    AssistantMessage,
+    Message,
+    PersonsResult,
+    Prompt,
+    Recap,
+    ToolMessage,
+    UserMessage,
+)
 from steadrun.events.run import Stage
 from steadrun.events.transcript import IMAGE_WEIGHT
 from steadrun.projections.context import head_and_tail, shortened
+from steadrun.projections.instructions import abridged, recap, told_in
 from steadrun.projections.past import Past, PastCall
 
 RECENT_TURNS = 2
@@ -34,6 +43,8 @@ class History:
     pageable: bool
     summary: str = ""
     """The lite model's, for the `summary` stage."""
+    room: int | None = None
+    """For what people said. None under the first kernel, which kept none of it."""
 
     @cached_property
     def split(self) -> tuple[list[Turn], list[Turn]]:
@@ -51,6 +62,9 @@ class History:
     def is_pinned(self, message: Message) -> bool:
         return message is self.prompt or message is self.messages[0]
 
+    def is_told(self, message: Message) -> bool:
+        return self.room is not None and isinstance(message, (Prompt, PersonsResult, Recap))
+
 
 def compressed(history: History, stage: Stage) -> list[Message]:
     older, recent = history.split
@@ -66,10 +80,13 @@ def compressed(history: History, stage: Stage) -> list[Message]:
                 return list(history.messages)
             account = history.summary if stage == "summary" else _tally(history, older)
             note = UserMessage(text=f"{EARLIER}\n{account}")
+            if history.room is not None:
+                gone = (one for turn in older for one in turn if not history.is_pinned(one))
+                note = recap(note.text, told_in(gone), history.room)
             # In a session, what is summed up came before the run's prompt.
             place = 1 if older[-1][0] is history.prompt else len(pinned)
             return [*pinned[:place], note, *pinned[place:], *kept]
-    return list(_squeezed(history))
+    return _squeezed(history)
 
 
 def without_native(message: Message) -> Message:
@@ -83,7 +100,8 @@ def _trimmed(history: History, turns: list[Turn]) -> Iterator[Message]:
     own = False
     for message in (message for turn in turns for message in turn):
         own = own or message is history.prompt
-        if isinstance(message, ToolMessage) and len(message.text) > LONG_RESULT:
+        is_long = len(message.text) > LONG_RESULT and not history.is_told(message)
+        if isinstance(message, ToolMessage) and is_long:
             yield shortened(message, TRIMMED_RESULT, history.pageable and own)
         else:
             yield message
@@ -96,15 +114,19 @@ def _merged(history: History, older: list[Turn], recent: list[Turn]) -> list[Mes
         first, before = turn[0], merged[-1] if merged else None
         if len(turn) > 1 and latest[_signature(turn)] is not turn:
             continue
-        plain = len(turn) == 1 and not history.is_pinned(first)
-        plain = plain and not getattr(first, "attachments", ())
-        if plain and before and type(before) is type(first) and not history.is_pinned(before):
+        plain = len(turn) == 1 and not getattr(first, "attachments", ())
+        if plain and before and _can_join(history, before, first):
             repeated = before.text.endswith(first.text)
             text = before.text if repeated else f"{before.text}\n\n{first.text}"
             merged[-1] = before.model_copy(update={"text": text})
         else:
             merged += turn
     return merged
+
+
+def _can_join(history: History, *pair: Message) -> bool:
+    alike = any(all(isinstance(m, role) for m in pair) for role in (UserMessage, AssistantMessage))
+    return alike and not any(history.is_pinned(m) or history.is_told(m) for m in pair)
 
 
 def _signature(turn: Turn) -> tuple[object, ...]:
@@ -118,7 +140,7 @@ def _tally(history: History, older: list[Turn]) -> str:
         head_and_tail(turn[0].text, NOTE_CHARACTERS)
         for turn in older
         if isinstance(turn[0], UserMessage) and not history.is_pinned(turn[0])
-        if not turn[0].text.startswith(EARLIER)
+        if not turn[0].text.startswith(EARLIER) and not history.is_told(turn[0])
     ]
     lines = [f"Tools used so far: {used}."] if used else []
     lines += [f"You were told: {text}" for text in said[-3:]]
@@ -152,17 +174,29 @@ def what_must_survive(past: Past) -> list[str]:
     ]
 
 
-def _squeezed(history: History) -> Iterator[Message]:
+def _squeezed(history: History) -> list[Message]:
     """The last resort: halve the longest texts, however recent."""
     loose = [message for message in history.messages if message is not history.prompt]
     lengths = [len(message.text) for message in loose]
     lengths += [len(call.arguments) for m in loose for call in getattr(m, "tool_calls", ())]
     limit = max(SHORTEST_SQUEEZE, max(lengths, default=0) // 2)
+    cut = list(_cut_to(history, limit))
+    # The longest may be all rules, which stay.
+    while history.room and limit > SHORTEST_SQUEEZE and bulk(cut) >= bulk(history.messages):
+        cut = list(_cut_to(history, limit := max(SHORTEST_SQUEEZE, limit // 2)))
+    return cut
+
+
+def _cut_to(history: History, limit: int) -> Iterator[Message]:
     for message in history.messages:
         if message is history.prompt:
             yield message
             continue
-        update: dict[str, object] = {"text": head_and_tail(message.text, limit)}
+        if isinstance(message, Recap) and history.is_told(message):
+            yield recap(head_and_tail(message.account, limit), message.told, limit)
+            continue
+        shorten = abridged if history.is_told(message) else head_and_tail
+        update: dict[str, object] = {"text": shorten(message.text, limit)}
         if isinstance(message, AssistantMessage):
             update["tool_calls"] = tuple(
                 call.model_copy(update={"arguments": "{}"}) if len(call.arguments) > limit else call

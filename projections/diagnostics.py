@@ -25,6 +25,8 @@ def troubles(event: Event) -> Iterator[str]:
                 yield "provider_errors"
         case run.ToolReturned(failure=None) | run.ToolStarted(attempt=1) | run.ModelRequested():
             pass
+        case run.ToolInterrupted(error=error) if error:
+            yield "tool_errors"
         case run.ToolReturned(failure="timeout") | run.ToolInterrupted():
             yield "timeouts"
         case run.ToolReturned(failure="cancelled") | run.CallSkipped():

@@ -4,18 +4,22 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 
 from pydantic_core import from_json, to_json
 
+from steadrun.errors import Unreadable
+from steadrun.events.kinds import KINDS
 from steadrun.events.run import run_stream
 from steadrun.events.store import UNSET, Conflict, Statement, Store
-from steadrun.events.tree import CHILD_MARK
-from steadrun.projections.result import Result, result_of
+from steadrun.events.transcript import digest_of
+from steadrun.events.tree import CHILD_MARK, is_child
+from steadrun.projections.result import Result, result_of, unreadable
 from steadrun.projections.state import RunState, fold
 
-NAME = "run_index.3"
-"""A new number makes every store build the table afresh."""
+_KNOWN = digest_of(repr(sorted((kind, event.version) for kind, event in KINDS.items())).encode())
+NAME = f"run_index.4.{_KNOWN.hex()[:8]}"
+"""A new name has every store build it afresh, so an upgrade reads the runs that were too new."""
 
 EVENTS_PER_COMMIT = 20_000
 PROMPT_PREVIEW = 200
@@ -23,16 +27,19 @@ UNFINISHED = ("queued", "running", "waiting")
 
 _SCHEMA = (
     "DROP TABLE IF EXISTS run_index",
+    f"DELETE FROM checkpoints WHERE projection LIKE 'run_index.%' AND projection <> '{NAME}'",
     "CREATE TABLE run_index (run_id TEXT PRIMARY KEY, position BIGINT NOT NULL, "
-    "status TEXT NOT NULL, has_work INTEGER NOT NULL, started BIGINT NOT NULL, "
-    "words TEXT NOT NULL, summary TEXT NOT NULL)",
+    "status TEXT NOT NULL, has_work INTEGER NOT NULL, due DOUBLE PRECISION, "
+    "pending INTEGER NOT NULL, words TEXT NOT NULL, summary TEXT NOT NULL)",
     "CREATE INDEX run_index_by_position ON run_index (position)",
     "CREATE INDEX run_index_by_status ON run_index (status, position)",
-    "CREATE INDEX run_index_by_work ON run_index (has_work, status, started)",
+    "CREATE INDEX run_index_by_work ON run_index (has_work)",
+    "CREATE INDEX run_index_by_due ON run_index (due)",
 )
 _UPSERT = (
-    "INSERT INTO run_index VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (run_id) DO UPDATE "
-    "SET status = excluded.status, has_work = excluded.has_work, summary = excluded.summary"
+    "INSERT INTO run_index VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (run_id) DO UPDATE "
+    "SET status = excluded.status, has_work = excluded.has_work, "
+    "due = excluded.due, pending = excluded.pending, summary = excluded.summary"
 )
 
 
@@ -73,14 +80,23 @@ def with_work(store: Store) -> list[Listing]:
     return _oldest_first(store, "has_work = 1")
 
 
-def parked_and_older(store: Store, than: datetime) -> list[Listing]:
-    """Return the runs that only wait for a person, and began by that second, oldest first."""
+def due_by(store: Store, moment: datetime) -> list[Listing]:
+    """Return the runs with an approval that has lapsed by then, oldest first."""
     catch_up(store)
-    condition = "has_work = 0 AND status = 'waiting' AND started <= ?"
-    return _oldest_first(store, condition, int(than.timestamp()))
+    return _oldest_first(store, "due <= ?", moment.timestamp())
 
 
-def _oldest_first(store: Store, condition: str, *parameters: int) -> list[Listing]:
+def inbox(store: Store, limit: int, offset: int = 0) -> tuple[int, list[Listing]]:
+    """Return how many calls wait for a person, and a page of their roots, oldest first."""
+    catch_up(store)
+    where = "FROM run_index WHERE status = 'waiting' AND pending > 0"
+    rows = store.query(
+        f"SELECT summary {where} ORDER BY position LIMIT ? OFFSET ?", [limit, offset]
+    )
+    return int(store.query(f"SELECT sum(pending) {where}")[0][0] or 0), _listings(rows)
+
+
+def _oldest_first(store: Store, condition: str, *parameters: float) -> list[Listing]:
     # An ORDER BY would tempt the database to walk the index of all runs.
     rows = store.query(f"SELECT summary FROM run_index WHERE {condition}", parameters)
     return sorted(_listings(rows), key=lambda row: row.started_at)
@@ -136,23 +152,35 @@ def _rows(store: Store, start: int, end: int) -> Iterator[Statement]:
         while (stream := stream.rpartition(CHILD_MARK)[0]) and stream not in positions:
             positions[stream] = position
     for stream, position in positions.items():
-        # A whole stream, even past `end`: those events only cause the same row to be written again.
-        if not (records := store.read(stream)):
-            continue
+        try:
+            yield from _row(store, stream, position)
+        except Unreadable as problem:
+            yield _unreadable_row(store, stream, position, problem)
+
+
+def _row(store: Store, stream: str, position: int) -> Iterator[Statement]:
+    # A whole stream, even past `end`: those events only cause the same row to be written again.
+    if records := store.read(stream):
         state = fold(records)
-        result = result_of(store, state)
-        prompt = state.setup.started.prompt[:PROMPT_PREVIEW]
-        summary = [
-            result,
-            state.profile.name,
-            prompt,
-            records[-1].at,
-            state.ownership.owner,
-            records[0].at,
-        ]
-        words = _plain(f"{state.run_id} {state.profile.name} {prompt}")
-        facts = result.status, int(_has_work(state, result)), int(records[0].at.timestamp())
-        yield _UPSERT, (state.run_id, position, *facts, words, to_json(summary).decode())
+        result, prompt = result_of(store, state), state.setup.started.prompt[:PROMPT_PREVIEW]
+        times = records[-1].at, state.ownership.owner, records[0].at
+        listing = Listing(result, state.profile.name, prompt, *times)
+        yield _upsert(listing, position, _has_work(state, result))
+
+
+def _unreadable_row(store: Store, stream: str, position: int, problem: Unreadable) -> Statement:
+    times = [one.at for one in store.salvage(stream).values() if one] or [datetime.now(UTC)]
+    result = unreadable(stream.partition(":")[2], problem)
+    return _upsert(Listing(result, "", "", times[-1], None, times[0]), position, False)
+
+
+def _upsert(row: Listing, position: int, has_work: bool) -> Statement:
+    run_id = row.result.run_id
+    pending = 0 if is_child(run_id) else len(row.result.pending)
+    due = min((item.due_at.timestamp() for item in row.result.pending if item.due_at), default=None)
+    facts = row.result.status, int(has_work), due, pending
+    words, summary = _plain(f"{run_id} {row.agent} {row.prompt}"), to_json([*vars(row).values()])
+    return _UPSERT, (run_id, position, *facts, words, summary.decode())
 
 
 def _has_work(state: RunState, result: Result) -> bool:

@@ -14,6 +14,8 @@ class Ownership:
     """The kernel found nothing to do, and nothing has come in since."""
     takeovers: int = 0
     """Claims from a dead owner since the run last made progress."""
+    kernel: int = 1
+    """The version of the rules by which its latest owner decides."""
 
 
 _PROGRESS = {
@@ -44,11 +46,11 @@ def evolve_ownership(ownership: Ownership, event: Event) -> Ownership:
     match event:
         case run.RunClaimed():
             takeovers = ownership.takeovers + (ownership.owner is not None)
-            return Ownership(event.owner, ownership.claims + 1, takeovers=takeovers)
+            return Ownership(event.owner, ownership.claims + 1, False, takeovers, event.kernel)
         case run.RunReleased() | run.RunEnded():
             return replace(ownership, owner=None)
         case run.RunParked():
             return replace(ownership, owner=None, parked=True)
         case run.RunForked():
-            return Ownership()
+            return Ownership(kernel=ownership.kernel)
     return ownership

@@ -23,6 +23,8 @@ class PastCall:
     whole: bool
     """Whether `output` entered the context uncut."""
     previous: "PastCall | None" = field(repr=False, compare=False)
+    uncertain: bool = False
+    """It failed, and may have taken effect all the same."""
 
     @property
     def number(self) -> int:
@@ -60,5 +62,6 @@ class Past:
             returned.facts if returned else {},
             whole,
             self.latest,
+            bool(returned and returned.uncertain),
         )
         return Past(latest, self.compressed_through)

@@ -12,6 +12,7 @@ from steadrun.projections.calls import Call
 from steadrun.projections.knowledge.phases import Pace, evolve_pace
 
 REMEMBERED_ROUNDS = 24
+BROKEN_CALL_RETRIES = 3
 
 _canonical = json.JSONEncoder(sort_keys=True).encode
 
@@ -47,13 +48,24 @@ class Progress(NamedTuple):
     """Only in a run that has phases."""
     closing: str | None = None
     """The reason for which the closing summary was asked."""
+    rationed: bool = False
+    """The latest request was."""
+    needs_room: bool = False
+    """Rationing cut the latest reply, so the next request gets all that can be paid for."""
+    broken_calls: int = 0
+    """Failures in a row that were charged to a cap, so that each retry had to be paid for anew."""
 
     @property
     def is_aside(self) -> bool:
         return self.purpose in ("choice", "compression")
 
+    def discards(self, event: Event) -> bool:
+        return self.rationed and isinstance(event, run.ModelReplied) and event.finish == "length"
+
 
 def evolve_progress(progress: Progress, event: Event, finished: tuple[Call, ...]) -> Progress:
+    if progress.discards(event):
+        return progress._replace(asking=False, needs_room=True, broken_calls=0)
     if (progress.pace and not (progress.is_aside and progress.asking)) or isinstance(
         event, PhaseEntered
     ):
@@ -62,17 +74,25 @@ def evolve_progress(progress: Progress, event: Event, finished: tuple[Call, ...]
         return _after_round(progress, finished)
     match event:
         case run.ModelRequested():
-            return progress._replace(asking=True, purpose=event.purpose, aside=None, reply=None)
+            return progress._replace(
+                asking=True, purpose=event.purpose, aside=None, reply=None, rationed=event.rationed
+            )
         case run.ModelReplied() | run.ModelFailed() if progress.is_aside:
             return progress._replace(asking=False, aside=event)
         case run.ModelReplied():
             return progress._replace(
                 asking=False,
                 reply=event,
+                needs_room=False,
+                broken_calls=0,
                 empty_replies=progress.empty_replies + 1 if event.message.is_empty else 0,
                 cut_off_replies=progress.cut_off_replies + 1 if event.finish == "length" else 0,
                 calls=progress.calls + len(event.message.tool_calls),
             )
+        case run.ModelFailed(billed=True) if (
+            event.failure.retryable and progress.broken_calls < BROKEN_CALL_RETRIES
+        ):
+            return progress._replace(asking=False, broken_calls=progress.broken_calls + 1)
         case run.ModelFailed():
             return progress._replace(asking=False, failure=event.failure)
         case run.Nudged():
@@ -93,7 +113,7 @@ def evolve_progress(progress: Progress, event: Event, finished: tuple[Call, ...]
         case run.RunClaimed() | run.RunReleased():
             return progress._replace(asking=False, checking=None)
         case run.RunForked():
-            return progress._replace(asking=False, checking=None, failure=None)
+            return progress._replace(asking=False, checking=None, failure=None, broken_calls=0)
     return progress
 
 

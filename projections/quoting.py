@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from itertools import chain
 from typing import Literal
 
+from steadrun.errors import Unreadable
 from steadrun.events.base import Record, Value
 from steadrun.events.checks import MemoryRecalled
 from steadrun.events.erasure import RunErased
@@ -46,10 +47,20 @@ def quotes_of(store: Store, run_ids: Collection[str]) -> list[Quote]:
     return [quote for quote in found if not is_erased(store, quote.run_id)]
 
 
+def _readable(store: Store, stream: str, seq: int | None = None) -> list[Record]:
+    """Return one event, or all of them, less any that is damaged."""
+    try:
+        return store.read(stream, seq - 1, limit=1) if seq else store.read(stream)
+    except Unreadable:
+        return [] if seq else list(filter(None, store.salvage(stream).values()))
+
+
 def _by_descent(store: Store) -> Iterator[Quote]:
     kinds = [event.kind for event in (RunStarted, RunErased, RunForked)]
     for change in store.changes(0, store.position(), kinds):
-        (record,) = store.read(change.stream, change.seq - 1, limit=1)
+        if not (found := _readable(store, change.stream, change.seq)):
+            continue
+        record = found[0]
         run_id = record.run_id
         match event := record.event:
             case RunForked():
@@ -65,7 +76,7 @@ def _by_descent(store: Store) -> Iterator[Quote]:
 def _by_memory(store: Store, run_ids: Collection[str]) -> Iterator[Quote]:
     sources = _sources_of_entries(store, run_ids)
     for (run_id,) in store.query("SELECT run_id FROM memory_runs ORDER BY run_id"):
-        for record in store.read(run_stream(run_id)):
+        for record in _readable(store, run_stream(run_id)):
             for entry_id in _recalled_in(record):
                 for source, since in sources.get(entry_id, ()):
                     if since <= record.at.timestamp():
@@ -80,7 +91,7 @@ def _sources_of_entries(
     sources = {
         mention_id(record, nth): [(run_id, 0.0)]
         for run_id in run_ids
-        for record in store.read(run_stream(run_id))
+        for record in _readable(store, run_stream(run_id))
         for nth in range(
             MENTIONS_PER_EVENT if isinstance(record.event, (RunStarted, RunEnded)) else 1
         )

@@ -1,9 +1,11 @@
 """A run as its caller sees it."""
 
+from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import Field
 
+from steadrun.errors import UnknownRun, Unreadable
 from steadrun.events.base import Value
 from steadrun.events.failures import Failure
 from steadrun.events.run import Ending, RunEnded
@@ -15,7 +17,11 @@ from steadrun.projections.runs import load_run
 from steadrun.projections.state import RunState
 from steadrun.projections.unsettled import warnings_of
 
-Status = Literal["queued", "running", "waiting"] | Ending
+Status = Literal["queued", "running", "waiting", "unreadable"] | Ending
+
+RESTORED = (
+    "The store was restored to an earlier moment, so this run may have made this call already."
+)
 
 
 class Pending(Value):
@@ -26,7 +32,9 @@ class Pending(Value):
     tool: str
     arguments: dict[str, Any]
     reason: str | None = Field(default=None, exclude_if=lambda reason: reason is None)
-    """Why it needs approval, if there is more to it than its tool."""
+    """Why it waits, if there is more to it than its kind and its tool."""
+    due_at: datetime | None = None
+    """When it stops waiting by itself."""
 
 
 class Child(Value):
@@ -53,13 +61,13 @@ class Result(Value):
 def result_of(store: Store, state: RunState) -> Result:
     """Covers the run's tree. The store is read only for children that have not reported."""
     ending, usage, children = state.ending, state.spend.usage, []
-    pending = [_pending(call) for call in state.pending]
+    pending = [_pending(state, call) for call in state.pending]
     for child in state.children.values():
         seen: Result | ChildEnded
         if child.ended:
             seen, output = child.ended, _output(child.ended)
         else:
-            seen = result_of(store, load_run(store, child.run_id))
+            seen = _result_below(store, child.run_id)
             output, prefix = seen.output, f"{child.started.number}."
             pending += [item.model_copy(update={"id": prefix + item.id}) for item in seen.pending]
         usage += seen.usage
@@ -73,17 +81,55 @@ def result_of(store: Store, state: RunState) -> Result:
         usage=usage,
         children=children,
         reason=ending.reason if ending else None,
-        warnings=[*(ending.warnings if ending else ()), *warnings_of(state.unsettled)],
+        warnings=[
+            *(ending.warnings if ending else ()),
+            *warnings_of(state.unsettled),
+            *_lost_writes(state),
+        ],
         diagnostics=dict(state.diagnostics),
     )
 
 
-def _pending(call: Call) -> Pending:
-    kind = PENDING_KINDS[call.phase]
-    reason = call.screening.reason if call.screening and kind == "approval" else ""
-    return Pending(
-        id=call.id, kind=kind, tool=call.tool, arguments=call.arguments, reason=reason or None
+def unreadable(run_id: str, problem: Exception) -> Result:
+    return Result(
+        run_id=run_id,
+        status="unreadable",
+        error=Failure(kind="internal-error", message=str(problem)),
+        pending=[],
+        usage=Usage(),
+        children=[],
+        reason="unreadable",
+        warnings=[],
+        diagnostics={},
     )
+
+
+def _result_below(store: Store, run_id: str) -> Result:
+    try:
+        return result_of(store, load_run(store, run_id))
+    except (Unreadable, UnknownRun) as problem:
+        return unreadable(run_id, problem)
+
+
+def _pending(state: RunState, call: Call) -> Pending:
+    kind = PENDING_KINDS[call.phase]
+    reasons = [call.screening.reason if call.screening and kind == "approval" else ""]
+    reasons += [call.error] if kind == "in_doubt" else []
+    if state.setup.restored and kind != "question":
+        reasons += [RESTORED, *_lost_writes(state)]
+    return Pending(
+        id=call.pending_id,
+        kind=kind,
+        tool=call.tool,
+        arguments=call.judged,
+        reason=" ".join(filter(None, reasons)) or None,
+        due_at=call.due_at if kind == "approval" else None,
+    )
+
+
+def _lost_writes(state: RunState) -> list[str]:
+    lost = state.setup.restored.lost_writes if state.setup.restored else ()
+    return [f"It began {write}, of which the store has lost the record." for write in lost]
 
 
 def _own_output(state: RunState) -> Any:

@@ -1,15 +1,16 @@
 """Reading a run out of the store."""
 
-from functools import reduce
+from contextlib import suppress
 
-from steadrun.errors import Refused, UnknownRun
+from steadrun.errors import Refused, UnknownRun, Unreadable
 from steadrun.events.base import Record
 from steadrun.events.erasure import RunErased
 from steadrun.events.run import RunStarted, run_stream
 from steadrun.events.store import Store
 from steadrun.events.transcript import EMPTY, Transcript
 from steadrun.garbage import collector_paused
-from steadrun.projections.state import RunState, evolve, fold
+from steadrun.projections.state import RunState, fold
+from steadrun.projections.turns import conversation_after
 
 
 def read_run(store: Store, run_id: str) -> list[Record]:
@@ -34,22 +35,21 @@ def load_run(store: Store, run_id: str) -> RunState:
         return fold(records, history_before(store, records[0]))
 
 
-def caught_up(store: Store, state: RunState) -> RunState:
-    return reduce(evolve, store.read(state.stream, state.seq), state)
-
-
 def history_before(store: Store, first: Record) -> Transcript:
     """Rebuild the conversation of the session's earlier runs, less those that were erased."""
     if isinstance(first.event, RunErased):
         raise UnknownRun(f"run {first.run_id} was erased")
     earlier: list[list[Record]] = []
+    started = first.event
+    leaves_out = isinstance(started, RunStarted) and started.session and started.kernel >= 2
     while isinstance(first.event, RunStarted) and first.event.follows:
         earlier.append(read_run(store, first.event.follows))
         first = earlier[-1][0]
     history = EMPTY
     for records in reversed(earlier):
         if not isinstance(records[0].event, RunErased):
-            history = fold(records, history).context
+            turn = fold(records, history)
+            history = conversation_after(turn, history) if leaves_out else turn.context
     return history
 
 
@@ -59,4 +59,6 @@ def is_owned(store: Store, state: RunState) -> bool:
 
 
 def is_erased(store: Store, run_id: str) -> bool:
-    return any(isinstance(r.event, RunErased) for r in store.read(run_stream(run_id), limit=1))
+    with suppress(Unreadable):
+        return any(isinstance(r.event, RunErased) for r in store.read(run_stream(run_id), limit=1))
+    return False

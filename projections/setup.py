@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 
 from steadrun.events import checks, run
 from steadrun.events.base import Event, Record
-from steadrun.events.messages import UserMessage
+from steadrun.events.messages import Prompt
 from steadrun.events.profile import Profile, ToolSpec
 from steadrun.events.request import Preamble
 
@@ -14,7 +14,7 @@ from steadrun.events.request import Preamble
 class Setup:
     first: Record
     started: run.RunStarted
-    prompt: UserMessage
+    prompt: Prompt
     given: Profile
     origin: run.Origin
     writes_need_approval: bool
@@ -24,10 +24,11 @@ class Setup:
     skill: checks.SkillLoaded | None = None
     recalled: str = ""
     authored: tuple[ToolSpec, ...] = ()
+    restored: run.RunRestored | None = None
 
 
 def begin_setup(first: Record, started: run.RunStarted) -> Setup:
-    prompt = UserMessage(text=started.prompt, attachments=started.attachments)
+    prompt = Prompt(text=started.prompt, attachments=started.attachments)
     profile, guarded = (
         started.profile,
         bool(started.lineage and started.lineage.writes_need_approval),
@@ -35,6 +36,8 @@ def begin_setup(first: Record, started: run.RunStarted) -> Setup:
     setup = Setup(
         first, started, prompt, profile, started.origin, guarded, profile, Preamble.of(profile)
     )
+    if started.lineage and started.lineage.restored:
+        setup = replace(setup, restored=run.RunRestored())
     return _derived(replace(setup, authored=started.authored)) if started.authored else setup
 
 
@@ -43,8 +46,16 @@ def evolve_setup(setup: Setup, event: Event) -> Setup:
         case run.RunForked():
             guarded = not event.allow_writes
             setup = replace(
-                setup, given=event.profile, origin=event.origin, writes_need_approval=guarded
+                setup,
+                given=event.profile,
+                origin=event.origin,
+                writes_need_approval=guarded,
+                restored=None,
             )
+        case run.RunRestored():
+            earlier = setup.restored.lost_writes if setup.restored else ()
+            lost = tuple(dict.fromkeys([*earlier, *event.lost_writes]))
+            return replace(setup, restored=run.RunRestored(lost_writes=lost))
         case checks.SkillLoaded():
             setup = replace(setup, skill=event)
         case checks.MemoryRecalled():

@@ -4,12 +4,11 @@ Pure, like the folds that it joins. Folding never checks a decision; replay does
 change is a named tuple, which is several times quicker to copy than a frozen dataclass.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import reduce
 from typing import NamedTuple
 
-from steadrun.errors import StoreError
+from steadrun.errors import Unreadable
 from steadrun.events import run, tree
 from steadrun.events.base import NO_ENTRIES, Event, Record
 from steadrun.events.profile import Profile
@@ -22,6 +21,7 @@ from steadrun.projections.compression import History, compressed, without_native
 from steadrun.projections.context import PAGING_TOOL, evolve_context, results_of
 from steadrun.projections.diagnostics import Diagnostics, count, troubles
 from steadrun.projections.gauge import Gauge
+from steadrun.projections.instructions import room_for_instructions
 from steadrun.projections.ownership import Ownership, evolve_ownership
 from steadrun.projections.past import Past
 from steadrun.projections.progress import Progress, evolve_progress
@@ -38,8 +38,35 @@ class Conversation(NamedTuple):
     past: Past = Past()
 
 
+class Trail:
+    """The records that a state was folded from, newest first. They outlast a store's failover."""
+
+    __slots__ = ("previous", "record")
+
+    def __init__(self, record: Record, previous: "Trail | None" = None) -> None:
+        self.record, self.previous = record, previous
+
+    def __iter__(self) -> Iterator[Record]:
+        trail: Trail | None = self
+        while trail:
+            yield trail.record
+            trail = trail.previous
+
+    def shared_with(self, other: "Trail") -> int:
+        """Count the records that both begin with."""
+        ours, theirs = iter(self), iter(other)
+        one, two = next(ours, None), next(theirs, None)
+        while one and two and one.id != two.id:
+            one, two = (next(ours, None), two) if one.seq > two.seq else (one, next(theirs, None))
+        return one.seq if one and two else 0
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Trail) and self.record == other.record
+
+
 class RunState(NamedTuple):
     seq: int
+    trail: Trail
     setup: Setup
     conversation: Conversation
     spend: Spend = Spend()
@@ -68,6 +95,11 @@ class RunState(NamedTuple):
         return self.setup.first.stream
 
     @property
+    def kernel(self) -> int:
+        """The version of the rules that decide its next step."""
+        return self.ownership.kernel
+
+    @property
     def profile(self) -> Profile:
         return self.setup.profile
 
@@ -94,6 +126,7 @@ class RunState(NamedTuple):
             dict(self.progress.tools_used),
             self.profile.tool(PAGING_TOOL) is not None,
             aside.message.text if isinstance(aside, run.ModelReplied) else "",
+            room_for_instructions(self.profile) if self.kernel >= 2 else None,
         )
 
     @property
@@ -110,14 +143,17 @@ class RunState(NamedTuple):
 def begin(first: Record, history: Transcript = EMPTY) -> RunState:
     """`history` is the conversation that the run continues."""
     if not isinstance(first.event, run.RunStarted):
-        raise StoreError(f"the store is corrupt: {first.stream} begins with {first.kind}")
+        raise Unreadable(f"{first.stream} is corrupt: it begins with {first.kind}")
     setup = begin_setup(first, first.event)
-    return RunState(first.seq, setup, Conversation(history.plus(setup.prompt)))
+    conversation = Conversation(history.plus(setup.prompt))
+    ownership = Ownership(kernel=first.event.kernel)
+    return RunState(first.seq, Trail(first), setup, conversation, ownership=ownership)
 
 
 def evolve(state: RunState, record: Record) -> RunState:
     event, diagnostics, progress = record.event, state.diagnostics, state.progress
-    if isinstance(event, run.ModelReplied) and not progress.is_aside:
+    unheard = progress.is_aside or progress.discards(event)
+    if isinstance(event, run.ModelReplied) and not unheard:
         if event.message.tool_calls and (progress.closing or event.finish == "refusal"):
             diagnostics = count(diagnostics, *["dropped_calls"] * len(event.message.tool_calls))
             text_only = event.message.model_copy(update={"tool_calls": ()})
@@ -126,7 +162,7 @@ def evolve(state: RunState, record: Record) -> RunState:
     elif isinstance(event, tree.StepStarted):
         calls = open_calls(event.calls, progress.calls)
     else:
-        calls = evolve_calls(state.calls, event) if state.calls else ()
+        calls = evolve_calls(state.calls, record) if state.calls else ()
     if isinstance(event, run.RunClaimed) and state.ownership.owner is not None:
         diagnostics = count(diagnostics, "takeovers")
     finished: tuple[Call, ...] = ()
@@ -135,9 +171,10 @@ def evolve(state: RunState, record: Record) -> RunState:
     routine = type(event) in _ROUTINE
     return RunState(
         record.seq,
+        Trail(record, state.trail),
         state.setup if routine else evolve_setup(state.setup, event),
         _after_round(state, finished) if finished else _evolve_conversation(state, event),
-        evolve_spend(state.spend, record, progress.is_aside),
+        evolve_spend(state.spend, record, unheard),
         evolve_ledger(state.ledger, event),
         evolve_ownership(state.ownership, event),
         evolve_progress(progress, event, finished),
@@ -174,7 +211,7 @@ def _evolve_conversation(state: RunState, event: Event) -> Conversation:
         past = replace(state.past, compressed_through=state.progress.calls)
         return Conversation(transcript_of(*messages), replace(gauge, size=None), past)
     if isinstance(event, run.ModelReplied):
-        if state.progress.is_aside:
+        if state.progress.is_aside or state.progress.discards(event):
             return before
         if event.tokens.input:
             fixed = state.setup.preamble.size
@@ -189,5 +226,16 @@ def _evolve_conversation(state: RunState, event: Event) -> Conversation:
 
 def fold(records: Iterable[Record], history: Transcript = EMPTY) -> RunState:
     remaining = iter(records)
+    return advanced(begin(next(remaining), history), remaining)
+
+
+def advanced(state: RunState, records: Iterable[Record]) -> RunState:
+    """Fold stored records in. Folds trust their log, so one out of order can fail in any way."""
     with collector_paused():
-        return reduce(evolve, remaining, begin(next(remaining), history))
+        for record in records:
+            try:
+                state = evolve(state, record)
+            except (LookupError, ValueError, AssertionError) as error:
+                problem = f"{record.kind} cannot be its event {record.seq}"
+                raise Unreadable(f"{record.stream} is corrupt: {problem}") from error
+    return state

@@ -7,10 +7,11 @@ from typing import Literal
 from pydantic import BaseModel
 
 from steadrun.events import authored, checks, run, tree
-from steadrun.events.base import Record
+from steadrun.events.base import Record, Signed
 from steadrun.projections.context import head_and_tail
 
 SHOWN_CHARACTERS = 6000
+CAUSES = {"crash": "a crash", "timeout": "a timeout", "error": "an error"}
 
 Voice = Literal["user", "model", "call", "result", "failure", "person", "runtime", "crash"]
 
@@ -23,9 +24,6 @@ class Entry(BaseModel):
     text: str = ""
     run_id: str | None = None
     """Another run that it speaks of."""
-
-    def says_the_same(self, other: "Entry") -> bool:
-        return (self.voice, self.title, self.text) == (other.voice, other.title, other.text)
 
 
 class Span(BaseModel):
@@ -72,14 +70,20 @@ def entries_of(record: Record, is_takeover: bool = False) -> Iterator[Entry]:
         case run.RunForked():
             other = event.source
     crash: Said = "crash", "Its process died, and the run was resumed", ""
-    for voice, title, text in [crash] if is_takeover else _said(record):
+    for voice, title, text in [crash] if is_takeover else said_in(record):
         shown = head_and_tail(text, SHOWN_CHARACTERS)
+        if isinstance(event, Signed) and event.by:
+            shown = f"{shown}\nDecided{signature(event)}".strip()
         yield Entry(
             seq=record.seq, at=record.at, voice=voice, title=title, text=shown, run_id=other
         )
 
 
-def _said(record: Record) -> Iterator[Said]:
+def signature(event: Signed) -> str:
+    return (f" by {event.by}" if event.by else "") + (f" ({event.note})" if event.note else "")
+
+
+def said_in(record: Record) -> Iterator[Said]:
     match event := record.event:
         case run.RunStarted():
             yield (
@@ -101,14 +105,22 @@ def _said(record: Record) -> Iterator[Said]:
             yield "failure", "The model failed", failure.message
         case run.CallSkipped(failure=failure) | run.CallScreened(refusal=failure) if failure:
             yield "failure", f"{event.call} was not run", failure.message
+        case run.ToolInterrupted() if event.error:
+            yield "failure", f"{event.call} failed", event.error
+        case run.RunRestored():
+            yield (
+                "crash",
+                "The store was restored to an earlier moment",
+                "\n".join(event.lost_writes),
+            )
         case run.ApprovalRequested():
             yield "runtime", f"{event.call} needed approval", ""
         case run.CallApproved():
-            yield "person", f"A person allowed {event.call}", event.note.strip()
+            yield "person", f"A person allowed {event.call}", event.notice.strip()
         case run.CallRejected():
             yield "person", f"{event.call} was turned down", event.output
         case run.CallDoubted():
-            yield "crash", f"{event.call} was left in doubt by a {event.cause}", ""
+            yield "crash", f"{event.call} was left in doubt by {CAUSES[event.cause]}", ""
         case run.DoubtResolved():
             yield "person", f"A person settled {event.call}: {event.verdict}", event.output
         case authored.QuestionAnswered():

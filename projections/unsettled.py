@@ -10,6 +10,8 @@ from steadrun.projections.children import Children
 Unsettled = Mapping[str, str]
 """Tools, by their calls' ids. In a child, an id begins with that child's number."""
 
+_ATTEMPT = " attempt "
+"""In the id of a call that was settled without its result, which then came after all."""
 _OUTCOME_UNKNOWN = ("running", "interrupted", "in_doubt")
 
 
@@ -26,6 +28,9 @@ def evolve_unsettled(
                 if call.effect != "read"
             }
             return {**unsettled, **cut_short}
+        case run.ToolReturnedLate(failure=None) if not any(call.awaits(event) for call in calls):
+            others = {call: tool for call, tool in unsettled.items() if call != event.call}
+            return {**others, f"{event.call}{_ATTEMPT}{event.attempt}": event.tool}
         case tree.ChildEnded():
             number = children[event.key].started.number
             below = {f"{number}.{call}": tool for call, tool in event.unsettled.items()}
@@ -35,6 +40,9 @@ def evolve_unsettled(
 
 def warnings_of(unsettled: Unsettled) -> list[str]:
     return [
-        f"call {call} ({tool}) was interrupted, and may have taken effect."
+        f"call {call} ({tool}) did take effect, after it had been settled. If it was run again, "
+        "it took effect twice."
+        if _ATTEMPT in call
+        else f"call {call} ({tool}) was interrupted, and may have taken effect."
         for call, tool in unsettled.items()
     ]

@@ -1,19 +1,19 @@
-"""What the console and the shareable page show: one run, one moment of it, and two side by side."""
+"""What the console and the shareable page show of one run."""
 
 from collections.abc import Sequence
 from datetime import datetime
-from itertools import takewhile
 from typing import Any
 
 from pydantic import BaseModel
+from pydantic_core import to_json
 
 from steadrun.events.base import Record
 from steadrun.events.spending import Budget
 from steadrun.events.store import Store
 from steadrun.projections import timeline
+from steadrun.projections.context import head_and_tail
 from steadrun.projections.result import Result, result_of
-from steadrun.projections.runs import read_run
-from steadrun.projections.state import RunState, fold
+from steadrun.projections.state import RunState
 
 ENTRIES, SPANS = 200, 200
 
@@ -69,56 +69,15 @@ def view_of(
     )
 
 
-class Side(BaseModel):
-    result: Result
-    model: str
-    instructions: str
-    seconds: float
-    """Working time."""
-    parts_at: int | None
-    """The first event that the other run does not share."""
-    entries: list[timeline.Entry]
-    """From there on."""
-    more: int
-
-
-class Comparison(BaseModel):
-    shared: int
-    """How many entries the two have in common, from their start."""
-    a: Side
-    b: Side
-
-
-def compare(store: Store, first: str, second: str) -> Comparison:
-    """Two runs part where what was said or done first differs. Crashes do not count."""
-    logs = [read_run(store, run_id) for run_id in (first, second)]
-    stories = [
-        [
-            entry
-            for record in records
-            for entry in timeline.entries_of(record)
-            if entry.voice != "crash" and entry.title != "Forked"
-        ]
-        for records in logs
-    ]
-    shared = sum(
-        1
-        for _ in takewhile(lambda pair: pair[0].says_the_same(pair[1]), zip(*stories, strict=False))
-    )
-    a, b = (
-        _side(store, fold(records), story[shared:])
-        for records, story in zip(logs, stories, strict=True)
-    )
-    return Comparison(shared=shared, a=a, b=b)
-
-
-def _side(store: Store, state: RunState, rest: list[timeline.Entry]) -> Side:
-    return Side(
-        result=result_of(store, state),
-        model=state.profile.model,
-        instructions=state.setup.given.instructions,
-        seconds=state.spend.seconds,
-        parts_at=rest[0].seq if rest else None,
-        entries=rest[:ENTRIES],
-        more=max(0, len(rest) - ENTRIES),
-    )
+def for_sharing(view: RunView) -> RunView:
+    """Keep only what the page shows, since its reader cannot know of the rest."""
+    result = view.result
+    output = result.output
+    if output is not None:
+        text = output if isinstance(output, str) else to_json(output, indent=2).decode()
+        output = head_and_tail(text, timeline.SHOWN_CHARACTERS)
+    children = [child.model_copy(update={"output": None}) for child in result.children]
+    # Its error is among the entries.
+    shown = result.model_copy(update={"output": output, "children": children, "error": None})
+    instructions = head_and_tail(view.instructions, timeline.SHOWN_CHARACTERS)
+    return view.model_copy(update={"result": shown, "instructions": instructions})

@@ -44,6 +44,8 @@ _CLAUDE = "anthropic:claude-"
 
 # Every row whose pattern matches the start of a model string applies, later ones last.
 _FAMILIES: list[tuple[str, dict[str, Any]]] = [
+    # A compatible server may enforce a schema on every token, which leaves no way to call a tool.
+    (_OPENAI + r"(?!gpt-\d|o\d|chatgpt|ft:gpt)", {"structured": "without-tools"}),
     (_OPENAI + r"gpt-(3\.5|4)", {"efforts": ()}),
     (_OPENAI + r"gpt-(3\.5|4$|4-)", {"structured": "never", "max_output": 4096}),
     (_OPENAI + r"(gpt-3\.5|gpt-4$|o[13]-mini)", _TEXT_ONLY),
@@ -74,7 +76,6 @@ _FAMILIES: list[tuple[str, dict[str, Any]]] = [
     (r"gemini:gemini-(1|2\.0)", {"efforts": (), "max_output": 8192}),
     ("deepseek:", {"pdfs": False}),
     (r"deepseek:deepseek-(chat|reasoner|v3|v4-pro)", _TEXT_ONLY),
-    # Ollama enforces a schema on every token, which would leave no way to call a tool.
     ("ollama:", {"pdfs": False, "structured": "without-tools"}),
 ]
 

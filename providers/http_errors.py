@@ -9,6 +9,7 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
 
+from steadrun.doubt import GATEWAY_STATUSES, was_never_sent
 from steadrun.events.failures import FailureKind
 from steadrun.providers.model import VendorError
 
@@ -61,23 +62,28 @@ _RETRY_DELAY = re.compile(r'"retryDelay": "(\d+(?:\.\d+)?)s"')
 
 
 def silence() -> VendorError:
-    return VendorError("timeout", "the model's server went silent")
+    return VendorError("timeout", "the model's server went silent", billed=True)
 
 
-def unreachable(address: str) -> VendorError:
-    return VendorError("unavailable", f"cannot reach {address}, or the connection was lost")
+def unreachable(address: str, cause: BaseException) -> VendorError:
+    message = f"cannot reach {address}, or the connection was lost"
+    return VendorError("unavailable", message, billed=not was_never_sent(cause))
 
 
 def broken_off() -> VendorError:
-    return VendorError("unavailable", "the reply broke off before its end")
+    return VendorError("unavailable", "the reply broke off before its end", billed=True)
 
 
 def unreadable() -> VendorError:
-    return VendorError("unavailable", "the server's reply is not in the vendor's format")
+    return VendorError(
+        "unavailable", "the server's reply is not in the vendor's format", billed=True
+    )
 
 
 def status_error(status: int, body: object, headers: Mapping[str, str]) -> VendorError:
-    return _classified(status, body, headers, f"the model's server answered {status}")
+    error = _classified(status, body, headers, f"the model's server answered {status}")
+    error.billed = status in GATEWAY_STATUSES
+    return error
 
 
 def reply_error(body: object) -> VendorError:
@@ -85,7 +91,9 @@ def reply_error(body: object) -> VendorError:
     error = _error_in(body)
     labels = [error.get("code"), error.get("type")]
     statuses = (label if isinstance(label, int) else _STATUSES.get(str(label)) for label in labels)
-    return _classified(next(filter(None, statuses), 500), body, {}, "the reply broke off")
+    failed = _classified(next(filter(None, statuses), 500), body, {}, "the reply broke off")
+    failed.billed = True
+    return failed
 
 
 def _classified(status: int, body: object, headers: Mapping[str, str], lead: str) -> VendorError:

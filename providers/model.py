@@ -33,7 +33,8 @@ class VendorError(Exception):
     """One attempt failed.
 
     `pause` is set when the vendor asked all its callers to slow down, and `stale_reasoning` when it
-    refused the reasoning or the signatures in the history.
+    refused the reasoning or the signatures in the history. It is `billed` unless the model is known
+    not to have begun.
     """
 
     def __init__(
@@ -42,10 +43,11 @@ class VendorError(Exception):
         message: str,
         pause: float | None = None,
         stale_reasoning: bool = False,
+        billed: bool = False,
     ) -> None:
         super().__init__(message)
         self.failure = Failure(kind=kind, message=message)
-        self.pause = pause
+        self.pause, self.billed = pause, billed
         self.stale_reasoning = stale_reasoning
 
 

@@ -47,6 +47,8 @@ class _Call:
         self.incidents: list[Incident] = []
         self.deadline = asyncio.timeout(seconds)
         self._began = time.monotonic()
+        self.billed = False
+        """An attempt has reached the model, or is on its way there."""
 
     @property
     def seconds(self) -> float:
@@ -145,7 +147,10 @@ class Provider:
                 seconds=call.seconds,
                 incidents=tuple(call.incidents),
             )
-        return ModelFailed(failure=failure, seconds=worked, incidents=tuple(call.incidents))
+        billed = call.billed if request.reserved else None
+        return ModelFailed(
+            failure=failure, billed=billed, seconds=worked, incidents=tuple(call.incidents)
+        )
 
     async def close(self) -> None:
         await self._adapter.close()
@@ -164,6 +169,12 @@ class Provider:
                     call.note("reasoning_drops", reason)
                     continue
                 if not error.failure.retryable:
+                    raise
+                if call.billed and call.request.reserved:
+                    # The kernel asks again, if it can pay for another attempt.
+                    if self._breaker.call_failed():
+                        call.note("breaker_openings", reason)
+                    await asyncio.sleep(0 if call.has_fallback else backoff + self._jitter())
                     raise
                 # More silence would use up the time that a fallback needs.
                 hopeless = error.failure.kind == "timeout" or self._breaker.is_open
@@ -229,9 +240,11 @@ class Provider:
 
     async def _send(self, call: _Call, backoff: float, estimate: int) -> Reply:
         ticket = self._meter.take(estimate) if self._meter else None
+        call.billed = True
         try:
             reply = await self._adapter.complete(call.request, call.card, call.on_text)
         except VendorError as error:
+            call.billed = error.billed
             # Scrubbed first, for a key that is cut in two would no longer be found.
             message = self._scrub.text(error.failure.message)[:MAX_MESSAGE]
             error.failure = Failure(kind=error.failure.kind, message=message)

@@ -28,6 +28,7 @@ class Router:
             isinstance(outcome, ModelFailed)
             and outcome.failure.kind in _WORTH_A_FALLBACK
             and request.fallback
+            and not outcome.billed
             and (seconds is None or outcome.seconds < seconds)
         ):
             worked, model = outcome.seconds, request.fallback[0]

@@ -7,10 +7,11 @@ from contextlib import suppress
 from pydantic import JsonValue
 from pydantic_core import from_json
 
+from steadrun.providers.thinking import answer_in
+
 MAX_REPAIRED = 200_000
 MAX_CANDIDATES = 100
 
-_THOUGHT = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
 _FENCE = re.compile(r"^```[\w ]*\r?\n(.*?)^```", re.DOTALL | re.MULTILINE)
 _OPENING = re.compile(r"[{\[]")
 _TOKEN = re.compile(r""""(?:[^"\\]|\\.)*"?|[{}\[\],]""", re.DOTALL)
@@ -23,7 +24,7 @@ def json_in(text: str) -> JsonValue:
         return _strict(text)
     except ValueError as error:
         problem = f"the reply is not JSON ({error})"
-    text = _THOUGHT.sub("", text)
+    text = answer_in(text)
     for fenced in (text, *_FENCE.findall(text)):
         with suppress(ValueError):
             return _strict(fenced)

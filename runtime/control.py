@@ -6,7 +6,6 @@ Each method blocks only for the store and the user's imports, and returns a hand
 import asyncio
 import atexit
 import logging
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -33,23 +32,20 @@ from steadrun.runtime.agent import Agent
 from steadrun.runtime.backends import Backend
 from steadrun.runtime.background import Background
 from steadrun.runtime.dispatcher import Dispatcher, Equipment
-from steadrun.runtime.engine import Engine, Errand, request_cancel
-from steadrun.runtime.fitness import check_edit
-from steadrun.runtime.granting import grant_pending, lifetime_of
+from steadrun.runtime.engine import Engine, Errand
+from steadrun.runtime.granting import end_of, grant_asked_for, lifetime_of
 from steadrun.runtime.handle import RunHandle, typed
 from steadrun.runtime.kits import Kit, Kits, skill_to_load
 from steadrun.runtime.opening import RunOptions
-from steadrun.runtime.pending import holder_of, lapsed, reject_lapsed
+from steadrun.runtime.pending import has_lapsed, holder_of, reject_lapsed
 from steadrun.runtime.refs import AgentOrRef
 from steadrun.runtime.telemetry import Telemetry
 from steadrun.runtime.updates import Places, places_now
-from steadrun.settings import Settings
+from steadrun.settings import Settings, login_name, secrets_in_reach
+from steadrun.tools.authored import changes
 
 if TYPE_CHECKING:
     from steadrun.runtime.webhook import Webhook
-
-Decide = Callable[[RunState, str | None], Event]
-"""Takes the run that holds the call, and the call's id there."""
 
 LONG_RUN_EVENTS = 1000
 
@@ -75,12 +71,16 @@ class Control:
         self._background.wait(self._dispatcher.start())
 
     def prepare(
-        self, agent: AgentOrRef, model: str | None, skill: str | None = None
+        self, agent: AgentOrRef | refs.Found, model: str | None, skill: str | None = None
     ) -> refs.Prepared:
         """Check an agent once, ahead of many runs."""
         found = refs.find(agent, self.settings)
-        chosen = self.kits.for_new_run(found, model, skill).compiled.profile.model
-        return refs.Prepared(found, (found.origin.ref, found.agent.name, chosen))
+        profile = self.store.scrub(self.kits.for_new_run(found, model, skill).compiled.profile)
+        identity = found.origin.ref, found.agent.name, profile.model
+        return refs.Prepared(found, identity, profile.name, profile.fingerprint, profile.only_reads)
+
+    def existing(self, run_id: str, asked: opening.Asked) -> RunState | None:
+        return opening.existing_run(self.store, run_id, asked, self.settings)
 
     def start(
         self,
@@ -94,11 +94,11 @@ class Control:
         run_id = opening.checked_id(id)
         opening.check_start(prompt, options)
         found = refs.find(agent, self.settings)
-        while not (state := opening.existing_run(self.store, run_id, prompt)):
+        asked = opening.Asked(found.agent.name, prompt, options, opening.attachments_of(options))
+        self.store.scrub.learn(secrets_in_reach())
+        while not (state := self.existing(run_id, asked)):
             kit = self.kits.for_new_run(found, options.get("model"), options.get("skill"))
-            started = opening.first_event(
-                prompt, kit.compiled, found.origin, options, self.settings
-            )
+            started = opening.first_event(kit.compiled, found.origin, asked, self.settings)
             if kit.compiled.profile.tool(registry.SEARCH_TOOL):
                 started = started.model_copy(update={"authored": registry.offered(self.store)})
             if self.settings.ray_address:
@@ -122,10 +122,11 @@ class Control:
         found = replace(
             found, agent=found.agent._with(name=direct.AGENT_NAME, lite_model=plan.model)
         )
-        while not (state := opening.existing_run(self.store, run_id, plan.prompt)):
+        asked = opening.Asked(direct.AGENT_NAME, plan.prompt, {})
+        while not (state := self.existing(run_id, asked)):
             kit = self.kits.for_new_run(found, plan.model)
             started = opening.first_event(
-                plan.prompt, kit.compiled, found.origin, {}, self.settings
+                kit.compiled, found.origin, asked, self.settings
             ).model_copy(update={"direct": plan.call, "authored": plan.tools})
             if self.settings.ray_address:
                 self.warm_up()
@@ -139,63 +140,25 @@ class Control:
         refuse_while_loading()
         return self._resume(self._load_to_carry_on(run_id), agent, stream)
 
-    def approve(
+    def signal(
         self,
         run_id: str,
-        call: str | None,
-        edit: run.Arguments | None,
-        agent: AgentOrRef | None,
-        stream: bool = False,
-        grant: str | None = None,
-    ) -> RunHandle:
-        """`grant` is how long the approval also holds for later calls."""
-        check_edit(edit)
-        decide = partial(signals.approve, edit=edit)
-        if grant is None:
-            return self._decide(run_id, call, decide, agent, stream)
-        if edit is not None:
-            raise Refused("a grant is for the call as it was asked: give a grant or an edit")
-        record = partial(grant_pending, self.store, lifetime_of(grant))
-        return self._decide(run_id, call, decide, agent, stream, record)
-
-    def answer(
-        self,
-        run_id: str,
-        call: str | None,
-        answers: object,
-        agent: AgentOrRef | None,
+        request: signals.Request,
+        agent: AgentOrRef | None = None,
         stream: bool = False,
     ) -> RunHandle:
-        return self._decide(run_id, call, partial(signals.answer, answers=answers), agent, stream)
-
-    def reject(
-        self,
-        run_id: str,
-        call: str | None,
-        reason: str | None,
-        agent: AgentOrRef | None,
-        stream: bool = False,
-    ) -> RunHandle:
-        return self._decide(run_id, call, partial(signals.reject, reason=reason), agent, stream)
-
-    def resolve(
-        self,
-        run_id: str,
-        call: str | None,
-        verdict: signals.Verdict,
-        agent: AgentOrRef | None,
-        stream: bool = False,
-    ) -> RunHandle:
-        return self._decide(run_id, call, partial(signals.resolve, verdict=verdict), agent, stream)
-
-    def cancel(self, run_id: str) -> RunHandle:
+        """The one door for all that people tell a run."""
+        if request.by is None:
+            request = request.model_copy(update={"by": login_name()})
+        if isinstance(request, signals.CallRequest):
+            return self._decide(run_id, request, agent, stream)
         state = load_run(self.store, run_id)
         require_known_kernel(state)
         after, live = places_now(self.store, state), is_owned(self.store, state)
-        state = signal(self.store, run_id, request_cancel, state)
+        state = signal(self.store, run_id, request.event_for, state)
         # A live run's hooks are told by whoever carries it on.
-        agent = None if live or state.ending else self.kits.known(run_id)
-        compiled = compile_agent(agent, self.settings, model=state.profile.model) if agent else None
+        known = None if live or state.ending else self.kits.known(run_id)
+        compiled = compile_agent(known, self.settings, model=state.profile.model) if known else None
         return self._launch(state, compiled, after, stream=False)
 
     def fork(
@@ -308,9 +271,7 @@ class Control:
         self, named: RunState, given: AgentOrRef | refs.Found | None, stream: bool
     ) -> RunHandle:
         require_known_kernel(named)
-        state = reject_lapsed(
-            self.store, self._root_of(named), self.settings.approval_expiry_seconds
-        )
+        state = reject_lapsed(self.store, self._root_of(named))
         kit: Kit | Compiled | None = None
         idle = state.ending or state.halt or (state.at_rest and not unfinished(state.children))
         # Following a run that is alive elsewhere needs no code, unless its owner dies.
@@ -327,34 +288,33 @@ class Control:
         return self._launch(state, kit, places_now(self.store, state), stream, named.run_id)
 
     def _decide(
-        self,
-        run_id: str,
-        call: str | None,
-        decide: Decide,
-        given: AgentOrRef | None,
-        stream: bool,
-        first: Callable[[RunState, str | None], None] | None = None,
+        self, run_id: str, request: signals.CallRequest, given: AgentOrRef | None, stream: bool
     ) -> RunHandle:
-        """`first` is done once the decision has passed its checks, ahead of recording it."""
         refuse_while_loading()
         named = self._load_to_carry_on(run_id)
         require_known_kernel(named)
-        holder, call = holder_of(self.store, named, call)
+        holder, request = holder_of(self.store, named, request)
         trial, root = Draft(self.store, holder), self._root_of(named)
-        trial.add(event := decide(holder, call))
-        expiry = self.settings.approval_expiry_seconds
-        if isinstance(event, run.CallApproved) and event.call in lapsed(self.store, holder, expiry):
-            raise Refused(f"the approval of {event.call} has expired: resume the run to reject it")
+        trial.add(event := request.event_for(holder))
+        request = request.model_copy(update={"call": request.call or holder.pending[0].pending_id})
+        grant = None
+        if isinstance(request, signals.Approve):
+            if has_lapsed(request.pending_in(holder, "awaiting_approval").due_at):
+                raise Refused(
+                    f"the approval of {request.call} has expired: resume the run to reject it"
+                )
+            if request.grant is not None:
+                grant = end_of(lifetime_of(request.grant)), grant_asked_for(holder, request)
         kit, after = self.kits.for_run(root, given, trial.state), places_now(self.store, root)
-        if first:
-            first(holder, call)
 
         def unchanged(now: RunState) -> Event:
-            if decide(now, call) != event:
+            if request.event_for(now) != event:
                 raise Refused(f"run {run_id} moved on meanwhile: look at it again")
             return event
 
         decided = signal(self.store, holder.run_id, unchanged, holder)
+        if grant:  # Only now, since an approval that is refused must leave no grant behind.
+            changes.grant(self.store, grant[1], allow=True, until=grant[0])
         return self._launch(
             decided if decided.run_id == root.run_id else root, kit, after, stream, run_id
         )

@@ -10,14 +10,16 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from steadrun.actors.draft import Draft, signal, without_an_actor
+from steadrun.actors.failover import caught_up
 from steadrun.errors import Refused, SetupError
 from steadrun.events import run, tree
 from steadrun.events.base import Record
 from steadrun.events.store import Change, Store
 from steadrun.events.watcher import Watcher
+from steadrun.kernel.signals import Cancel
 from steadrun.projections.children import Child, unfinished
 from steadrun.projections.result import Result, result_of
-from steadrun.projections.runs import caught_up, is_owned, load_run
+from steadrun.projections.runs import is_owned, load_run
 from steadrun.projections.state import RunState
 from steadrun.runtime.dispatcher import Dispatcher, Equipment
 from steadrun.runtime.hooks import HooksByPath, observe
@@ -98,8 +100,8 @@ class _Drive:
             finally:
                 await _end([*self._children.values(), *filter(None, [self._hosting])])
 
-    def _notice(self, change: Change) -> None:
-        if change.seq > self.state.seq:
+    def _notice(self, change: Change | None) -> None:
+        if change is None or change.seq > self.state.seq:
             self._stirred.set()
 
     async def catch_up(self) -> None:
@@ -148,7 +150,7 @@ class _Drive:
                 continue
             if (child.stopping or self.state.halt) and key not in self._cancelled:
                 self._cancelled.add(key)
-                await asyncio.to_thread(signal, self._store, child.run_id, request_cancel)
+                await asyncio.to_thread(signal, self._store, child.run_id, Cancel().event_for)
             if task is None or (task.done() and key in self._cancelled):
                 self._children[key] = self._watched(asyncio.create_task(self._drive(child)))
         if draft.records:
@@ -186,10 +188,6 @@ class _Drive:
             raise rested.error
         elif is_top:
             self.ending = rested.ending
-
-
-def request_cancel(state: RunState) -> run.CancelRequested | None:
-    return None if state.ending or state.halt else run.CancelRequested()
 
 
 def _ending_of(child: Child, state: RunState, store: Store) -> tree.ChildEnded:

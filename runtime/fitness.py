@@ -1,28 +1,12 @@
 """Whether today's code can take up a run where it stands."""
 
-import json
-
 from steadrun.errors import Refused
 from steadrun.events.store import Store
 from steadrun.profiles.code import Code
-from steadrun.projections.calls import MAX_ARGUMENT_BYTES
 from steadrun.projections.children import unfinished
 from steadrun.projections.runs import load_run
 from steadrun.projections.state import RunState
 from steadrun.tools.execution import refusal_of
-
-
-def check_edit(edit: object) -> None:
-    if edit is None:
-        return
-    if not isinstance(edit, dict):
-        raise Refused("an edit must be a JSON object that holds the call's arguments")
-    try:
-        size = len(json.dumps(edit, allow_nan=False))
-    except (TypeError, ValueError) as error:
-        raise Refused(f"the edit is not JSON: {error}") from None
-    if size > MAX_ARGUMENT_BYTES:
-        raise Refused(f"the edit is over the limit of {MAX_ARGUMENT_BYTES:,} bytes")
 
 
 def check_tree(store: Store, root: Code, state: RunState, proposed: RunState | None = None) -> None:

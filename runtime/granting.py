@@ -4,10 +4,9 @@ import re
 from datetime import UTC, datetime, timedelta
 
 from steadrun.errors import Refused
-from steadrun.events.store import Store
+from steadrun.events.authored import GrantRequest
 from steadrun.kernel import signals
 from steadrun.projections.state import RunState
-from steadrun.tools.authored import changes
 
 FOR_GOOD = "always"
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
@@ -27,11 +26,10 @@ def end_of(lifetime: timedelta | None) -> datetime | None:
     return None if lifetime is None else datetime.now(UTC) + lifetime
 
 
-def grant_pending(
-    store: Store, lifetime: timedelta | None, state: RunState, call_id: str | None
-) -> None:
-    chosen = signals.approve(state, call_id, None).call
-    screening = next(call.screening for call in state.pending if call.id == chosen)
-    if screening is None or screening.grants is None:
-        raise Refused(f"call {chosen} asks for no grant: approve it without one")
-    changes.grant(store, screening.grants, allow=True, until=end_of(lifetime))
+def grant_asked_for(state: RunState, approval: signals.Approve) -> GrantRequest:
+    if approval.arguments is not None:
+        raise Refused("a grant is for the call as it was asked: give a grant or an edit")
+    call = approval.pending_in(state, "awaiting_approval")
+    if call.screening is None or call.screening.grants is None:
+        raise Refused(f"call {call.id} asks for no grant: approve it without one")
+    return call.screening.grants

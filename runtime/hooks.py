@@ -52,7 +52,8 @@ async def observe(
             name = getattr(observer, "__qualname__", type(observer).__name__)
             try:
                 if inspect.isawaitable(begun := await asyncio.to_thread(observer, record)):
-                    await begun
+                    # As a task, so that the context variables which it sets end with it.
+                    await asyncio.ensure_future(begun)
             except Exception as error:
                 if name not in failed:
                     failed.add(name)

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from steadrun.errors import Refused
-from steadrun.events.messages import AssistantMessage, Message, ToolMessage
+from steadrun.events.messages import AssistantMessage, Message, ToolMessage, UserMessage
 from steadrun.events.request import ModelRequest
 from steadrun.events.spending import Usage
 from steadrun.events.store import Store
@@ -66,8 +66,7 @@ def request_as_data(request: ModelRequest) -> dict[str, Any]:
 
 
 def _message(message: Message) -> dict[str, Any]:
-    roles = {AssistantMessage: "assistant", ToolMessage: "tool"}
-    return {
-        "role": roles.get(type(message), "user"),
-        **message.model_dump(exclude={"native", "ref"}),
-    }
+    roles = {AssistantMessage: "assistant", ToolMessage: "tool", UserMessage: "user"}
+    role = next(name for kind, name in roles.items() if isinstance(message, kind))
+    hidden = {"ref"} if getattr(message, "native", None) else {"ref", "native"}
+    return {"role": role, **message.model_dump(exclude=hidden)}

@@ -3,7 +3,8 @@
 import os
 import secrets
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from hashlib import sha256
 from itertools import islice
 from typing import TypedDict
 
@@ -11,6 +12,7 @@ from steadrun.errors import Refused, SetupError
 from steadrun.events.base import Record
 from steadrun.events.messages import Attachment
 from steadrun.events.run import Origin, RunForked, RunStarted, ToolReturned, run_stream
+from steadrun.events.scrub import Scrubber
 from steadrun.events.session import SessionContinued, session_stream
 from steadrun.events.store import Conflict, Store
 from steadrun.events.tree import CHILD_MARK, is_child
@@ -22,8 +24,9 @@ from steadrun.projections.children import unfinished
 from steadrun.projections.runs import history_before, load_run, read_run, read_until
 from steadrun.projections.state import RunState, begin, fold
 from steadrun.providers.attachments import attachment_of, check_attachments
+from steadrun.providers.endpoints import chosen_model
 from steadrun.runtime.telemetry import caller_trace
-from steadrun.settings import Settings
+from steadrun.settings import DEFAULT_NAMESPACE, Settings
 
 MAX_PROMPT_CHARACTERS = 8_000_000
 MAX_NAME_CHARACTERS = 200
@@ -40,7 +43,7 @@ class RunOptions(TypedDict, total=False):
     skill: str | None
     """Use this skill, and do not choose one."""
     namespace: str | None
-    """Whose memory to use, in place of STEADRUN_MEMORY_NAMESPACE."""
+    """Whose memory to use. By default the sender's, or else STEADRUN_MEMORY_NAMESPACE."""
     sender: str | None
     """Who asks, for policies to judge."""
     traceparent: str | None
@@ -62,6 +65,9 @@ def check_start(prompt: str, options: RunOptions) -> None:
         raise TypeError(
             f"a run takes no option {name!r}: {nearest(name, RunOptions.__annotations__)}"
         )
+    for name in ("model", "skill", "traceparent"):
+        if not isinstance(options.get(name) or "", str):
+            raise SetupError(f"the {name} must be text")
     for name in ("session", "namespace", "sender"):
         if options.get(name) is not None:
             check_name(f"the {name}", options.get(name))
@@ -76,10 +82,18 @@ def attachments_of(options: RunOptions) -> tuple[Attachment, ...]:
     return tuple(map(attachment_of, sources))
 
 
-def first_event(
-    prompt: str, compiled: Compiled, origin: Origin, options: RunOptions, settings: Settings
-) -> RunStarted:
-    attachments = attachments_of(options)
+@dataclass(frozen=True)
+class Asked:
+    """A request for a run, with its files read."""
+
+    agent: str
+    prompt: str
+    options: RunOptions
+    attachments: tuple[Attachment, ...] = ()
+
+
+def first_event(compiled: Compiled, origin: Origin, asked: Asked, settings: Settings) -> RunStarted:
+    prompt, options, attachments = asked.prompt, asked.options, asked.attachments
     check_attachments(attachments, compiled.profile.model, settings)
     return RunStarted(
         prompt=prompt,
@@ -91,7 +105,26 @@ def first_event(
         skill=compiled.skill,
         sender=options.get("sender"),
         traceparent=options.get("traceparent") or caller_trace(),
-        namespace=options.get("namespace") or settings.memory_namespace,
+        namespace=namespace_of(options, settings),
+        model=options.get("model"),
+        approval_seconds=settings.approval_expiry_seconds,
+    )
+
+
+def namespace_of(options: RunOptions, settings: Settings) -> str:
+    """A sender has a memory of their own, unless the caller names one."""
+    common, sender = settings.memory_namespace, options.get("sender")
+    if sender is None or options.get("namespace"):
+        return options.get("namespace") or common
+    return sender if common == DEFAULT_NAMESPACE != sender else f"{common}/{sender}"
+
+
+def private_namespace(session: str | None, run_id: str) -> str:
+    name = f"session:{session}" if session else f"run:{run_id}"
+    return (
+        name
+        if len(name) <= MAX_NAME_CHARACTERS
+        else sha256(name.encode(errors="replace")).hexdigest()
     )
 
 
@@ -109,14 +142,37 @@ def check_prompt(prompt: object) -> None:
         raise SetupError("the prompt is empty")
 
 
-def existing_run(store: Store, run_id: str, prompt: str) -> RunState | None:
-    """Return the run that a caller with this id and prompt joins, if there is one."""
+def existing_run(store: Store, run_id: str, asked: Asked, settings: Settings) -> RunState | None:
+    """Return the run that this request joins. Another's answer must never pass for its own."""
     if store.last(run_stream(run_id)) is None:
         return None
     state = load_run(store, run_id)
-    if state.setup.started.prompt != store.scrub.text(prompt):
-        raise Refused(f"run {run_id} exists with another prompt: choose another id")
+    for name in differences(state, asked, settings, store.scrub):
+        raise Refused(f"run {run_id} exists with another {name}: choose another id")
     return state
+
+
+def differences(state: RunState, asked: Asked, settings: Settings, scrub: Scrubber) -> list[str]:
+    started, options = state.setup.started, asked.options
+    skill, model = options.get("skill"), options.get("model")
+    pairs = {
+        "prompt": (started.prompt, asked.prompt),
+        "agent": (started.profile.name, asked.agent),
+        "session": (started.session, options.get("session")),
+        "sender": (started.sender, options.get("sender")),
+        "namespace": (started.namespace, namespace_of(options, settings)),
+        "attachment": tuple([it.data for it in one.attachments] for one in (started, asked)),
+        # A folder's skill may go by another name.
+        "skill": (
+            started.skill,
+            started.skill or skill if skill and os.path.exists(skill) else skill and skill.lower(),
+        ),
+        "model": (started.profile.model, chosen_model(model)) if model else (started.model, None),
+    }
+    given = options.get("namespace")
+    if started.kernel < 2 and given in (None, private_namespace(started.session, state.run_id)):
+        del pairs["namespace"]  # The default was another then.
+    return [name for name, (then, now) in pairs.items() if then != scrub.data(now)]
 
 
 def open_run(store: Store, run_id: str, started: RunStarted) -> RunState | None:

@@ -1,56 +1,67 @@
 """Pending calls, in a run or below it: where each is, and when it lapses."""
 
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
-from functools import partial, reduce
+from datetime import UTC, datetime
+from functools import reduce
+from typing import TypeVar
 
 from steadrun.actors.draft import signal
 from steadrun.errors import Refused
-from steadrun.events.run import ApprovalRequested
+from steadrun.events.authored import QuestionAsked
+from steadrun.events.run import ApprovalRequested, CallDoubted
 from steadrun.events.store import Store
-from steadrun.events.tree import child_id
+from steadrun.events.tree import CHILD_MARK, child_id
 from steadrun.kernel import signals
 from steadrun.projections.children import unfinished
 from steadrun.projections.result import result_of
-from steadrun.projections.runs import load_run
-from steadrun.projections.state import RunState
+from steadrun.projections.runs import load_run, read_run
+from steadrun.projections.state import RunState, fold
+
+R = TypeVar("R", bound=signals.CallRequest)
 
 
-def holder_of(store: Store, state: RunState, call: str | None) -> tuple[RunState, str | None]:
-    """Return the run that holds the call, and the call's id there."""
+def holder_of(store: Store, state: RunState, request: R) -> tuple[RunState, R]:
+    """Return the run that holds the call, and the request with the call's id there."""
     if state.halt or not unfinished(state.children):
-        return state, call
+        return state, request
     pending = {item.id: item.tool for item in result_of(store, state).pending}
-    *numbers, call = signals.choose_pending(state.run_id, pending, call).split(".")
-    return load_run(store, reduce(child_id, map(int, numbers), state.run_id)), call
+    *numbers, call = signals.choose_pending(state.run_id, pending, request.call).split(".")
+    holder = load_run(store, reduce(child_id, map(int, numbers), state.run_id))
+    return holder, request.model_copy(update={"call": call})
 
 
-def expiries(store: Store, state: RunState, seconds: float) -> dict[str, datetime]:
-    """Return when each pending approval of a tree lapses, by its id in the root's result."""
-    waiting = {call.id for call in state.pending if call.phase == "awaiting_approval"}
-    found = {
-        record.event.call: record.at + timedelta(seconds=seconds)
-        for record in (store.read(state.stream) if waiting else ())
-        if isinstance(record.event, ApprovalRequested) and record.event.call in waiting
-    }
-    for child in unfinished(state.children):
-        below = expiries(store, load_run(store, child.run_id), seconds)
-        found |= {f"{child.started.number}.{call}": at for call, at in below.items()}
-    return found
+def named(store: Store, run_id: str, request: R) -> R:
+    """Return the request with its call's id. One that comes twice must not reach a later call."""
+    if request.call is not None:
+        return request
+    if (state := load_run(store, run_id)).ending:
+        return request
+    pending = {item.id: item.tool for item in result_of(store, state).pending}
+    call = signals.choose_pending(run_id, pending, None)
+    if _times_asked(store, state) > 1:
+        raise Refused(f"run {run_id} has had other calls pending, so name this one: {call}")
+    return request.model_copy(update={"call": call})
 
 
-def lapsed(store: Store, state: RunState, seconds: float | None) -> list[str]:
-    now = datetime.now(UTC)
-    return (
-        [call for call, at in expiries(store, state, seconds).items() if at <= now]
-        if seconds
-        else []
+def _times_asked(store: Store, state: RunState) -> int:
+    asking = (ApprovalRequested, CallDoubted, QuestionAsked)
+    own = sum(isinstance(r.event, asking) and not r.inherited for r in state.trail)
+    below = (
+        c.run_id for c in state.children.values() if c.run_id.startswith(state.run_id + CHILD_MARK)
     )
+    return own + sum(_times_asked(store, fold(read_run(store, child))) for child in below)
 
 
-def reject_lapsed(store: Store, state: RunState, seconds: float | None) -> RunState:
-    for call in (calls := lapsed(store, state, seconds)):
-        with suppress(Refused):  # Someone decided just now.
-            holder, own = holder_of(store, state, call)
-            signal(store, holder.run_id, partial(signals.expire, call_id=own))
-    return load_run(store, state.run_id) if calls else state
+def has_lapsed(due_at: datetime | None) -> bool:
+    return due_at is not None and due_at <= datetime.now(UTC)
+
+
+def reject_lapsed(store: Store, state: RunState) -> RunState:
+    if state.setup.started.approval_seconds is None:
+        return state
+    for item in result_of(store, state).pending:
+        if has_lapsed(item.due_at):
+            with suppress(Refused):  # Someone decided just now.
+                holder, expiry = holder_of(store, state, signals.Expire(call=item.id))
+                signal(store, holder.run_id, expiry.event_for)
+    return load_run(store, state.run_id)

@@ -23,6 +23,7 @@ from steadrun.profiles.compiler import compile_agent
 from steadrun.projections.result import Result, result_of
 from steadrun.projections.runs import history_before, read_run, read_until
 from steadrun.projections.state import RunState, fold
+from steadrun.runtime.backup import notice_a_restore
 from steadrun.runtime.kits import skill_to_load
 from steadrun.settings import Settings
 
@@ -36,7 +37,13 @@ def store_of(settings: Settings) -> Store:
     """Open the store, and create it if there is none."""
     if settings.store is None:
         make_home(settings)
-    return open_store(StoreAddress(settings.store_location, settings.secrets))
+    store = open_store(StoreAddress(settings.store_location, settings.secrets))
+    try:
+        notice_a_restore(store)
+    except BaseException:
+        store.close()
+        raise
+    return store
 
 
 def make_home(settings: Settings) -> Path:

@@ -38,6 +38,9 @@ class Prepared:
     agent: AgentOrRef | Found
     identity: tuple[str | None, ...]
     """Equal for the same agent on the same model."""
+    name: str
+    fingerprint: str
+    only_reads: bool
 
 
 def find(agent: AgentOrRef | Found, settings: Settings) -> Found:

@@ -5,7 +5,6 @@ import json
 import os
 from collections.abc import AsyncGenerator
 from contextlib import suppress
-from dataclasses import asdict
 from typing import Any, Unpack
 
 import httpx
@@ -14,14 +13,14 @@ from pydantic import TypeAdapter
 from steadrun.errors import Refused
 from steadrun.events import codec, run
 from steadrun.events.base import Record
-from steadrun.kernel.questions import answers_by_id
-from steadrun.kernel.signals import Verdict
+from steadrun.kernel.signals import CallRequest, Request, choose_pending
 from steadrun.projections.index import Listing
 from steadrun.projections.result import Result
+from steadrun.projections.runs import load_run
+from steadrun.projections.state import RunState
 from steadrun.runtime import opening, refs
 from steadrun.runtime.agent import Agent
 from steadrun.runtime.background import Background
-from steadrun.runtime.fitness import check_edit
 from steadrun.runtime.handle import RunHandle, typed
 from steadrun.runtime.opening import RunOptions
 from steadrun.runtime.refs import AgentOrRef
@@ -51,15 +50,21 @@ class RemoteControl:
         self.store.request("GET", "/v1/agents")
 
     def prepare(
-        self, agent: AgentOrRef, model: str | None, skill: str | None = None
+        self, agent: AgentOrRef | refs.Found, model: str | None, skill: str | None = None
     ) -> refs.Prepared:
         name = self._name_of(agent)
-        served = {entry["name"]: entry for entry in self.store.request("GET", "/v1/agents").json()}
+        query = {key: value for key, value in {"model": model, "skill": skill}.items() if value}
+        listed = self.store.request("GET", "/v1/agents", params=query).json()
+        served = {entry["name"]: entry for entry in listed}
         if name not in served:
             raise Refused(f"the server has no agent {name!r}; it serves: {', '.join(served)}")
-        return refs.Prepared(
-            agent if isinstance(agent, Agent) else name, (name, model or served[name]["model"])
-        )
+        entry, given = served[name], agent if isinstance(agent, Agent) else name
+        identity = name, model or entry["model"]
+        return refs.Prepared(given, identity, name, entry["fingerprint"], entry["only_reads"])
+
+    def existing(self, run_id: str, asked: opening.Asked) -> RunState | None:
+        """The server compares the request, when it gets it."""
+        return load_run(self.store, run_id) if self.store.last(run.run_stream(run_id)) else None
 
     def start(
         self,
@@ -86,56 +91,19 @@ class RemoteControl:
     ) -> RunHandle:
         return self._act(run_id, "resume", agent, stream=stream)
 
-    def approve(
-        self,
-        run_id: str,
-        call: str | None,
-        edit: run.Arguments | None,
-        agent: AgentOrRef | None,
-        stream: bool = False,
-        grant: str | None = None,
+    def signal(
+        self, run_id: str, request: Request, agent: AgentOrRef | None = None, stream: bool = False
     ) -> RunHandle:
-        check_edit(edit)
-        return self._act(
-            run_id, "approve", agent, call=call, arguments=edit, stream=stream, grant=grant
-        )
-
-    def answer(
-        self,
-        run_id: str,
-        call: str | None,
-        answers: object,
-        agent: AgentOrRef | None,
-        stream: bool = False,
-    ) -> RunHandle:
-        by_id = answers_by_id(answers)
-        return self._act(run_id, "answer", agent, call=call, answers=by_id, stream=stream)
+        if isinstance(request, CallRequest) and request.call is None:
+            # As on a local store, it is the one that is pending now.
+            result = Result.model_validate_json(self.store.request("GET", path_of(run_id)).content)
+            if result.pending:
+                call = choose_pending(run_id, {it.id: it.tool for it in result.pending}, None)
+                request = request.model_copy(update={"call": call})
+        return self._act(run_id, request.verb, agent, stream=stream, **dict(request))
 
     def call_tool(self, *_: object) -> RunHandle:
         raise Refused("a server runs only its agents: call tools where STEADRUN_SERVER is not set")
-
-    def reject(
-        self,
-        run_id: str,
-        call: str | None,
-        reason: str | None,
-        agent: AgentOrRef | None,
-        stream: bool = False,
-    ) -> RunHandle:
-        return self._act(run_id, "reject", agent, call=call, reason=reason, stream=stream)
-
-    def resolve(
-        self,
-        run_id: str,
-        call: str | None,
-        verdict: Verdict,
-        agent: AgentOrRef | None,
-        stream: bool = False,
-    ) -> RunHandle:
-        return self._act(run_id, "resolve", agent, call=call, stream=stream, **asdict(verdict))
-
-    def cancel(self, run_id: str) -> RunHandle:
-        return self._act(run_id, "cancel", None)
 
     def fork(
         self,

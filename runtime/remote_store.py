@@ -114,4 +114,4 @@ class RemoteStore(Store):
         raise Refused(NEEDS_THE_STORE)
 
     append = position = changes = lease = project = query = _only_local
-    require_sound = require_writable = _only_local
+    require_sound = require_writable = copy_to = salvage = _only_local

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias, Unpack
 
 from steadrun.errors import SetupError, SteadrunError
 from steadrun.events.base import Record
-from steadrun.kernel.signals import Verdict
+from steadrun.kernel.signals import Answer, Approve, Cancel, Reject, Resolve
 from steadrun.profiles.modules import refuse_while_loading
 from steadrun.projections import index, memory
 from steadrun.projections.result import Result, Status, result_of
@@ -160,12 +160,15 @@ class Runtime:
         edit: dict[str, Any] | None = None,
         grant: str | None = None,
         agent: AgentOrRef | None = None,
+        by: str | None = None,
+        note: str | None = None,
     ) -> Result:
         """Let a call run. `edit` replaces its arguments. Name the `call` if several wait.
 
         If an authored tool asks, `grant` also lets its later calls through: "2h", or "always".
         """
-        return self._control.approve(run_id, call, edit, agent, grant=grant).result()
+        request = Approve.of(call=call, arguments=edit, grant=grant, by=by, note=note)
+        return self._control.signal(run_id, request, agent).result()
 
     async def approve_async(
         self,
@@ -175,8 +178,11 @@ class Runtime:
         edit: dict[str, Any] | None = None,
         grant: str | None = None,
         agent: AgentOrRef | None = None,
+        by: str | None = None,
+        note: str | None = None,
     ) -> Result:
-        return await _result(lambda: self._control.approve(run_id, call, edit, agent, grant=grant))
+        request = Approve.of(call=call, arguments=edit, grant=grant, by=by, note=note)
+        return await _result(lambda: self._control.signal(run_id, request, agent))
 
     def answer(
         self,
@@ -185,9 +191,12 @@ class Runtime:
         *,
         answers: Mapping[str, str],
         agent: AgentOrRef | None = None,
+        by: str | None = None,
+        note: str | None = None,
     ) -> Result:
         """Answer a pending call's questions, each under its id."""
-        return self._control.answer(run_id, call, answers, agent).result()
+        request = Answer.of(call=call, answers=answers, by=by, note=note)
+        return self._control.signal(run_id, request, agent).result()
 
     async def answer_async(
         self,
@@ -196,8 +205,11 @@ class Runtime:
         *,
         answers: Mapping[str, str],
         agent: AgentOrRef | None = None,
+        by: str | None = None,
+        note: str | None = None,
     ) -> Result:
-        return await _result(lambda: self._control.answer(run_id, call, answers, agent))
+        request = Answer.of(call=call, answers=answers, by=by, note=note)
+        return await _result(lambda: self._control.signal(run_id, request, agent))
 
     def call_tool(
         self,
@@ -231,9 +243,12 @@ class Runtime:
         *,
         reason: str | None = None,
         agent: AgentOrRef | None = None,
+        by: str | None = None,
+        note: str | None = None,
     ) -> Result:
         """Turn a call down. The model is told, with the reason, and goes on."""
-        return self._control.reject(run_id, call, reason, agent).result()
+        request = Reject.of(call=call, reason=reason, by=by, note=note)
+        return self._control.signal(run_id, request, agent).result()
 
     async def reject_async(
         self,
@@ -242,8 +257,11 @@ class Runtime:
         *,
         reason: str | None = None,
         agent: AgentOrRef | None = None,
+        by: str | None = None,
+        note: str | None = None,
     ) -> Result:
-        return await _result(lambda: self._control.reject(run_id, call, reason, agent))
+        request = Reject.of(call=call, reason=reason, by=by, note=note)
+        return await _result(lambda: self._control.signal(run_id, request, agent))
 
     def resolve(
         self,
@@ -254,9 +272,12 @@ class Runtime:
         retry: bool = False,
         fail: bool = False,
         agent: AgentOrRef | None = None,
+        by: str | None = None,
+        note: str | None = None,
     ) -> Result:
         """Settle a call in doubt: give its result, run it again, or mark it as failed."""
-        return self._control.resolve(run_id, call, Verdict(result, retry, fail), agent).result()
+        request = Resolve.of(call=call, result=result, retry=retry, fail=fail, by=by, note=note)
+        return self._control.signal(run_id, request, agent).result()
 
     async def resolve_async(
         self,
@@ -267,16 +288,20 @@ class Runtime:
         retry: bool = False,
         fail: bool = False,
         agent: AgentOrRef | None = None,
+        by: str | None = None,
+        note: str | None = None,
     ) -> Result:
-        verdict = Verdict(result, retry, fail)
-        return await _result(lambda: self._control.resolve(run_id, call, verdict, agent))
+        request = Resolve.of(call=call, result=result, retry=retry, fail=fail, by=by, note=note)
+        return await _result(lambda: self._control.signal(run_id, request, agent))
 
-    def cancel(self, run_id: str) -> Result:
+    def cancel(self, run_id: str, *, by: str | None = None, note: str | None = None) -> Result:
         """End a run as `aborted`. One that has ended stays as it is."""
-        return self._control.cancel(run_id).result()
+        return self._control.signal(run_id, Cancel.of(by=by, note=note)).result()
 
-    async def cancel_async(self, run_id: str) -> Result:
-        return await _result(lambda: self._control.cancel(run_id))
+    async def cancel_async(
+        self, run_id: str, *, by: str | None = None, note: str | None = None
+    ) -> Result:
+        return await _result(lambda: self._control.signal(run_id, Cancel.of(by=by, note=note)))
 
     def fork(
         self,

@@ -3,9 +3,9 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import suppress
-from functools import reduce
 from typing import Any
 
+from steadrun.actors.failover import caught_up
 from steadrun.events import run, tree
 from steadrun.events.base import Record
 from steadrun.events.store import Change, Store
@@ -13,7 +13,7 @@ from steadrun.events.watcher import Watcher
 from steadrun.projections.children import unfinished
 from steadrun.projections.result import Result, result_of
 from steadrun.projections.runs import load_run
-from steadrun.projections.state import RunState, evolve
+from steadrun.projections.state import RunState
 from steadrun.runtime.dispatcher import Dispatcher
 from steadrun.runtime.text import TextCursor, TextDelta
 
@@ -39,8 +39,8 @@ class Updates:
         places, stirred, changed = dict(after), dict.fromkeys(after), asyncio.Event()
         cursor, readers = TextCursor(0), self._dispatcher.readers
 
-        def notice(change: Change) -> None:
-            stirred[change.stream.partition(":")[2]] = None
+        def notice(change: Change | None) -> None:
+            stirred.update(dict.fromkeys([change.stream.partition(":")[2]] if change else places))
             changed.set()
 
         readers[run_id].add(changed)
@@ -79,8 +79,7 @@ class Updates:
         with self._watcher.watching(state.stream, lambda _: changed.set(), with_children=True):
             while True:
                 changed.clear()
-                records = await asyncio.to_thread(self._store.read, state.stream, state.seq)
-                state = reduce(evolve, records, state)
+                state = await asyncio.to_thread(caught_up, self._store, state)
                 if state.ending or (state.at_rest and not to_the_end):
                     result = await asyncio.to_thread(result_of, self._store, state)
                     if state.ending or (result.pending and await self._is_still(state)):

@@ -13,7 +13,7 @@ from contextlib import suppress
 import httpx
 from pydantic_core import to_json
 
-from steadrun.errors import SetupError, SteadrunError, UnknownRun
+from steadrun.errors import SetupError, SteadrunError, UnknownRun, Unreadable
 from steadrun.events import run
 from steadrun.events.authored import QuestionAsked
 from steadrun.events.store import UNSET, Change, Conflict, Store
@@ -73,6 +73,9 @@ class Webhook:
             if state.root_id != state.run_id and not isinstance(record.event, run.RunEnded):
                 state = load_run(self._store, state.root_id)
         except UnknownRun:
+            return None
+        except Unreadable as problem:
+            log.warning("the webhook passes over a run: %s", problem)
             return None
         result, ended = result_of(self._store, state), isinstance(record.event, run.RunEnded)
         if record.inherited or state.root_id != state.run_id or not (ended or result.pending):

@@ -2,7 +2,10 @@
 
 from typing import Any
 
-from pydantic import Base64Bytes, BaseModel, ConfigDict, Field, JsonValue
+from pydantic import Base64Bytes, BaseModel, ConfigDict, Field
+
+STREAM: Any = Field(default=False, description="Stream the model's text, for `events?live=true`.")
+SKILL_NAME = r"^\w[\w .-]*$"
 
 
 class Body(BaseModel):
@@ -10,9 +13,7 @@ class Body(BaseModel):
 
 
 class Carry(Body):
-    stream: bool = Field(
-        default=False, description="Stream the model's text, for `events?live=true`."
-    )
+    stream: bool = STREAM
 
 
 class File(Body):
@@ -27,41 +28,10 @@ class Start(Carry):
     session: str | None = None
     model: str | None = None
     attachments: list[File] = []
-    skill: str | None = Field(
-        default=None, pattern=r"^\w[\w .-]*$", description="A name, never a path."
-    )
+    skill: str | None = Field(default=None, pattern=SKILL_NAME, description="A name, never a path.")
     namespace: str | None = None
     sender: str | None = None
     traceparent: str | None = Field(default=None, max_length=200)
-
-
-class Decision(Carry):
-    call: str | None = Field(default=None, description="May be left out when only one is pending.")
-
-
-class Approve(Decision):
-    arguments: dict[str, JsonValue] | None = Field(
-        default=None, description="Replaces the model's."
-    )
-    grant: str | None = Field(
-        default=None, description="Also allows an authored tool's later calls: `2h`, or `always`."
-    )
-
-
-class Answer(Decision):
-    answers: dict[str, JsonValue] | list[dict[str, JsonValue]] = Field(
-        description="Each question's id with its answer, or a list of `{id, answer}`."
-    )
-
-
-class Reject(Decision):
-    reason: str | None = None
-
-
-class Resolve(Decision):
-    result: str | None = None
-    retry: bool = False
-    fail: bool = False
 
 
 class Fork(Carry):
@@ -79,6 +49,8 @@ class ServedAgent(BaseModel):
     model: str
     tools: list[str]
     output_schema: dict[str, Any] | None
+    fingerprint: str = Field(description="Changes whenever the agent does.")
+    only_reads: bool
 
 
 class Problem(BaseModel):

@@ -7,46 +7,54 @@ from functools import partial
 from importlib.metadata import version
 from typing import Annotated, Any, TypeVar
 
+from mcp import types
 from mcp.server import MCPServer
+from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import ToolAnnotations
 from pydantic import Field
 from pydantic_core import to_jsonable_python
 
 from steadrun.errors import SetupError, SteadrunError
 from steadrun.events.tree import is_child
-from steadrun.kernel.signals import Verdict
+from steadrun.kernel.signals import Answer, Approve, CallRequest, Cancel, Reject, Request, Resolve
 from steadrun.projections import index
-from steadrun.projections.runs import load_run
-from steadrun.runtime.agent import Agent
+from steadrun.projections.result import Result
 from steadrun.runtime.handle import RunHandle
+from steadrun.runtime.pending import named
+from steadrun.server.elicitation import Form
 from steadrun.server.service import Service
 
 INSTRUCTIONS = (
     "Each agent is a tool that returns a run's result. A result whose status is `waiting` lists "
     "calls that need a person: show them to the user, and settle them only as the user says."
 )
-READING = ToolAnnotations(read_only_hint=True)
-DECIDING = ToolAnnotations(read_only_hint=False, destructive_hint=True)
+READING = types.ToolAnnotations(read_only_hint=True)
+DECIDING = types.ToolAnnotations(read_only_hint=False, destructive_hint=True)
+MODEL = "the MCP client's model"
+ASKS_BY_RETURNING = "2026-07-28"
+"""From this revision on, a server returns its forms, and is called again with the answers."""
 
 T = TypeVar("T")
 Data = dict[str, Any]
-Call = Annotated[str | None, Field(description="May be left out when only one is pending.")]
+Outcome = Data | types.InputRequiredResult
+Call = Annotated[
+    str | None, Field(description="May be left out if the run has never had another pending.")
+]
 
 
-def mcp_server(service: Service) -> MCPServer[Any]:
+def mcp_server(service: Service, allow_decisions: bool = False) -> MCPServer[Any]:
     server: MCPServer[Any] = MCPServer(
         "steadrun", instructions=INSTRUCTIONS, version=version("steadrun"), log_level="WARNING"
     )
-    desk = _Desk(service)
+    runs = _RunTools(service, allow_decisions)
     tools = {
-        "run_pending": (desk.pending, READING),
-        "run_show": (desk.show, READING),
-        "run_approve": (desk.approve, DECIDING),
-        "run_reject": (desk.reject, DECIDING),
-        "run_answer": (desk.answer, DECIDING),
-        "run_resolve": (desk.resolve, DECIDING),
-        "run_cancel": (desk.cancel, DECIDING),
+        "run_pending": (runs.pending, READING),
+        "run_show": (runs.show, READING),
+        "run_approve": (runs.approve, DECIDING),
+        "run_reject": (runs.reject, DECIDING),
+        "run_answer": (runs.answer, DECIDING),
+        "run_resolve": (runs.resolve, DECIDING),
+        "run_cancel": (runs.cancel, DECIDING),
     }
     for name, (function, hints) in tools.items():
         server.add_tool(function, name, annotations=hints)  # type: ignore[arg-type]
@@ -57,27 +65,38 @@ def mcp_server(service: Service) -> MCPServer[Any]:
         taken.add(tool)
         summary = found.agent.instructions.strip().partition("\n")[0]
         server.add_tool(
-            desk.runner(name), tool, description=f"Ask the agent {name}. {summary}".strip()
+            runs.runner(name), tool, description=f"Ask the agent {name}. {summary}".strip()
         )
     return server
 
 
-class _Desk:
-    def __init__(self, service: Service) -> None:
-        self._service, self._control = service, service.control
+class _RunTools:
+    def __init__(self, service: Service, allow_decisions: bool) -> None:
+        self._service, self._allow_decisions = service, allow_decisions
 
     def runner(self, name: str) -> Callable[..., Any]:
         async def run(
+            context: Context,
             prompt: str,
             id: Annotated[
                 str | None, Field(description="An id that exists joins that run.")
             ] = None,
             session: Annotated[str | None, Field(description="Continues a conversation.")] = None,
-        ) -> Data:
-            begin = partial(
-                self._control.start, self._service.named(name), prompt, id, session=session
-            )
-            return await self._carry(partial(self._service.admit, begin))
+        ) -> Outcome:
+            if context.request_state:
+                result = await _plainly(partial(self._service.result, context.request_state))
+            else:
+                begin = partial(self._service.start, name, prompt, id, False, {"session": session})
+                result = await _rested(begin)
+            while result.pending and not self._allow_decisions and _can_ask(context):
+                forms = [Form(result.run_id, item) for item in result.pending]
+                outcome = await self._ask(context, forms)
+                if not isinstance(outcome, Result):
+                    return outcome or _data(result)
+                result = outcome
+                if {form.item.id for form in forms} & {item.id for item in result.pending}:
+                    break  # The person has put some aside.
+            return _data(result)
 
         return run
 
@@ -85,56 +104,102 @@ class _Desk:
         """List the runs that wait for a person, with the calls that they wait on."""
         rows = await _plainly(lambda: index.list_runs(self._service.store, "waiting"))
         ours = (row.result for row in rows if row.agent in self._service.agents)
-        return {
-            "runs": [to_jsonable_python(result) for result in ours if not is_child(result.run_id)]
-        }
+        return {"runs": [_data(result) for result in ours if not is_child(result.run_id)]}
 
     async def show(self, run_id: str) -> Data:
         """Return a run's result so far."""
-        return dict(to_jsonable_python(await _plainly(lambda: self._service.result(run_id))))
+        return _data(await _plainly(lambda: self._service.result(run_id)))
 
-    async def approve(self, run_id: str, call: Call = None, arguments: Data | None = None) -> Data:
-        """Let a pending call run, if the user says so. `arguments` replaces the model's."""
-        return await self._act(run_id, partial(self._control.approve, run_id, call, arguments))
-
-    async def reject(self, run_id: str, call: Call = None, reason: str | None = None) -> Data:
-        """Turn a pending call down."""
-        return await self._act(run_id, partial(self._control.reject, run_id, call, reason))
-
-    async def answer(self, run_id: str, answers: dict[str, str], call: Call = None) -> Data:
-        """Pass on the user's answers to a pending question, each under its question's id."""
-        return await self._act(run_id, partial(self._control.answer, run_id, call, answers))
+    async def approve(
+        self, context: Context, run_id: str, call: Call = None, arguments: Data | None = None
+    ) -> Outcome:
+        """Have a pending call approved. `arguments` replaces the model's."""
+        request = await _plainly(lambda: Approve.of(call=call, arguments=arguments))
+        return await self._decide(context, run_id, request, arguments)
 
     async def resolve(
         self,
+        context: Context,
         run_id: str,
         call: Call = None,
         result: str | None = None,
         retry: bool = False,
         fail: bool = False,
-    ) -> Data:
-        """Settle a call in doubt, with exactly one of a result, a retry and a failure."""
-        return await self._act(
-            run_id, partial(self._control.resolve, run_id, call, Verdict(result, retry, fail))
-        )
+    ) -> Outcome:
+        """Have a call in doubt settled, with exactly one of a result, a retry and a failure."""
+        request = Resolve(call=call, result=result, retry=retry, fail=fail)
+        return await self._decide(context, run_id, request)
+
+    async def reject(self, run_id: str, call: Call = None, reason: str | None = None) -> Data:
+        """Turn a pending call down."""
+        return _data(await self._signal(run_id, Reject(call=call, reason=reason)))
+
+    async def answer(self, run_id: str, answers: dict[str, str], call: Call = None) -> Data:
+        """Pass on the user's answers to a pending question, each under its question's id."""
+        request = await _plainly(lambda: Answer.of(call=call, answers=answers))
+        return _data(await self._signal(run_id, request))
 
     async def cancel(self, run_id: str) -> Data:
         """End a run as aborted."""
-        return await self._carry(partial(self._control.cancel, run_id))
+        return _data(await self._signal(run_id, Cancel()))
 
-    async def _act(self, run_id: str, act: Callable[[Agent], RunHandle]) -> Data:
-        service = self._service
-        return await self._carry(
-            lambda: service.keep(act(service.agent_of(load_run(service.store, run_id))))
-        )
+    async def _decide(
+        self, context: Context, run_id: str, request: CallRequest, edit: Data | None = None
+    ) -> Outcome:
+        if self._allow_decisions:
+            return _data(await self._signal(run_id, request))
+        if not _can_ask(context):
+            raise ToolError(
+                "only a person may decide this, and this client cannot ask one. The run waits: "
+                f"the user can use `steadrun {request.verb}` or the console"
+            )
+        call = (await _plainly(lambda: named(self._service.store, run_id, request))).call
+        result = await _plainly(lambda: self._service.result(run_id))
+        if not (forms := [Form(run_id, it, edit) for it in result.pending if it.id == call]):
+            raise ToolError(f"run {run_id} has no pending call {call!r}")
+        outcome = await self._ask(context, forms) or result
+        return _data(outcome) if isinstance(outcome, Result) else outcome
 
-    async def _carry(self, begin: Callable[[], RunHandle]) -> Data:
-        handle = await _plainly(begin)
-        try:
-            # A client that gives up waiting does not stop the run.
-            return dict(to_jsonable_python(await asyncio.shield(handle.result_async())))
-        except SteadrunError as error:
-            raise ToolError(str(error)) from None
+    async def _ask(
+        self, context: Context, forms: list[Form]
+    ) -> Result | types.InputRequiredResult | None:
+        """Return the result after the person's decisions, or None if they made none."""
+        run_id, replies, result = forms[0].run_id, dict(context.input_responses or {}), None
+        if (context.protocol_version or "") < ASKS_BY_RETURNING:
+            for form in forms:
+                shown = form.params
+                asking = context.session.elicit_form(
+                    shown.message, shown.requested_schema, context.request_id
+                )
+                replies[form.key] = await asking
+        elif not any(form.key in replies for form in forms):
+            asked: Data = {form.key: types.ElicitRequest(params=form.params) for form in forms}
+            return types.InputRequiredResult(input_requests=asked, request_state=run_id)
+        for form in forms:
+            if request := await _plainly(partial(form.request_from, replies.get(form.key))):
+                result = await self._signal(run_id, request)
+        return result
+
+    async def _signal(self, run_id: str, request: Request) -> Result:
+        return await _rested(partial(self._service.signal, run_id, request, MODEL))
+
+
+def _can_ask(context: Context) -> bool:
+    offered = getattr(context.client_capabilities, "elicitation", None)
+    return offered is not None and (offered.form is not None or offered.url is None)
+
+
+def _data(result: Result) -> Data:
+    return dict(to_jsonable_python(result))
+
+
+async def _rested(begin: Callable[[], RunHandle]) -> Result:
+    handle = await _plainly(begin)
+    try:
+        # A client that gives up waiting does not stop the run.
+        return await asyncio.shield(handle.result_async())
+    except SteadrunError as error:
+        raise ToolError(str(error)) from None
 
 
 async def _plainly(function: Callable[[], T]) -> T:

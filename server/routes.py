@@ -1,22 +1,21 @@
 """The routes under /v1. Those that carry a run on answer at once, with its result so far."""
 
 import asyncio
-from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 from urllib.parse import unquote, urlencode
 
 from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
 from fastapi.responses import StreamingResponse
+from pydantic import create_model
 
 from steadrun.events import codec
 from steadrun.events.run import run_stream
-from steadrun.kernel.signals import Verdict
+from steadrun.kernel import signals
 from steadrun.projections import index
 from steadrun.projections.result import Result, Status
 from steadrun.projections.runs import load_run
-from steadrun.runtime.agent import Agent
-from steadrun.runtime.handle import RunHandle, abandon
+from steadrun.runtime.handle import abandon
 from steadrun.runtime.opening import RunOptions
 from steadrun.server import bodies
 from steadrun.server.service import Service
@@ -25,6 +24,8 @@ from steadrun.server.streams import frames, within
 MAX_PAGE = 1000
 MAX_WAIT_SECONDS = 50
 CANCEL_WAIT_SECONDS = 5
+ADMINISTRATOR = "admin"
+"""The name of the server's token."""
 LAST_SEQ = 2**31 - 1
 
 
@@ -47,16 +48,23 @@ router = APIRouter(prefix="/v1")
 
 
 @router.get("/agents")
-def agents(service: Served) -> list[bodies.ServedAgent]:
-    """The agents that this server runs."""
+def agents(
+    service: Served,
+    model: Annotated[str | None, Query(max_length=200)] = None,
+    skill: Annotated[str | None, Query(pattern=bodies.SKILL_NAME)] = None,
+) -> list[bodies.ServedAgent]:
+    """The agents that this server runs, as they would be with that model and that skill."""
     return [
         bodies.ServedAgent(
             name=name,
             model=profile.model,
             tools=[spec.name for spec in profile.tools],
             output_schema=profile.output.json_schema if profile.output else None,
+            fingerprint=profile.fingerprint,
+            only_reads=profile.only_reads,
         )
-        for name, profile in service.profiles.items()
+        for name in service.agents
+        for profile in [service.profile_of(name, model, skill)]
     ]
 
 
@@ -67,7 +75,6 @@ def start(
     traceparent: Annotated[str | None, Header(max_length=200)] = None,
 ) -> Result:
     """Start a run of a served agent."""
-    found = service.named(body.agent)
     options = RunOptions(
         session=body.session,
         model=body.model,
@@ -77,9 +84,7 @@ def start(
         sender=body.sender,
         traceparent=body.traceparent or traceparent,
     )
-    handle = service.admit(
-        lambda: service.control.start(found, body.prompt, body.id, body.stream, **options)
-    )
+    handle = service.start(body.agent, body.prompt, body.id, body.stream, options)
     return service.result(handle.run_id)
 
 
@@ -158,48 +163,25 @@ def log(service: Served, run_id: RunId, after: Seq = 0) -> Response:
     )
 
 
-def _act(
-    service: Service, run_id: str, response: Response, act: Callable[[Agent], RunHandle]
-) -> Result:
-    state = load_run(service.store, run_id)
-    service.keep(act(service.agent_of(state)))
-    response.headers["steadrun-after"] = str(state.seq)
-    return service.result(run_id)
+def _add_route(kind: type[signals.Request]) -> None:
+    """Each request has a route of its verb's name, whose body is the request."""
+    body_type: Any = create_model(kind.__name__, __base__=kind, stream=(bool, bodies.STREAM))
+
+    async def route(service: Served, run_id: RunId, response: Response, body: Any = None) -> Result:
+        given = body or body_type()
+        state = await asyncio.to_thread(load_run, service.store, run_id)
+        response.headers["steadrun-after"] = str(state.seq)
+        await asyncio.to_thread(service.signal, run_id, given, ADMINISTRATOR, given.stream)
+        return await show(service, run_id, CANCEL_WAIT_SECONDS if kind is signals.Cancel else 0)
+
+    route.__annotations__["body"] = body_type | None
+    if any(field.is_required() for field in kind.model_fields.values()):
+        route.__annotations__["body"], route.__defaults__ = body_type, None
+    router.post(f"/runs/{{id}}/{kind.verb}", name=kind.verb, description=kind.__doc__)(route)
 
 
-@router.post("/runs/{id}/approve")
-def approve(
-    service: Served, run_id: RunId, response: Response, body: bodies.Approve | None = None
-) -> Result:
-    """Let a pending call run."""
-    given = body or bodies.Approve()
-    act = partial(service.control.approve, run_id, given.call, given.arguments, stream=given.stream)
-    return _act(service, run_id, response, partial(act, grant=given.grant))
-
-
-@router.post("/runs/{id}/answer")
-def answer(service: Served, run_id: RunId, response: Response, body: bodies.Answer) -> Result:
-    """Answer the questions of a pending call."""
-    act = partial(service.control.answer, run_id, body.call, body.answers, stream=body.stream)
-    return _act(service, run_id, response, act)
-
-
-@router.post("/runs/{id}/reject")
-def reject(
-    service: Served, run_id: RunId, response: Response, body: bodies.Reject | None = None
-) -> Result:
-    """Turn a pending call down."""
-    given = body or bodies.Reject()
-    act = partial(service.control.reject, run_id, given.call, given.reason, stream=given.stream)
-    return _act(service, run_id, response, act)
-
-
-@router.post("/runs/{id}/resolve")
-def resolve(service: Served, run_id: RunId, response: Response, body: bodies.Resolve) -> Result:
-    """Settle a call in doubt, with exactly one of a result, a retry and a failure."""
-    verdict = Verdict(body.result, body.retry, body.fail)
-    act = partial(service.control.resolve, run_id, body.call, verdict, stream=body.stream)
-    return _act(service, run_id, response, act)
+for _kind in signals.REQUESTS:
+    _add_route(_kind)
 
 
 @router.post("/runs/{id}/resume")
@@ -207,18 +189,12 @@ def resume(
     service: Served, run_id: RunId, response: Response, body: bodies.Carry | None = None
 ) -> Result:
     """Carry an unfinished run on now. The server also does so by itself."""
-    act = partial(service.control.resume, run_id, stream=bool(body and body.stream))
-    return _act(service, run_id, response, act)
-
-
-@router.post("/runs/{id}/cancel")
-async def cancel(service: Served, run_id: RunId, response: Response) -> Result:
-    """End a run, and its children, as aborted."""
-    response.headers["steadrun-after"] = str(
-        (await asyncio.to_thread(load_run, service.store, run_id)).seq
+    state = load_run(service.store, run_id)
+    service.keep(
+        service.control.resume(run_id, service.agent_of(state), bool(body and body.stream))
     )
-    service.keep(await asyncio.to_thread(service.control.cancel, run_id))
-    return await show(service, run_id, CANCEL_WAIT_SECONDS)
+    response.headers["steadrun-after"] = str(state.seq)
+    return service.result(run_id)
 
 
 @router.post("/runs/{id}/fork")

@@ -3,11 +3,12 @@
 import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
-from steadrun.errors import Refused, SetupError, SteadrunError, StoreError
+from steadrun.errors import Refused, SetupError, SteadrunError, StoreBusy, StoreError
 from steadrun.events.profile import Profile
 from steadrun.events.tree import is_child
+from steadrun.kernel.signals import CallRequest, Request
 from steadrun.projections import index
 from steadrun.projections.result import Result, result_of
 from steadrun.projections.runs import load_run
@@ -16,12 +17,12 @@ from steadrun.runtime import refs
 from steadrun.runtime.agent import Agent
 from steadrun.runtime.control import Control
 from steadrun.runtime.handle import RunHandle, failure_of, on_rest_of
-from steadrun.runtime.pending import expiries
+from steadrun.runtime.opening import RunOptions, checked_id, private_namespace
+from steadrun.runtime.pending import named
+from steadrun.settings import DEFAULT_NAMESPACE
 
 SWEEP_SECONDS = 2
 
-Expiries = dict[tuple[str, datetime], datetime | None]
-"""When the first approval lapses, for each run as it stood at a sweep."""
 
 log = logging.getLogger(__name__)
 
@@ -38,16 +39,14 @@ class Service:
     def __init__(self, control: Control, agents: Sequence[refs.AgentOrRef]) -> None:
         self.control, self.store = control, control.store
         self.agents: dict[str, refs.Found] = {}
-        self.profiles: dict[str, Profile] = {}
         for found in (refs.find(agent, control.settings) for agent in agents):
             if (name := found.agent.name) in self.agents:
                 raise SetupError(f"two served agents are named {name!r}: give each its own name")
             self.agents[name] = found
-            self.profiles[name] = control.kits.for_new_run(found, None).compiled.profile
+            self.profile_of(name)
         self.stopping = threading.Event()
         self._carrying: set[RunHandle] = set()
         self._unfit: set[tuple[str, datetime]] = set()
-        self._expiries: Expiries = {}
         self._sweeper = threading.Thread(target=self._sweep, name="steadrun-sweeper", daemon=True)
 
     def __enter__(self) -> "Service":
@@ -72,6 +71,29 @@ class Service:
         """A run's recorded REF is never loaded: only what the server was given runs here."""
         root = state if state.root_id == state.run_id else load_run(self.store, state.root_id)
         return self.named(root.profile.name).agent
+
+    def profile_of(self, name: str, model: str | None = None, skill: str | None = None) -> Profile:
+        kit = self.control.kits.for_new_run(self.named(name), model, skill)
+        return self.store.scrub(kit.compiled.profile)
+
+    def start(
+        self, name: str, prompt: str, id: str | None, stream: bool, options: RunOptions
+    ) -> RunHandle:
+        """Callers who do not say who they are may be anyone, so they share no memory."""
+        found, run_id = self.named(name), checked_id(id)
+        unnamed = self.control.settings.memory_namespace == DEFAULT_NAMESPACE
+        if unnamed and options.get("sender") is None and options.get("namespace") is None:
+            session = options.get("session")
+            options = options | {"namespace": private_namespace(session, run_id)}
+        return self.admit(lambda: self.control.start(found, prompt, run_id, stream, **options))
+
+    def signal(self, run_id: str, request: Request, by: str, stream: bool = False) -> RunHandle:
+        agent = None
+        if isinstance(request, CallRequest):
+            agent = self.agent_of(load_run(self.store, run_id))
+            request = named(self.store, run_id, request)
+        signed = request.model_copy(update={"by": request.by or by})
+        return self.keep(self.control.signal(run_id, signed, agent, stream))
 
     def result(self, run_id: str) -> Result:
         return result_of(self.store, load_run(self.store, run_id))
@@ -115,26 +137,14 @@ class Service:
             return not (self.stopping.is_set() or (row.owner and self.store.is_alive(row.owner)))
 
         yield from filter(adoptable, index.with_work(self.store))
-        if seconds := self.control.settings.approval_expiry_seconds:
-            # No approval is older than its run, so most waiting runs need not be read.
-            old = index.parked_and_older(self.store, datetime.now(UTC) - timedelta(seconds=seconds))
-            known, self._expiries = self._expiries, {}
-            yield from (r for r in old if adoptable(r) and self._has_lapsed(r, seconds, known))
-
-    def _has_lapsed(self, row: index.Listing, seconds: float, known: Expiries) -> bool:
-        key = repr((row.result.run_id, row.result.pending)), row.updated_at
-        if key not in known:
-            state = load_run(self.store, row.result.run_id)
-            known[key] = min(expiries(self.store, state, seconds).values(), default=None)
-        first = self._expiries[key] = known[key]
-        return first is not None and first <= datetime.now(UTC)
+        yield from filter(adoptable, index.due_by(self.store, datetime.now(UTC)))
 
     def _adopt(self, row: index.Listing) -> None:
         if (key := (row.result.run_id, row.updated_at)) in self._unfit:
             return
         try:
             self.keep(self.control.resume(row.result.run_id, self.agents[row.agent].agent))
-        except StoreError:
+        except StoreBusy:
             raise
         except SteadrunError as error:
             self._unfit.add(key)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from steadrun.events.profile import Profile
+from steadrun.events.scrub import Scrubber
 from steadrun.events.store import Store
 from steadrun.projections.past import Past
 from steadrun.projections.quota import Quota
@@ -18,7 +19,9 @@ class ToolContext:
     run_id: str
     call_id: str
     idempotency_key: str
-    """The same for every attempt at this call, and for no other call."""
+    """The same for every attempt at this call, the model's repeat of an uncertain one included."""
+    attempt: int = 1
+    """Counts from 1. A system that refuses an earlier attempt after a later one is fenced."""
     stop: threading.Event = field(default_factory=threading.Event)
     """Set once the run has given up on the call. A long blocking tool should check it."""
     resources: Any = None
@@ -30,3 +33,7 @@ class ToolContext:
     _store: Store | None = field(default=None, repr=False)
     _approved: bool = field(default=False, repr=False)
     """Whether a person approved this very call. Private fields serve the built-in tools."""
+
+    @property
+    def _scrub(self) -> Scrubber:
+        return self._store.scrub if self._store else Scrubber()

@@ -1,11 +1,13 @@
 """One attempt at one tool call, from its arguments to its output."""
 
 import asyncio
+import contextvars
 import inspect
 import logging
 import threading
 from collections.abc import Awaitable, Mapping
 from concurrent.futures import Future
+from functools import partial
 from typing import Any
 
 from pydantic import ValidationError
@@ -16,7 +18,7 @@ from steadrun.tools.function import Tool
 from steadrun.tools.results import ToolOutput, raised, returned
 from steadrun.tools.workers import Workers
 
-STOPPED = ToolOutput("the tool was stopped before it finished.", "cancelled")
+STOPPED = ToolOutput("the tool was stopped before it finished.", "cancelled", doubt="inferred")
 
 log = logging.getLogger(__name__)
 
@@ -26,11 +28,11 @@ def refusal_of(tool: Tool[..., Any], arguments: Mapping[str, Any]) -> str | None
     try:
         tool.parameters.bind(arguments, None)
     except Exception as error:  # Users' validators may raise anything.
-        return _invalid(error).text
+        return invalid(error).text
     return None
 
 
-def _invalid(error: Exception) -> ToolOutput:
+def invalid(error: Exception) -> ToolOutput:
     return ToolOutput(f"invalid arguments: {explain(error)}", "invalid-input")
 
 
@@ -38,18 +40,25 @@ class Execution:
     """Starts at once. `output` is set when the user's code has really ended, and never raises."""
 
     def __init__(
-        self, tool: Tool[..., Any], arguments: Mapping[str, Any], context: ToolContext, on: Workers
+        self,
+        tool: Tool[..., Any],
+        arguments: Mapping[str, Any],
+        judged: Mapping[str, Any] | None,
+        context: ToolContext,
+        on: Workers,
     ) -> None:
         self.output: Future[ToolOutput] = Future()
         self.output.set_running_or_notify_cancel()
         self._tool, self._arguments, self._context, self._workers = tool, arguments, context, on
+        self._judged, self._variables = judged, contextvars.Context()
         self._task: asyncio.Task[Any] | None = None
         self._loop: asyncio.AbstractEventLoop | None = None
         self._loop_answered = threading.Event()
         if inspect.iscoroutinefunction(tool.function):
             self._continue_on_loop(None)
         else:
-            on.call(self._call).add_done_callback(lambda done: self._finish(done.result()))
+            called = on.call(partial(self._variables.run, self._call))
+            called.add_done_callback(lambda done: self._finish(done.result()))
 
     def stop(self) -> None:
         """Raise the stop signal, and cancel an async tool. A blocking one may ignore both."""
@@ -69,14 +78,19 @@ class Execution:
 
     def _call(self) -> ToolOutput | Awaitable[Any]:
         try:
-            positional, keywords = self._tool.parameters.bind(self._arguments, self._context)
+            parameters, arguments = self._tool.parameters, self._arguments
+            positional, keywords = (
+                parameters.bind(arguments, self._context)
+                if self._judged is None
+                else parameters.bind_as_judged(arguments, self._judged, self._context)
+            )
         except ValidationError as error:
-            return _invalid(error)
+            return invalid(error)
         except Exception as error:
             return self._raised(error)
         try:
             value = self._tool.function(*positional, **keywords)
-            return value if inspect.isawaitable(value) else returned(value)
+            return value if inspect.isawaitable(value) else returned(value, self._context._scrub)
         except BaseException as error:
             return self._raised(error)
 
@@ -88,13 +102,15 @@ class Execution:
 
     def _continue_on_loop(self, begun: Awaitable[Any] | None) -> None:
         self._loop = self._workers.loop
-        asyncio.run_coroutine_threadsafe(self._await(begun), self._loop)
+        self._variables.run(asyncio.run_coroutine_threadsafe, self._await(begun), self._loop)
 
     async def _await(self, begun: Awaitable[Any] | None) -> None:
         self._task = asyncio.current_task()
         try:
             step = STOPPED if self._context.stop.is_set() else begun or self._call()
-            output = step if isinstance(step, ToolOutput) else returned(await step)
+            output = (
+                step if isinstance(step, ToolOutput) else returned(await step, self._context._scrub)
+            )
         except asyncio.CancelledError:
             output = STOPPED
         except BaseException as error:
@@ -103,4 +119,4 @@ class Execution:
 
     def _raised(self, error: BaseException) -> ToolOutput:
         log.debug("tool %s raised", self._tool.spec.name, exc_info=error)
-        return raised(error)
+        return raised(error, self._context._scrub)

@@ -61,6 +61,8 @@ def memory_save(
         tags=tuple(one_line(tag, LONGEST_NAME) for tag in tags or ()),
         lifetime_days=expires_in_days,
     )
+    if claim.is_a_secret:
+        raise ToolError("passwords, keys and card numbers are never kept.", "permission-denied")
     persistent.record_limit(store, run.setup.started.namespace)
     return ToolOutput(f"Saved {claim.key!r}.", facts=_facts(MemoryFacts(saved=claim)))
 

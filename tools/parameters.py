@@ -3,17 +3,27 @@
 import inspect
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from types import SimpleNamespace, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PydanticUserError, create_model
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PydanticUserError,
+    ValidationError,
+    create_model,
+)
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_json
 
 from steadrun.errors import SetupError, explain
+from steadrun.tools.arguments import agrees, as_json, exact_of
 from steadrun.tools.context import ToolContext
 
 AsList = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
@@ -71,7 +81,26 @@ class Parameters:
         self, arguments: Mapping[str, Any], context: ToolContext | None
     ) -> tuple[list[Any], dict[str, Any]]:
         """Return the function's positional and keyword arguments, or raise ValidationError."""
-        valid = self._model.model_validate_json(to_json(arguments))
+        return self._bound(self._model.model_validate_json(to_json(arguments)), context)
+
+    def exact(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """Return what the function would get: as JSON values, but for its decimals."""
+        return exact_of(self._model.model_validate_json(to_json(arguments)))
+
+    def bind_as_judged(
+        self, arguments: Mapping[str, Any], judged: Mapping[str, Any], context: ToolContext
+    ) -> tuple[list[Any], dict[str, Any]]:
+        """A default may be a clock's reading, and a deploy may have changed it since."""
+        for given in (arguments, {**judged, **arguments}, judged):
+            with suppress(ValidationError):
+                valid = self._model.model_validate_json(to_json(given))
+                if agrees(context._scrub.data(as_json(exact_of(valid))), judged):
+                    return self._bound(valid, context)
+        raise SetupError("it was not run: it would no longer get the arguments that were judged.")
+
+    def _bound(
+        self, valid: BaseModel, context: ToolContext | None
+    ) -> tuple[list[Any], dict[str, Any]]:
         positional, keywords = [], {}
         for index, parameter in enumerate(self._parameters):
             value = context if parameter.is_context else getattr(valid, f"p{index}")

@@ -4,15 +4,18 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from types import NoneType
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import JsonValue
 from pydantic_core import to_jsonable_python
 
-from steadrun.errors import SteadrunError, explain
+from steadrun.doubt import outcome_is_unknown
+from steadrun.errors import InDoubt, SteadrunError, explain
 from steadrun.events.authored import Chains
 from steadrun.events.failures import FailureKind
 from steadrun.events.profile import ToolSpec
+from steadrun.events.scrub import Scrubber
+from steadrun.settings import secrets_in_reach
 
 MAX_RESULT_CHARACTERS = 16_000_000
 MAX_ERROR_CHARACTERS = 4000
@@ -29,6 +32,8 @@ class ToolOutput:
     """Recorded beside the result, and not shown to the model."""
     subtasks: Chains = ()
     tools: tuple[ToolSpec, ...] = ()
+    doubt: Literal["inferred", "declared"] | None = None
+    """It may have taken effect: by the look of its failure, or by its own word."""
 
 
 class ToolError(SteadrunError):
@@ -39,25 +44,29 @@ class ToolError(SteadrunError):
         self.kind = kind
 
 
-def returned(value: Any) -> ToolOutput:
+def returned(value: Any, scrub: Scrubber) -> ToolOutput:
     """Text stays as it is, and all else becomes strict JSON."""
     if isinstance(value, ToolOutput):
         return value
     try:
         return ToolOutput(_text_of(value))
     except (ValueError, TypeError, RecursionError) as error:
-        return _unusable(f"cannot be written as JSON ({explain(error)[:200]})")
+        return _unusable(f"cannot be written as JSON ({scrub.text(explain(error))[:200]})")
     except _TooLong:
         return _unusable(f"is over the limit of {MAX_RESULT_CHARACTERS:,} characters")
 
 
-def raised(error: BaseException) -> ToolOutput:
-    kind: FailureKind = "internal-error"
+def raised(error: BaseException, scrub: Scrubber) -> ToolOutput:
+    scrub.learn(secrets_in_reach())  # The tool may have loaded some itself.
+    text = scrub.text(explain(error))[:MAX_ERROR_CHARACTERS]
+    if isinstance(error, InDoubt):
+        return ToolOutput(text or "the tool could not tell.", "unavailable", doubt="declared")
     if isinstance(error, ToolError):
-        kind = error.kind
-    elif isinstance(error, (ConnectionError, TimeoutError)):
-        kind = "unavailable"
-    return ToolOutput(explain(error)[:MAX_ERROR_CHARACTERS], kind)
+        return ToolOutput(text, error.kind)
+    if outcome_is_unknown(error):
+        return ToolOutput(text, "unavailable", doubt="inferred")
+    is_passing = isinstance(error, (ConnectionError, TimeoutError))
+    return ToolOutput(text, "unavailable" if is_passing else "internal-error")
 
 
 class _TooLong(Exception):

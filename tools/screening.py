@@ -8,7 +8,7 @@ from steadrun.events.authored import GrantRequest
 from steadrun.events.failures import Failure
 from steadrun.events.profile import Effect
 from steadrun.tools.context import ToolContext
-from steadrun.tools.execution import refusal_of
+from steadrun.tools.execution import invalid
 from steadrun.tools.function import Tool
 from steadrun.tools.results import raised
 
@@ -40,18 +40,22 @@ def screened_by(judge: Callable[..., Screening]) -> Callable[[Tool[P, R]], Tool[
     return lambda tool: ScreenedTool(tool, judge)
 
 
-def screen(tool: Tool[..., Any], arguments: Mapping[str, Any], context: ToolContext) -> Screening:
-    if refusal := refusal_of(tool, arguments):
-        return Screening(Failure(kind="invalid-input", message=refusal))
-    if not isinstance(tool, ScreenedTool):
-        return Screening()
+def screen(
+    tool: Tool[..., Any], arguments: Mapping[str, Any], context: ToolContext
+) -> tuple[Screening, dict[str, Any]]:
     try:
-        return tool.judge(**tool.parameters.bind(arguments, context)[1])
+        exact = tool.parameters.exact(arguments)
+    except Exception as error:  # Users' validators may raise anything.
+        return Screening(Failure(kind="invalid-input", message=invalid(error).text)), {}
+    if not isinstance(tool, ScreenedTool):
+        return Screening(), exact
+    try:
+        return tool.judge(**tool.parameters.bind(arguments, context)[1]), exact
     except Exception as error:
-        return unjudged(error)
+        return unjudged(error, context), exact
 
 
-def unjudged(error: Exception) -> Screening:
+def unjudged(error: Exception, context: ToolContext) -> Screening:
     """A call that cannot be judged must not run."""
-    output = raised(error)
+    output = raised(error, context._scrub)
     return Screening(Failure(kind=output.failure or "internal-error", message=output.text))

@@ -28,22 +28,28 @@ class Toolbox:
             return self
         from steadrun.tools.authored.lookup import tool_for
 
-        return Toolbox([tool_for(call)], self.resources, self._workers, self.store)
+        return Toolbox([tool_for(call, self.store)], self.resources, self._workers, self.store)
 
     def has(self, name: str) -> bool:
         return name in self._tools
 
     async def screen(
         self, name: str, arguments: Mapping[str, Any], context: ToolContext
-    ) -> Screening:
-        """Judge a call without running it."""
+    ) -> tuple[Screening, dict[str, Any]]:
+        """Judge a call without running it, and return the arguments that it would get."""
         if not self.has(name):
-            return Screening(gone(name))
+            return Screening(gone(name)), {}
         checking = self._workers.call(lambda: screen(self._tools[name], arguments, context))
         return await asyncio.wrap_future(checking)
 
-    def start(self, name: str, arguments: Mapping[str, Any], context: ToolContext) -> Execution:
-        return Execution(self._tools[name], arguments, context, self._workers)
+    def start(
+        self,
+        name: str,
+        arguments: Mapping[str, Any],
+        judged: Mapping[str, Any] | None,
+        context: ToolContext,
+    ) -> Execution:
+        return Execution(self._tools[name], arguments, judged, context, self._workers)
 
 
 def gone(name: str) -> Failure:

@@ -1,9 +1,13 @@
-"""Where users' code runs: off the actor's own loop, on threads that never hold up an exit."""
+"""Where users' code runs: off the actor's own loop, on threads that never hold up an exit.
+
+Each call starts with no context variable set, so nothing passes from one to the next.
+"""
 
 import asyncio
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
+from contextvars import Context
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -37,7 +41,7 @@ class Workers:
             function, future = work
             result, failure = None, None
             try:
-                result = function()
+                result = Context().run(function)
             except BaseException as error:
                 failure = error
             with self._lock:
@@ -57,7 +61,7 @@ class Workers:
             return self._loop
 
     def run(self, coroutine: Coroutine[Any, Any, T]) -> Future[T]:
-        return asyncio.run_coroutine_threadsafe(coroutine, self.loop)
+        return Context().run(asyncio.run_coroutine_threadsafe, coroutine, self.loop)
 
     def abandon_loop(self) -> None:
         """Give later async tools a new loop, because one of them is blocking this one."""

@@ -136,4 +136,4 @@ def result_of(call: Call) -> str:
     """In full, and without what is said to a model about an edit."""
     if call.returned:
         return call.returned.full or call.returned.output
-    return call.result.text.removeprefix(call.note) if call.result else ""
+    return call.result.text.removeprefix(call.notice) if call.result else ""

@@ -14,7 +14,7 @@ def text_of(call: Call) -> str:
     if call.returned:
         return call.returned.full or call.returned.output
     assert call.result is not None
-    text = call.result.text.removeprefix(call.note)
+    text = call.result.text.removeprefix(call.notice)
     return text.removeprefix("Error: ") if call.result.is_error else text
 
 

@@ -9,6 +9,7 @@ import threading
 from collections import defaultdict
 from contextlib import suppress
 
+from steadrun.errors import Unreadable
 from steadrun.events.store import Conflict, Statement, Store
 from steadrun.projections.memory import tables
 from steadrun.projections.memory.fold import KINDS, OPENING_KINDS, Fold
@@ -57,7 +58,8 @@ def _follow(store: Store, start: int, end: int) -> None:
 
     openings = {change.position for change in store.changes(start, end, OPENING_KINDS)}
     for change in store.changes(start, end, KINDS):
-        if statements := fold.statements(change, change.position in openings):
-            start = commit(change.position, statements)
+        with suppress(Unreadable):  # That run's loss, and no other's.
+            if statements := fold.statements(change, change.position in openings):
+                start = commit(change.position, statements)
     if start < end:
         commit(end, [])

@@ -7,14 +7,14 @@ from steadrun.events.memory import Claim
 from steadrun.events.store import Statement, Store
 from steadrun.projections.memory import tables
 from steadrun.projections.memory.entries import MAX_CONTENT, Entry, Mention, content_of
-from steadrun.projections.memory.words import Query, contradicts, is_negated, similarity, words
+from steadrun.projections.memory.words import Query, contradicts, is_negated, similarity
 
 REINFORCES, MERGES = 0.85, 0.6
 MAX_MENTIONS = 20
 NEIGHBOURS, NEIGHBOUR_POSTINGS = 20, 6000
 NUMBERS_PER_EVENT = 1000
 
-Effect = Literal["added", "updated", "merged", "replaced"]
+Effect = Literal["added", "updated", "merged", "replaced", "skipped"]
 
 
 class Shelf:
@@ -29,6 +29,8 @@ class Shelf:
 
     def remember(self, mention: Mention) -> Effect:
         claim = mention.claim
+        if claim.is_a_secret:
+            return "skipped"
         terms = [*Query.of(claim.text).words, tables.label("text", claim.text)]
         near = self._numbered(
             tables.best_matches(self._store, self._namespace, terms, NEIGHBOUR_POSTINGS, NEIGHBOURS)
@@ -154,10 +156,8 @@ class Shelf:
 
 
 def _denies(new: Claim, old: Claim) -> bool:
-    # "likes tea" says too little to name its subject, so its key does.
-    if new.key and old.key and len(words(new.text)) < 3:
-        return False
-    return contradicts(old.text, new.text)
+    # Two rules may differ in one word besides their "not". Only its own key replaces a note.
+    return old.key is None and contradicts(old.text, new.text)
 
 
 def _joined(entry: Entry, mention: Mention) -> list[Mention]:

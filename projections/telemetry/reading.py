@@ -1,8 +1,10 @@
 """From stretches of the log to spans and measures."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from steadrun.errors import Unreadable
 from steadrun.events.base import Record
 from steadrun.events.erasure import RunErased
 from steadrun.events.run import RunClaimed, run_stream
@@ -14,6 +16,8 @@ from steadrun.projections.telemetry.measures import RUN_QUEUE, TAKEOVERS, Measur
 from steadrun.projections.telemetry.spans import Attributes, RunSpans, Span
 
 RUNS_KEPT = 1000
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -56,7 +60,10 @@ class Reader:
                 seqs.setdefault(change.stream, []).append(change.seq)
         batch = Batch()
         for stream, numbers in seqs.items():
-            self._read(stream, numbers[0], numbers[-1], batch)
+            try:
+                self._read(stream, numbers[0], numbers[-1], batch)
+            except Unreadable as problem:
+                log.warning("a run is left out of the telemetry: %s", problem)
         return batch
 
     def tree(self, run_id: str) -> Iterator[Span]:

@@ -57,8 +57,8 @@ class GeminiAdapter:
             return reply.finished()
         except httpx.TimeoutException:
             raise http_errors.silence() from None
-        except httpx.RequestError:
-            raise http_errors.unreachable(self._address) from None
+        except httpx.RequestError as error:
+            raise http_errors.unreachable(self._address, error) from None
         except errors.APIError as error:
             if not isinstance(error.code, int):
                 raise http_errors.reply_error(error.details) from None

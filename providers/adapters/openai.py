@@ -13,6 +13,7 @@ from steadrun.providers.cards import Card
 from steadrun.providers.endpoints import Endpoint
 from steadrun.providers.formats import chat, responses
 from steadrun.providers.model import OnText, Reply
+from steadrun.providers.thinking import AnswerFeed, without_thinking
 
 
 class _Client(openai.AsyncOpenAI):
@@ -58,6 +59,9 @@ class OpenAIAdapter:
         )
 
     async def complete(self, request: ModelRequest, card: Card, on_text: OnText | None) -> Reply:
+        return without_thinking(await self._whole(request, card, on_text and AnswerFeed(on_text)))
+
+    async def _whole(self, request: ModelRequest, card: Card, on_text: OnText | None) -> Reply:
         vendor, stream = self._endpoint.vendor, on_text is not None
         reply: responses.ResponsesReply | chat.ChatReply
         # Raw bodies: the SDK's typed methods would walk every message again at every step.

@@ -42,8 +42,8 @@ class ProxyAdapter:
             reply = _reply_of(response.json())
         except httpx.TimeoutException:
             raise http_errors.silence() from None
-        except httpx.RequestError:
-            raise http_errors.unreachable(self._endpoint.address) from None
+        except httpx.RequestError as error:
+            raise http_errors.unreachable(self._endpoint.address, error) from None
         except http_errors.MISSHAPEN:
             raise http_errors.unreadable() from None
         if on_text and reply.message.text:

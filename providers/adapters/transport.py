@@ -21,5 +21,5 @@ def failure_of(error: BaseException, address: str) -> VendorError:
     return (
         http_errors.silence()
         if isinstance(error, TimeoutError)
-        else http_errors.unreachable(address)
+        else http_errors.unreachable(address, error)
     )

@@ -87,3 +87,11 @@ def _portable_ids(message: Message) -> list[str]:
     """An id that is not portable comes back blank."""
     calls = message.tool_calls if isinstance(message, AssistantMessage) else ()
     return [call.id if _PORTABLE_ID.fullmatch(call.id) else "" for call in calls]
+
+
+def output_of(usage: dict[str, Any], read: str, written: str) -> int:
+    """Some servers count reasoning apart from the output. It is billed as output all the same."""
+    output, total = usage.get(written) or 0, usage.get("total_tokens") or 0
+    reasoning = (usage.get(f"{written}_details") or {}).get("reasoning_tokens") or 0
+    apart = reasoning if reasoning > output else 0
+    return int(max(output + apart, total - usage[read] if usage.get(read) else 0))

@@ -19,7 +19,13 @@ from steadrun.events.messages import (
 )
 from steadrun.events.request import ModelRequest
 from steadrun.providers.attachments import data_url
-from steadrun.providers.formats.bodies import arguments_text, body_of, declaration, json_text
+from steadrun.providers.formats.bodies import (
+    arguments_text,
+    body_of,
+    declaration,
+    json_text,
+    output_of,
+)
 from steadrun.providers.formats.parts import Part, message_of, parts_of
 from steadrun.providers.formats.schemas import openai_format, with_prompt
 from steadrun.providers.http_errors import broken_off, reply_error
@@ -144,7 +150,7 @@ class ChatReply:
                 input=usage.get("prompt_tokens") or 0,
                 cached_input=cached or 0,
                 cache_write=details.get("cache_write_tokens") or 0,
-                output=usage.get("completion_tokens") or 0,
+                output=output_of(usage, "prompt_tokens", "completion_tokens"),
             )
         for choice in chunk.get("choices") or ():
             delta = choice.get("delta") or {}

@@ -22,6 +22,7 @@ from steadrun.providers.formats.bodies import (
     given,
     items_json,
     json_text,
+    output_of,
     with_portable_ids,
 )
 from steadrun.providers.formats.parts import Part, TextFeed, message_of, parts_of
@@ -134,7 +135,7 @@ class ResponsesReply:
             input=usage.get("input_tokens") or 0,
             cached_input=details.get("cached_tokens") or 0,
             cache_write=details.get("cache_write_tokens") or 0,
-            output=usage.get("output_tokens") or 0,
+            output=output_of(usage, "input_tokens", "output_tokens"),
         )
         return Reply(message_of(_parts(items), VENDOR), _finish(body), tokens)
 

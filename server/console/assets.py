@@ -6,7 +6,7 @@ from functools import cache
 from hashlib import sha256
 from pathlib import Path
 
-from steadrun.projections.views import RunView
+from steadrun.projections.views import RunView, for_sharing
 
 STATIC = Path(__file__).with_name("static")
 SCRIPTS = (
@@ -43,7 +43,7 @@ def shared_page(view: RunView) -> str:
     policy = f"default-src 'none'; img-src data:; {allowed}"
     head = f'<meta http-equiv="content-security-policy" content="{policy}"><style>{style()}</style>'
     # With no "<" left in it, nothing in the run can close the element.
-    data = json.dumps(view.model_dump(mode="json")).replace("<", "\\u003c")
+    data = json.dumps(for_sharing(view).model_dump(mode="json")).replace("<", "\\u003c")
     holder = f'<script type="application/json" id="shared">{data}</script>'
     return _page(head, f"{holder}<script>{script()}</script>")
 

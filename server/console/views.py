@@ -5,12 +5,14 @@ from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Query, Request
+from pydantic import BaseModel
 
 from steadrun.projections import index
 from steadrun.projections.authored import registry
+from steadrun.projections.comparison import Comparison, compare
 from steadrun.projections.memory import persistent
 from steadrun.projections.result import Status
-from steadrun.projections.views import Comparison, RunView, compare, view_of
+from steadrun.projections.views import RunView, view_of
 from steadrun.providers.provider import ProviderStatus
 from steadrun.runtime.moments import Moment, moment_of
 from steadrun.runtime.opening import check_name
@@ -31,6 +33,19 @@ def listings(
 ) -> list[index.Listing]:
     """A page of results, each with its agent, prompt and times. `q` searches those and the id."""
     return index.list_runs(service.store, status, limit, offset, q)
+
+
+class Inbox(BaseModel):
+    calls: int
+    """All that wait, on every page."""
+    runs: list[index.Listing]
+
+
+@views.get("/inbox")
+def inbox(service: Served, limit: Limit = 100, offset: Offset = 0) -> Inbox:
+    """A page of the roots that wait for a person, oldest first."""
+    calls, runs = index.inbox(service.store, limit, offset)
+    return Inbox(calls=calls, runs=runs)
 
 
 @views.get("/runs/{id}/view")

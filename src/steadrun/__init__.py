@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from steadrun.garbage import collector_paused
 
 if TYPE_CHECKING:
-    from steadrun.errors import Refused, SetupError, SteadrunError, StoreError, UnknownRun
+    from steadrun.errors import InDoubt, Refused, SetupError, SteadrunError, StoreError, UnknownRun
     from steadrun.events.base import Record
     from steadrun.events.spending import Budget
     from steadrun.profiles.hooks import Hooks
@@ -40,6 +40,7 @@ __all__ = [
     "Budget",
     "FanOut",
     "Hooks",
+    "InDoubt",
     "Item",
     "MCPServer",
     "Pipeline",
@@ -85,6 +86,7 @@ _HOMES = {
     "Agent": "steadrun.runtime.agent",
     "Budget": "steadrun.events.spending",
     "Hooks": "steadrun.profiles.hooks",
+    "InDoubt": "steadrun.errors",
     "Record": "steadrun.events.base",
     "Refused": "steadrun.errors",
     "Result": "steadrun.projections.result",

@@ -1,4 +1,4 @@
-"""Every exception that steadrun raises. Each holds one message, so it crosses processes whole."""
+"""Every exception of steadrun. Each holds one message, so it crosses processes whole."""
 
 from pydantic import ValidationError
 
@@ -25,6 +25,14 @@ class StoreError(SteadrunError):
 
 class StoreBusy(StoreError):
     """The store failed in a way that may pass: a lock, a full disk, a lost connection."""
+
+
+class Unreadable(StoreError):
+    """One stream is damaged, or was written by a newer release. The others are not affected."""
+
+
+class InDoubt(SteadrunError):
+    """Raised by a tool that cannot tell whether it took effect. The call waits for a person."""
 
 
 def explain(error: BaseException) -> str:

@@ -1,6 +1,10 @@
 """Settings: from arguments, then the environment, then `.env` in the working directory."""
 
+import getpass
 import os
+from collections.abc import Mapping
+from functools import lru_cache
+from io import StringIO
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -8,10 +12,12 @@ from dotenv import dotenv_values
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from steadrun.credentials import secrets_among
 from steadrun.errors import SetupError
-from steadrun.inputs import MAX_DOCUMENT_BYTES, require_within
+from steadrun.inputs import MAX_DOCUMENT_BYTES, read_bytes, require_within
 
 ACTORS_PER_CORE = 8
+DEFAULT_NAMESPACE = "default"
 PREFIX = "STEADRUN_"
 SECRET_PREFIX = f"{PREFIX}SECRET_"
 
@@ -47,7 +53,7 @@ class Settings(BaseSettings):
     model_timeout_seconds: PositiveFloat = 120
     resources: Path | None = None
     profile: str | None = None
-    memory_namespace: str = "default"
+    memory_namespace: str = DEFAULT_NAMESPACE
     memory_max_entries: Annotated[int, Field(ge=1, le=10_000_000)] | None = None
     """None leaves each namespace the limit that it last recorded."""
     memory_embeddings: bool = False
@@ -103,19 +109,40 @@ class Settings(BaseSettings):
     def secrets(self) -> tuple[str, ...]:
         """The values that must never reach the log."""
         ours = (value.get_secret_value() for _, value in self if isinstance(value, SecretStr))
-        others = (value for name, value in os.environ.items() if name.endswith("_API_KEY"))
-        found = (*ours, *others, *tool_secrets().values())
-        return tuple(sorted({secret.strip() for secret in found}))
+        return tuple(sorted({*map(str.strip, ours), *secrets_in_reach()}))
+
+
+def secrets_in_reach() -> set[str]:
+    """Return the credentials in the environment and in `.env`, as they are now."""
+    return secrets_among(_dotenv()) | secrets_among(os.environ)
+
+
+def _dotenv() -> Mapping[str, str | None]:
+    if not os.path.isfile(".env"):
+        return {}
+    return _parsed(read_bytes(Path(".env")))
+
+
+@lru_cache(maxsize=8)
+def _parsed(content: bytes) -> Mapping[str, str | None]:
+    return dotenv_values(stream=StringIO(content.decode("utf-8-sig", "replace"), newline=None))
 
 
 def tool_secrets() -> dict[str, str]:
     """Return the secrets that authored tools refer to, by their names in upper case."""
-    variables = {**dotenv_values(".env", encoding="utf-8-sig"), **os.environ}
+    variables = {**_dotenv(), **os.environ}
     return {
         name.upper().removeprefix(SECRET_PREFIX): value.strip()
         for name, value in variables.items()
         if name.upper().startswith(SECRET_PREFIX) and value and value.strip()
     }
+
+
+def login_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        return f"uid {os.getuid()}"
 
 
 def load_settings(**arguments: Any) -> Settings:

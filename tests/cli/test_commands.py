@@ -41,7 +41,13 @@ def test_a_waiting_run_exits_with_3_and_has_the_fixed_shape(cli, shop):
         None,
     )
     assert result["pending"] == [
-        {"id": "c1", "kind": "approval", "tool": "refund", "arguments": {"cents": 5}}
+        {
+            "id": "c1",
+            "kind": "approval",
+            "tool": "refund",
+            "arguments": {"cents": 5},
+            "due_at": None,
+        }
     ]
     tokens = {"input_tokens", "cached_input_tokens", "output_tokens"}
     assert set(result["usage"]) == tokens | {"model_calls", "tool_calls", "cost_usd"}

@@ -78,7 +78,7 @@ def test_another_programs_database_is_left_as_it_was(tmp_path):
 def test_a_missing_event_is_noticed(runtime):
     runtime.run(scripted("hi"), "go", id="r")
     sql(".steadrun/store.sqlite", "DELETE FROM events WHERE originator_version = 3")
-    with pytest.raises(StoreError, match="event 3 of run:r is missing"):
+    with pytest.raises(StoreError, match="its event 3 is missing"):
         runtime.show("r")
 
 

@@ -215,7 +215,6 @@ def test_no_message_holds_the_password(server, url):
     [
         ("UPDATE steadrun.store_format SET version = 99", "format 99, from a newer steadrun"),
         ("DROP TABLE steadrun.store_format", "another program's tables"),
-        ("DELETE FROM steadrun.events WHERE originator_version = 1", "a lacks an event"),
         ("ALTER DATABASE NAME SET default_transaction_read_only = on", "is read-only"),
     ],
 )

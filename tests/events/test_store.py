@@ -49,9 +49,9 @@ def test_of_many_writers_to_one_place_exactly_one_wins(store):
 def test_a_passing_fault_leaves_exactly_one_record(store, monkeypatch, committed):
     insert, faults = store._recorder.insert_events, [StoreBusy("lost")]
 
-    def flaky(rows):
+    def flaky(rows, **checks):
         if committed or not faults:
-            insert(rows)
+            insert(rows, **checks)
         if faults:
             raise faults.pop()
 

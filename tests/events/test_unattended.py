@@ -1,7 +1,6 @@
 """What a server's sweep reads from the index: never the runs that only wait."""
 
 from datetime import UTC, datetime, timedelta
-from functools import partial
 
 from steadrun import tool
 from steadrun.actors.draft import signal
@@ -20,20 +19,21 @@ def ids(rows):
     return [row.result.run_id for row in rows]
 
 
-def test_only_runs_with_work_or_of_some_age_are_read(location):
+def test_only_runs_with_work_or_a_lapsed_approval_are_read(location, monkeypatch):
+    monkeypatch.setenv("STEADRUN_APPROVAL_EXPIRY_SECONDS", "60")
     clerk = scripted(call("pay"), "Paid.", name="clerk", tools=[pay])
     boss = scripted(call("clerk", prompt="Pay."), "Done.", tools=[clerk.as_tool()])
-    before = datetime.now(UTC) - timedelta(seconds=1)
+    before, later = datetime.now(UTC), datetime.now(UTC) + timedelta(minutes=5)
     with LocalRuntime(store=location) as runtime:
         store = runtime._control.store
         for run_id, agent in {"ended": scripted("Hi."), "parked": clerk, "tree": boss}.items():
             runtime.run(agent, "Go.", run_id)
-        assert index.with_work(store) == index.parked_and_older(store, before) == []
-        assert ids(index.parked_and_older(store, datetime.now(UTC))) == ["parked", "tree", "tree~1"]
+        assert index.with_work(store) == index.due_by(store, before) == []
+        assert ids(index.due_by(store, later)) == ["parked", "tree", "tree~1"]
 
-        signal(store, "tree~1", partial(signals.approve, call_id=None, edit=None))
+        signal(store, "tree~1", signals.Approve().event_for)
         assert ids(index.with_work(store)) == ["tree", "tree~1"]
-        assert ids(index.parked_and_older(store, datetime.now(UTC))) == ["parked"]
+        assert ids(index.due_by(store, later)) == ["parked"]
 
         runtime.resume("tree")
         assert index.with_work(store) == []

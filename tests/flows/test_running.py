@@ -119,7 +119,10 @@ def test_endless_files_are_refused(cli):
 def test_a_tool_waits_for_approval_and_is_found_again_by_the_file(cli):
     flow = saved({"a": text("5"), "p": "pay", "v": "view"}, "a:output p:cents", "p:output v:input")
     waiting = cli("flow", "run", flow, "--id", "r", "--json")
-    assert (waiting.code, waiting.json["pending"][0]["arguments"]) == (3, {"cents": 5})
+    assert (waiting.code, waiting.json["pending"][0]["arguments"]) == (
+        3,
+        {"cents": 5, "how": "card"},
+    )
     assert cli("approve", "r", "--json").json["output"] == {"v": {"paid": 5}}
     cli("flow", "run", flow, "--id", "s")
     assert cli("reject", "s", "--json").json["status"] == "blocked"

@@ -54,8 +54,8 @@ class Memory:
 def memory(runtime, monkeypatch):
     driver, new = Memory(runtime), Record.new
 
-    def later(*arguments):
-        record = new(*arguments)
+    def later(*arguments, **more):
+        record = new(*arguments, **more)
         return replace(record, at=record.at + timedelta(days=driver.days))
 
     monkeypatch.setattr(Record, "new", later)

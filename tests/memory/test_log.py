@@ -102,7 +102,7 @@ def test_a_fork_does_not_save_its_inheritance_again(memory):
     memory.runtime.run(agent, "I prefer tea.", id="r")
     persistent.forget_everything(memory.store, "default")
     at = seq_of(memory.runtime, "r", "tool_returned")
-    assert memory.runtime.fork("r", at, agent=agent, id="f").status == "success"
+    assert memory.runtime.fork("r", at, agent=agent, id="f", allow_writes=True).status == "success"
     assert [(e.content, e.mentions[0].run_id) for e in memory.entries()] == [("late", "f")]
 
 

@@ -45,13 +45,17 @@ def test_namespaces_never_mix(memory):
             "Deploys run on Fridays at midnight",
             ["Deploys run on Fridays at noon | Deploys run on Fridays at midnight"],
         ),
-        ("The user likes coffee", "The user doesn't like coffee", ["The user doesn't like coffee"]),
+        (
+            "The user likes coffee",
+            "The user doesn't like coffee",
+            ["The user doesn't like coffee", "The user likes coffee"],
+        ),
         ("Ann manages Bob", "Bob manages Ann", ["Ann manages Bob | Bob manages Ann"]),
         ("likes tea", "does not like tea", ["does not like tea", "likes tea"]),
         ("The cat is Tom", "Backups are weekly", ["Backups are weekly", "The cat is Tom"]),
     ],
 )
-def test_a_second_claim_reinforces_merges_replaces_or_adds(memory, first, second, left):
+def test_a_second_claim_reinforces_merges_or_adds(memory, first, second, left):
     memory.save("a", first, importance=8)
     memory.save("b", second, importance=2)
     assert memory.contents() == left

@@ -97,7 +97,8 @@ def test_the_main_job_on_recorded_traffic(vendor, runtime, name):
     tools = [tool(anything, name=call["name"], approval=True) for call in wanted]
     agent, streamed = Agent(model=MODEL, tools=tools), name.startswith("stream")
     result = runtime.start(agent, "go", id=name, stream=streamed).result()
-    assert [item.arguments for item in result.pending] == [call["arguments"] for call in wanted]
+    blank = {"city": "", "country": "", "path": ""}
+    assert [it.arguments for it in result.pending] == [blank | it["arguments"] for it in wanted]
     os.kill(owner_pid(runtime, name), signal.SIGKILL)
     for item in result.pending:
         result = runtime._control.approve(name, item.id, None, None, streamed).result()

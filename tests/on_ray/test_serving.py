@@ -23,7 +23,7 @@ SHOP = """
 
 
 def test_the_official_client_runs_an_agent_and_settles_what_is_pending():
-    arguments = ["mcp", "--agent", str(write("shop.py", SHOP))]
+    arguments = ["mcp", "--allow-decisions", "--agent", str(write("shop.py", SHOP))]
     server = StdioServerParameters(command=STEADRUN[0], args=arguments, env=dict(os.environ))
 
     async def session():

@@ -29,7 +29,13 @@ def test_a_mixed_round_runs_each_call_once_across_runtimes(tmp_path, tools, touc
         waiting = first.run(agent, "go", id="r")
     assert (waiting.status, waiting.output, sorted(touched)) == ("waiting", None, ["a", "c"])
     assert [item.model_dump() for item in waiting.pending] == [
-        {"id": "c2", "kind": "approval", "tool": "gated", "arguments": {"path": "b"}}
+        {
+            "id": "c2",
+            "kind": "approval",
+            "tool": "gated",
+            "arguments": {"path": "b", "times": 1},
+            "due_at": None,
+        }
     ]
     with LocalRuntime(home=tmp_path) as second:
         result = second.approve("r") if approved else second.reject("r", reason="too risky")

@@ -140,10 +140,10 @@ def test_a_store_that_fails_once_retries_the_write_and_not_the_tool(
     recorder, faults, shop = runtime._control.store._recorder, [StoreBusy("lost")], Shop()
     insert = recorder.insert_events
 
-    def flaky(rows):
+    def flaky(rows, **checks):
         failing = faults and any(b"wrote note" in row.state for row in rows)
         if committed or not failing:
-            insert(rows)
+            insert(rows, **checks)
         if failing:
             raise faults.pop()
 

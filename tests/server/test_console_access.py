@@ -8,7 +8,7 @@ import pytest
 
 from steadrun import Refused
 from steadrun.cli.main import exit_code
-from steadrun.projections.views import compare
+from steadrun.projections.comparison import compare
 from steadrun.testing import call
 from support.runs import results_seen, scripted, seq_of
 from support.serving import TOKEN, rested

@@ -5,17 +5,25 @@ from collections import Counter
 from simulation.witness import BROKE, DISOBEYED, DIVERGED, LOST, STUCK
 from steadrun import SteadrunError
 from steadrun.events.store import Conflict
-from steadrun.events.transcript import EMPTY
 from steadrun.kernel.verify import verify
+from steadrun.projections.runs import history_before
 
 SIGNALS = {"approve": "call_approved", "reject": "call_rejected"}
 WAKING = {"call_approved", "call_rejected", "doubt_resolved", "tool_returned_late", "child_ended"}
-NOTABLE = {"tool_returned_late", "run_released", "deadline_passed", "child_ended", "child_stopped"}
+NOTABLE = {
+    "tool_returned_late",
+    "run_released",
+    "deadline_passed",
+    "child_ended",
+    "child_stopped",
+    "run_forked",
+    "run_restored",
+}
 
 
 def waits_for(logs, run):
     """Return the calls that a resting tree waits on, or None if some part of it has work to do."""
-    kinds = [record.kind for record in logs[run]]
+    kinds = [record.kind for record in logs[run] if record.kind != "run_restored"]
     if "run_ended" in kinds:
         return []
     if not kinds or kinds[-1] != "run_parked":
@@ -23,7 +31,9 @@ def waits_for(logs, run):
     calls, children = {}, {}
     for record in logs[run]:
         event = record.event
-        if record.kind in ("approval_requested", "call_doubted"):
+        if record.kind == "run_forked":
+            calls.clear()
+        elif record.kind in ("approval_requested", "call_doubted"):
             calls[event.call] = "approval" if record.kind == "approval_requested" else "doubt"
         elif record.kind == "child_started":
             children[event.key] = f"{run}~{event.number}"
@@ -32,7 +42,7 @@ def waits_for(logs, run):
         elif record.kind in WAKING and not _is_outdated(event, logs[run]):
             calls.pop(event.call, None)
     below = [waits_for(logs, child) for child in children.values()]
-    if not all(below) or "cancel_requested" in kinds:
+    if not all(below) or any(r.kind == "cancel_requested" and not r.inherited for r in logs[run]):
         return None
     own = [(run, call, kind) for call, kind in calls.items()]
     return [*own, *(item for items in below for item in items)] or None
@@ -48,17 +58,24 @@ def _is_outdated(event, log):
 
 def audit(world):
     witness, require = world.witness, world.require
-    logs = {run: world.store.read(f"run:{run}") for run in witness.logs}
+    logs = {run: world.store.read(f"run:{run}") for run, log in witness.logs.items() if log}
     for run, log in logs.items():
-        require(log and log[-1].kind == "run_ended", STUCK, f"{run} did not end")
-        require(not (found := verify(log, EMPTY)[1]), DIVERGED, f"{run}: {found}")
+        require(_ending(log), STUCK, f"{run} did not end")
+        require(
+            [r.seq for r in log] == [r.seq for r in witness.logs[run]], LOST, f"the log of {run}"
+        )
+        require(
+            not (found := verify(log, history_before(world.store, log[0]))[1]),
+            DIVERGED,
+            f"{run}: {found}",
+        )
         broken = [
             record for record in log if "internal-error" in str(vars(record.event).get("failure"))
         ]
         require(not broken, BROKE, broken)
         world.reached.update(_states(log))
     for result in witness.results:
-        ending = logs[result.run_id][-1].event
+        ending = _ending(logs[result.run_id])
         if result.reason:
             same = (result.status, result.output) == (ending.status, ending.output)
             require(same, LOST, f"the ending of {result.run_id} changed")
@@ -70,15 +87,24 @@ def audit(world):
                 witness.unexpected(error)
 
 
+def _ending(log):
+    """A late result may come after it."""
+    return next((record.event for record in log if record.kind == "run_ended"), None)
+
+
 def _audit_decision(world, log, run, call, choice, times):
-    events = [record.event for record in log if getattr(record.event, "call", None) == call]
+    events = [
+        record.event
+        for record in log
+        if getattr(record.event, "call", None) == call and not record.inherited
+    ]
     kinds = Counter(getattr(event, "verdict", event.kind) for event in events)
     world.require(kinds[SIGNALS.get(choice, choice)] >= times, LOST, f"{choice} {call} of {run}")
     answers = kinds["call_approved"] + kinds["call_rejected"]
     verdicts = kinds["retry"] + kinds["result"] + kinds["fail"]
     once = answers <= kinds["approval_requested"] and verdicts <= kinds["call_doubted"]
     world.require(once, DISOBEYED, f"{call} of {run} was decided twice")
-    if choice == "reject":
+    if choice == "reject" and run not in world.witness.rewritten:
         world.require(not world.witness.has_begun(run, call), DISOBEYED, f"{call} of {run} ran")
 
 

@@ -6,10 +6,13 @@ from types import SimpleNamespace
 
 from eventsourcing.persistence import IntegrityError, Notification
 
+from simulation.machine import CLOCK_START
 from simulation.scheduler import current, sleep
 from steadrun.errors import StoreBusy, StoreError
 from steadrun.events.codec import decode
-from steadrun.events.store import PATIENCE_SECONDS, Conflict, Store, StoreAddress
+from steadrun.events.store import PATIENCE_SECONDS, Conflict, Store, StoreAddress, require_present
+
+OWN_KINDS = {"model_requested", "model_replied", "call_screened", "tool_started", "tool_returned"}
 
 
 class Database:
@@ -18,17 +21,18 @@ class Database:
     def __init__(self, world):
         self._world = world
         self._streams, self._sequence, self._holders = defaultdict(list), [], {}
+        self._commit_starts, self.failovers = defaultdict(list), 0
 
-    def insert_events(self, rows):
+    def insert_events(self, rows, predecessors):
         faults, writer = self._world.faults, current()
         self._travel()
         faults.strike("before a commit")
         if faults.happens("commit lands late"):
             delay = self._world.random.uniform(0, 0.1)
-            self._world.scheduler.later(delay, self._land, rows, writer)
+            self._world.scheduler.later(delay, self._land, rows, predecessors, writer)
             faults.strike("during a commit", eagerness=8)
             raise StoreBusy("the connection broke")
-        self._commit(rows, writer)
+        self._commit(rows, predecessors, writer)
         faults.strike("after a commit")
         sleep(self._world.scheduler.latency())
         if faults.happens("commit's reply lost"):
@@ -53,10 +57,29 @@ class Database:
         found = self._sequence[start - 1 : stop]
         return [row for row in found if not topics or row.topic in topics][:limit]
 
+    def fail_over(self, run):
+        """Take back a few of the commits that the run's owner has made since its claim."""
+        rows, starts = self._streams[f"run:{run}"], self._commit_starts[f"run:{run}"]
+        kept = len(rows)
+        for _ in range(self._world.random.choice([1, 2, 3, 4])):
+            if {row.topic for row in rows[starts[-1] : kept]} - OWN_KINDS:
+                break
+            kept = starts.pop()
+        self._world.witness.lost(run, kept)
+        del rows[kept:]
+        # A process that is busy elsewhere may learn of it only from its next append.
+        self.failovers += self._world.random.choice([0, 1])
+
     def lease(self):
         self._travel()
         holder = self._holders[current().name] = current()
-        return SimpleNamespace(owner=holder.name, release=lambda: self._holders.pop(holder.name))
+        return SimpleNamespace(
+            owner=holder.name,
+            held_since=lambda moment: (
+                not self._world.faults.lapsed_since(holder, moment - CLOCK_START)
+            ),
+            release=lambda: self._holders.pop(holder.name),
+        )
 
     def is_alive(self, owner):
         self._travel(eagerness=0.1)
@@ -67,17 +90,25 @@ class Database:
             sleep(self._world.scheduler.latency())
             self._world.faults.disturb_store(eagerness)
 
-    def _land(self, rows, writer):
-        with suppress(IntegrityError):
-            self._commit(rows, writer)
+    def _land(self, rows, predecessors, writer):
+        with suppress(IntegrityError, Conflict):
+            self._commit(rows, predecessors, writer)
             if writer.role == "client":
                 # It may have died or given up, and the resume that followed came too soon.
                 self._world.people.resume_all()
 
-    def _commit(self, rows, writer):
+    def _commit(self, rows, predecessors, writer):
+        held = (
+            (s, seq, self._streams[s][seq - 1].state)
+            for s, seq in predecessors
+            if seq <= len(self._streams[s])
+        )
+        require_present(predecessors, held)
         places = {(row.originator_id, row.originator_version) for row in rows}
         if len(places) < len(rows) or any(seq <= len(self._streams[s]) for s, seq in places):
             raise IntegrityError
+        for stream in {row.originator_id for row in rows}:
+            self._commit_starts[stream].append(len(self._streams[stream]))
         for row in rows:
             self._streams[row.originator_id].append(row)
             place = row.originator_id, row.originator_version
@@ -106,6 +137,10 @@ class SimulatedStore(Store):
 
     def lease(self):
         return self._patiently(self._recorder.lease)
+
+    @property
+    def reconnections(self):
+        return self._recorder.failovers
 
     def is_alive(self, owner):
         return self._patiently(lambda: self._recorder.is_alive(owner))

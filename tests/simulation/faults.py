@@ -22,7 +22,7 @@ OF_THE_STORE = (
     "commit lands late",
 )
 OF_THE_MODEL = ("model's reply lost", "model refused")
-KINDS = OF_PROCESSES + OF_THE_STORE + OF_THE_MODEL
+KINDS = (*OF_PROCESSES, *OF_THE_STORE, *OF_THE_MODEL, "failover")
 
 
 class Faults:
@@ -49,11 +49,20 @@ class Faults:
     def has_lapsed(self, host):
         return host in self._lapses
 
+    def lapsed_since(self, host, moment):
+        return self._lapses.get(host, -1) > moment
+
     def happens(self, kind, eagerness=1):
         if kind not in self._kinds or not self._is_due(eagerness):
             return False
         self._count(kind, current())
         return True
+
+    def may_fail_over(self, run):
+        """Only a living process can make up for lost commits, so this is the one fault, or none."""
+        if not self.struck and self.happens("failover", eagerness=6):
+            self.cease()
+            self._world.store._recorder.fail_over(run)
 
     def disturb_store(self, eagerness):
         if self.happens("store outage", eagerness / 2):

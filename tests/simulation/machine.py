@@ -127,10 +127,10 @@ def simulated():
     def monotonic():
         return CLOCK_START + process.scheduler.now if (process := current()) else real_monotonic()
 
-    def new_record(stream, seq, event):
+    def new_record(stream, seq, event, after=None):
         scheduler = current().scheduler
         at = EPOCH + timedelta(seconds=scheduler.now)
-        return Record(stream, seq, event, at, f"{next(scheduler.serial):012x}")
+        return Record(stream, seq, event, at, f"{next(scheduler.serial):012x}", after=after)
 
     stand_ins = {
         "time.monotonic": monotonic,

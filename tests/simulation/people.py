@@ -1,24 +1,32 @@
 """Clients, each a process with the real `Control`, and the people who race through them."""
 
 import os
-from contextlib import chdir
+from contextlib import chdir, suppress
 from functools import cache, partial
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 from simulation.machine import Backend
 from simulation.scheduler import Process, sleep
-from simulation.witness import root_of
+from simulation.witness import INTRUDER, root_of
 from steadrun import Refused, SteadrunError, UnknownRun
-from steadrun.kernel.signals import Verdict
+from steadrun.kernel.signals import Approve, Cancel, Reject, Resolve
 from steadrun.runtime.control import Control
 from steadrun.settings import load_settings
 
-VERDICTS = {
-    "retry": Verdict(retry=True),
-    "result": Verdict(result="it went through"),
-    "fail": Verdict(fail=True),
+CHOICES = {
+    "approve": Approve(),
+    "reject": Reject(),
+    "retry": Resolve(retry=True),
+    "result": Resolve(result="it went through"),
+    "fail": Resolve(fail=True),
 }
+OPTIONS = {
+    "approval": ["approve", "approve", "reject"],
+    "doubt": ["retry", "retry", "result", "fail"],
+}
+PRICES = Path(__file__).with_name("models.yaml")
 PLAIN_ERRORS = ("was released", "is closed", "supervisor cannot start")
 """Any other plain SteadrunError wraps an exception that the product did not expect."""
 
@@ -44,12 +52,17 @@ class People:
         for run_id in self._world.agents:
             for _ in range(random.choice([1, 1, 1, 2])):
                 self._do(self._carry_on, run_id, random.uniform(0, 0.02))
-            for act, chance in ((self._carry_on, 0.3), (self._cancel, 0.2), (self._release, 0.1)):
+            for act, chance in (
+                (self._carry_on, 0.3),
+                (self._cancel, 0.2),
+                (self._release, 0.1),
+                (self._fork, 0.2),
+            ):
                 while random.random() < chance:
                     self._do(act, run_id, random.uniform(0, 0.6))
 
     def resume_all(self, client=None):
-        for run_id in self._world.agents:
+        for run_id in list(self._world.agents):
             self._do(self._carry_on, run_id, self._random.uniform(0, 0.1), client)
 
     def resume_elsewhere(self, client):
@@ -112,7 +125,16 @@ class People:
         done.add_done_callback(check)
 
     def _start(self, run_id, control):
-        handle = control.start(self._world.agents[run_id], run_id, run_id)
+        agent, options = self._world.agents[run_id], {}
+        if run_id in self._world.witness.forked:
+            return control.resume(run_id, agent)
+        if agent.name == "policed":
+            options = {"session": run_id}
+            turn = control.start(
+                agent, INTRUDER, f"{INTRUDER}-{run_id}", sender=INTRUDER, **options
+            )
+            turn.result()
+        handle = control.start(agent, run_id, run_id, **options)
         self._world.witness.accepted(run_id, None, "start")
         return handle
 
@@ -129,25 +151,37 @@ class People:
         handle.release()
         self._carry_on(run_id, control)
 
+    def _fork(self, run_id, control):
+        world, fork = self._world, f"fork-{run_id}"
+        if world.agents[run_id].name not in ("loop", "policed") or not world.witness.logs.get(
+            run_id
+        ):
+            return
+        at = self._random.randint(1, len(world.witness.logs[run_id]))
+        with suppress(Refused):
+            control.fork(run_id, at, id=fork, code=world.agents[run_id], instructions=fork).result()
+
     def _cancel(self, run_id, control):
-        handle = control.cancel(run_id)
+        handle = control.signal(run_id, Cancel())
         self._world.witness.accepted(run_id, None, "cancel")
         self._world.witness.was_told(handle.result())
 
     def _decide(self, call, kind, run_id, control):
         root, *path = run_id.split("~")
         agent, witness = self._world.agents[root], self._world.witness
+        asking = "approval_requested" if kind == "approval" else "call_doubted"
+        times = sum(
+            r.kind == asking and r.event.call == call and not r.inherited
+            for r in witness.logs[run_id]
+        )
+        pending = f"{call}@{times}" if times > 1 else call
         # A child's call can be named in the child, or by its path from the root.
-        named = self._random.choice([(run_id, call), (root, ".".join([*path, call]))])
-        options = ["approve", "approve", "reject"] if kind == "approval" else ["retry", *VERDICTS]
-        witness.asked(run_id, call, choice := self._random.choice(options))
+        where, named = self._random.choice([(run_id, pending), (root, ".".join([*path, pending]))])
+        witness.asked(run_id, call, choice := self._random.choice(OPTIONS[kind]))
         try:
-            if choice == "approve":
-                handle = control.approve(*named, None, agent)
-            elif choice == "reject":
-                handle = control.reject(*named, None, agent)
-            else:
-                handle = control.resolve(*named, VERDICTS[choice], agent)
+            handle = control.signal(
+                where, CHOICES[choice].model_copy(update={"call": named}), agent
+            )
         except Refused:
             witness.turned_down(run_id, call, choice)
             return
@@ -159,4 +193,4 @@ class People:
 def _settings(max_actors):
     """Nothing in the developer's environment may change a schedule, or make it reach out."""
     with patch.dict(os.environ, clear=True), TemporaryDirectory() as empty, chdir(empty):
-        return load_settings(max_actors=max_actors).anchored()
+        return load_settings(max_actors=max_actors, models_file=PRICES).anchored()

@@ -8,13 +8,14 @@ import pytest
 
 from simulation import witness
 from simulation.world import simulate
-from steadrun.actors import runner
+from steadrun.actors import failover, runner
 from steadrun.actors.journal import Journal
 from steadrun.events.run import RunClaimed, RunReleased
 from steadrun.events.store import Conflict, Store
 from steadrun.kernel import rounds
-from steadrun.projections import state
+from steadrun.projections import runs, state
 from steadrun.runtime import engine
+from steadrun.tools.parameters import Parameters
 
 MOST_SCHEDULES = 400
 
@@ -68,6 +69,24 @@ def never_look_at_a_dead_owner_again(patch):
     patch(engine, "LIVENESS_POLL_SECONDS", 1e9)
 
 
+def judge_the_arguments_as_the_model_wrote_them(patch):
+    patch(Parameters, "exact", lambda _, arguments: {"cents": 0, **arguments})
+    patch(Parameters, "bind_as_judged", lambda it, given, _, context: it.bind(given, context))
+
+
+def keep_a_blocked_turn_in_its_session(patch):
+    patch(runs, "conversation_after", lambda turn, before: turn.context)
+
+
+def let_a_fork_repeat_idempotent_calls(patch):
+    is_guarded = rounds._is_guarded
+    patch(rounds, "_is_guarded", lambda *it: it[-1] == "write" and is_guarded(*it))
+
+
+def forget_lost_commits(patch):
+    patch(failover, "_missing", lambda *_: [])
+
+
 @pytest.mark.parametrize(
     ("plant", "promise"),
     [
@@ -77,6 +96,10 @@ def never_look_at_a_dead_owner_again(patch):
         (steal_from_a_living_owner, witness.TWO_OWNERS),
         (forget_a_lost_calls_reservation, witness.OVERSPENT),
         (take_a_rivals_commit_for_ones_own, witness.LOST),
+        (judge_the_arguments_as_the_model_wrote_them, witness.DISOBEYED),
+        (keep_a_blocked_turn_in_its_session, witness.LEAKED),
+        (let_a_fork_repeat_idempotent_calls, witness.DISOBEYED),
+        (forget_lost_commits, witness.REPEATED),
         (never_look_at_a_dead_owner_again, witness.STUCK),
     ],
     ids=lambda value: getattr(value, "__name__", ""),

@@ -17,8 +17,12 @@ OVERSPENT = "caps hold"
 DISOBEYED = "decisions hold"
 STUCK = "every run ends or waits"
 DIVERGED = "every run replays"
+OFF_DISK = "no users' code runs while a result is off disk"
+LEAKED = "a blocked prompt reaches no model"
 BROKE = "nothing raises unexpectedly"
 
+INTRUDER = "intruder"
+"""The id, the prompt and the sender of a session's first turn, which a policy blocks."""
 LETTING_GO = ("run_parked", "run_released", "run_ended")
 STOPPING = {"cancel_requested", "host_failed", "run_ended"}
 STARTS = ("tool_started", "model_requested")
@@ -38,9 +42,22 @@ class Witness:
         self._licences = Counter()
         """Each start that a process committed lets it act once."""
         self._asked, self._begun, self._keys, self.billed = Counter(), Counter(), {}, Counter()
+        self._lost, self.forked, self.rewritten = set(), set(), set()
+        """`rewritten` has the runs whose lost events could not be put back."""
 
     def committed(self, record, writer):
         run, event, kind = record.run_id, record.event, record.kind
+        if not record.stream.startswith("run:"):
+            return self._on_disk.add(record.id)
+        self._require(record.seq == len(self.logs[run]) + 1, LOST, f"{run} has a hole")
+        if record.id in self._lost or record.inherited:
+            self._reached["a lost event was put back"] += not record.inherited
+            self._lost.discard(record.id)
+            self._on_disk.add(record.id)
+            self._outputs.add((run, getattr(event, "output", None)))
+            return self.logs[run].append(record)
+        if self._lost and run == self._failed_over:
+            self.rewritten.add(run)
         self._require(record.id not in self._denied, LOST, "a refused commit landed")
         self._require(record.id not in self._on_disk, LOST, "an event was stored twice")
         self._on_disk.add(record.id)
@@ -63,6 +80,21 @@ class Witness:
                 self._cancelled.add(run)
         elif kind == "cancel_requested":
             self._cancelled.add(run)
+        elif kind == "run_forked":
+            self._runs_by_prompt[run] = run
+            self.forked.add(run)
+        return None
+
+    def lost(self, run, kept):
+        self._lost, self._failed_over = {record.id for record in self.logs[run][kept:]}, run
+        del self.logs[run][kept:]
+
+    def policy_asked(self, prompt, turn):
+        """The call was named by a reply, so that reply must be on disk."""
+        run = self._runs_by_prompt[prompt]
+        replies = sum(record.kind == "model_replied" for record in self.logs[run])
+        excused = self._lost or self.rewritten
+        self._require(replies > turn or excused, OFF_DISK, f"a policy judged a call of {run}")
 
     def acknowledged(self, records):
         for record in records:
@@ -73,7 +105,7 @@ class Witness:
         if len({record.run_id for record in records if record.seq > 1}) > 1:
             self._reached["a commit of several runs met a conflict"] += 1
         # The journal tries the runs of a refused group again, one by one.
-        elif records:
+        elif records and not (self._lost or self._reached["fault: failover"]):
             self._require(records[0].id not in self._on_disk, LOST, "a commit was denied")
             self._denied.add(records[0].id)
 
@@ -87,23 +119,26 @@ class Witness:
             self._reached[f"ran again: {effect}"] += 1
         if effect == "write":
             allowed = 1 + self._asked[run, call, "retry"]
+            allowed += self._asked[run, call, "approve"] if run in self.rewritten else 0
             self._require(times <= allowed, REPEATED, f"{call} of {run} began {times} times")
-        if gated:
+        if gated or (run in self.forked and effect != "read"):
             self._require(self._asked[run, call, "approve"], DISOBEYED, f"{place} is unapproved")
         key = self._keys.setdefault(place, context.idempotency_key)
         self._require(key == context.idempotency_key, REPEATED, f"{place} has a new key")
         return f"receipt {call}.{times}"
 
-    def model_asked(self, prompt, results, tokens):
+    def model_asked(self, prompt, messages, results, cost):
         run = self._runs_by_prompt[prompt]
         self._acted(run, None)
         for text in results:
             known = not text.startswith("receipt") or (run, text) in self._outputs
             self._require(known, UNLOGGED, f"the model of {run} saw {text}")
-        root = root_of(run)
-        self.billed[root] += tokens
-        if (cap := self._world.agents[root].budget.tokens) is not None:
-            self._require(self.billed[root] <= cap, OVERSPENT, f"{self.billed[root]} of {cap}")
+        self._require(INTRUDER not in messages, LEAKED, f"the model of {run} saw it")
+        root, budget = root_of(run), self._world.agents[root_of(run)].budget
+        for unit, cap in (("tokens", budget.tokens), ("usd", budget.usd)):
+            billed = self.billed[root, unit] = self.billed[root, unit] + cost[unit]
+            holds = cap is None or billed <= cap + 1e-9 or self.rewritten
+            self._require(holds, OVERSPENT, f"{billed} of {cap} {unit}")
 
     def asked(self, run, call, choice):
         self._world.log(f"asks to {choice} {call} of {run}")

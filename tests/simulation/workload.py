@@ -5,20 +5,24 @@ import random
 from functools import cache
 
 from simulation.scheduler import current, sleep
-from steadrun import Agent, Budget, FanOut, ToolContext, tool
+from simulation.witness import INTRUDER
+from steadrun import Agent, Budget, FanOut, InDoubt, Policy, ToolContext, tool
 from steadrun.events.failures import Failure
-from steadrun.events.messages import AssistantMessage, Tokens, ToolMessage, UserMessage
+from steadrun.events.messages import AssistantMessage, Prompt, Tokens, ToolMessage
 from steadrun.events.run import ModelFailed, ModelReplied
 from steadrun.testing import ScriptedModel, call
 
 MOST_OUTPUT = 400
 TIMEOUT = 0.1
+INPUT_USD, OUTPUT_USD = 1, 3
+"""For a million tokens."""
 
 
 def _begin(context, effect, gated=False):
     world = current().scheduler.world
     world.faults.strike("before an effect")
     receipt = world.witness.tool_began(context, effect, gated)
+    world.faults.may_fail_over(context.run_id)
     world.faults.strike("after an effect")
     return receipt, world.random.uniform(0, 0.08)
 
@@ -60,8 +64,29 @@ def ship(context: ToolContext) -> str:
     return _work(context, "write", slowness=9)
 
 
+def wire(context: ToolContext, prompt: str, turn: int, cents: int = 900) -> str:
+    """The policy has a person decide on a large amount. Its client may lose the answer."""
+    receipt = _work(context, "write", gated=cents > 500)
+    if (luck := current().scheduler.world.random.random()) < 0.3:
+        raise InDoubt("no answer") if luck < 0.1 else TimeoutError()
+    return receipt
+
+
+class Rules(Policy):
+    def check_run(self, run):
+        return "not allowed." if run.sender == INTRUDER else None
+
+    def needs_approval(self, tool, arguments):
+        world = current().scheduler.world
+        if tool == "wire":
+            world.witness.policy_asked(arguments["prompt"], arguments["turn"])
+        sleep(world.random.uniform(0, 0.03))
+        world.faults.strike("during a policy")
+        return tool == "wire" and arguments["cents"] in (700, 900)
+
+
 TOOLS = [look, book, pay, send, refund, ship]
-WEIGHTS = {"look": 3, "book": 3, "pay": 4, "send": 2, "refund": 4, "ship": 1, "clerk": 5}
+WEIGHTS = {"wire": 8, "look": 3, "book": 3, "pay": 4, "send": 2, "refund": 4, "ship": 1, "clerk": 5}
 
 
 class Model(ScriptedModel):
@@ -69,18 +94,22 @@ class Model(ScriptedModel):
 
     async def ask(self, request, seconds, on_text):
         world = current().scheduler.world
-        prompt = next(m.text for m in request.messages if isinstance(m, UserMessage))
+        said = [m.text for m in request.messages if isinstance(m, Prompt)]
+        prompt = request.preamble.instructions or said[-1]  # A fork has its id for instructions.
         if world.faults.happens("model refused", eagerness=0.5):
             return ModelFailed(failure=Failure(kind="provider-error", message="refused."))
         tokens = Tokens(
             input=request.preamble.size + request.messages.size, output=request.max_output_tokens
         )
         shown = [m.text for m in request.messages if isinstance(m, ToolMessage)]
-        world.witness.model_asked(prompt, shown, tokens.input + tokens.output)
+        usd = (tokens.input * INPUT_USD + tokens.output * OUTPUT_USD) / 1e6
+        cost = {"tokens": tokens.input + tokens.output, "usd": usd}
+        world.witness.model_asked(prompt, said, shown, cost)
         world.faults.strike("during a model call", eagerness=2)
         await asyncio.sleep(worked := world.random.uniform(0, 0.05))
         if world.faults.happens("model's reply lost", eagerness=2):
-            return ModelFailed(failure=Failure(kind="timeout", message="no reply."), seconds=worked)
+            lost = Failure(kind="timeout", message="no reply.")
+            return ModelFailed(failure=lost, billed=request.reserved or None, seconds=worked)
         message = _reply(random.Random(f"{world.seed} {prompt} {request.turn}"), prompt, request)
         return ModelReplied(
             model="fake", message=message, finish="stop", tokens=tokens, seconds=worked
@@ -93,21 +122,28 @@ def _reply(choices, prompt, request):
         return AssistantMessage(text="Done.")
     offered = [spec.name for spec in request.preamble.tools]
     names = choices.choices(offered, [WEIGHTS[n] for n in offered], k=choices.choice([1, 1, 2, 3]))
+    amount = choices.choice([{}, {"cents": "700"}, {"cents": 100}])
     calls = [
-        call(name, prompt=f"{prompt} {request.turn}.{place}") if name == "clerk" else call(name)
+        call(name, prompt=f"{prompt} {request.turn}.{place}")
+        if name == "clerk"
+        else call(
+            name, **({"prompt": prompt, "turn": request.turn, **amount} if name == "wire" else {})
+        )
         for place, name in enumerate(names)
     ]
     return AssistantMessage(tool_calls=tuple(calls))
 
 
 @cache
-def agent_of(shape, tokens, seconds):
+def agent_of(shape, tokens, usd, seconds):
     def agent(name, **options):
         return Agent(name, model=Model(), max_output_tokens=MOST_OUTPUT, **options)
 
-    clerk, budget = agent("clerk", tools=TOOLS), Budget(tokens=tokens, seconds=seconds)
+    clerk, budget = agent("clerk", tools=TOOLS), Budget(tokens=tokens, usd=usd, seconds=seconds)
     if shape == "loop":
         return agent(shape, tools=TOOLS, budget=budget)
+    if shape == "policed":
+        return agent(shape, tools=[*TOOLS, wire], policies=[Rules()], budget=budget)
     if shape == "delegating":
         return agent(shape, tools=[*TOOLS, clerk.as_tool()], budget=budget)
     if shape == "fan-out":
@@ -119,7 +155,9 @@ def agent_of(shape, tokens, seconds):
 
 
 def draw_agent(random):
-    shape = random.choices(["loop", "delegating", "fan-out", "three levels"], [10, 5, 2, 1])[0]
-    cap = random.choice([None, None, 2500, 4000, 6000])
-    cap = cap if cap is None or shape == "loop" else 3 * cap
-    return agent_of(shape, cap, random.choices([300, 0.15], [9, 1])[0])
+    shapes = ["loop", "policed", "delegating", "fan-out", "three levels"]
+    shape = random.choices(shapes, [7, 6, 5, 2, 1])[0]
+    cap = random.choice([None, None, 3000, 4500, 6000])
+    cap = cap if cap is None or shape in shapes[:2] else 3 * cap
+    caps = (None, 1.5 * cap * INPUT_USD / 1e6) if cap and random.random() < 0.4 else (cap, None)
+    return agent_of(shape, *caps, random.choices([300, 0.15], [9, 1])[0])

@@ -62,7 +62,9 @@ class World:
             call = getattr(record.event, "call", None) or ""
             self.log(f"commits {record.run_id} {record.seq} {record.kind} {call}", writer)
             self.witness.committed(record, writer)
-            if record.kind in PENDING:
+            if record.kind == "run_forked":
+                self.agents[record.run_id] = self.agents[record.event.source]
+            if record.kind in PENDING and not record.inherited:
                 self.people.notify(record.run_id, call, PENDING[record.kind])
 
     def direct(self):

@@ -226,7 +226,7 @@ def test_built_in_tools_that_meet_too_much(vendor, monkeypatch):
     )
     assert "too large: 20,000,000,000 bytes, over 2,000,000" in read
     assert "a.py" in searched and "skipped 2 files: too large" in searched
-    assert "999,488,000 bytes were not kept" in printed
+    assert "999,496,192 bytes were not kept" in printed
     assert "over the limit of 5,000,000 bytes" in streamed
     assert "'gzip, gzip', is not one of" in unpacked
 

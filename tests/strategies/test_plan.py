@@ -96,7 +96,7 @@ def test_what_the_reflector_misses_is_planned_for(runtime, planned, calls):
 
 @pytest.mark.parametrize(
     "name, until, attempts, status",
-    [("flaky", 3, 3, "success"), ("flaky", 9, 6, "blocked"), ("flaky_write", 9, 2, "blocked")],
+    [("flaky", 3, 3, "success"), ("flaky", 9, 6, "blocked"), ("flaky_write", 9, 1, "waiting")],
 )
 def test_only_reads_are_tried_again_on_a_passing_error(
     runtime, planned, calls, name, until, attempts, status
@@ -104,7 +104,7 @@ def test_only_reads_are_tried_again_on_a_passing_error(
     result = runtime.run(planned([step("a", name, until=until)]), "go")
     assert (result.status, len(calls)) == (status, attempts)
     delays = [event.delay for event in events_of(runtime, result.run_id, "step_started")]
-    assert delays[:3] == ([0, 0.05, 0.1] if name == "flaky" else [0, 0])
+    assert delays[:3] == ([0, 0.05, 0.1] if name == "flaky" else [0])
 
 
 def test_parallel_reads_give_a_list(runtime, planned, calls):

@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import threading
 from functools import cache
 from glob import glob
 from itertools import count
@@ -37,7 +38,7 @@ class Postgres:
     def __init__(self, max_connections=300, fsync=False):
         self._programs, self._numbers = programs(), count(1)
         self._max_connections, self._fsync = max_connections, fsync
-        self.port, self.running = free_port(), False
+        self.port, self.running, self._data = free_port(), False, "data"
 
     def __enter__(self):
         # Not under pytest's folder, which is closed to the user that stands in for root.
@@ -63,17 +64,31 @@ class Postgres:
         shutil.rmtree(self._folder)
 
     def start(self):
-        self._run("pg_ctl", "start", "-D", "data", "-l", "log", "-w")
+        self._run("pg_ctl", "start", "-D", self._data, "-l", "log", "-w")
         self.running = True
 
     def stop(self, mode="fast"):
         """The mode `immediate` is a crash: the next start recovers from the write-ahead log."""
-        self._run("pg_ctl", "stop", "-D", "data", "-m", mode, "-w")
+        self._run("pg_ctl", "stop", "-D", self._data, "-m", mode, "-w")
         self.running = False
 
     def restart(self, mode="fast"):
         self.stop(mode)
         self.start()
+
+    def make_a_lagging_standby(self):
+        """It has all that is committed by now, and gets nothing later."""
+        self._run("pg_basebackup", "-d", self.url(), "-D", "standby", "-c", "fast", "--no-sync")
+        (self._folder / "standby/standby.signal").touch()
+
+    def fail_over(self, promote_after):
+        """The standby takes the primary's address, and is read-only for some seconds."""
+        self.stop("immediate")
+        self._data = "standby"
+        self.start()
+        threading.Timer(
+            promote_after, self._run, ["pg_ctl", "promote", "-W", "-D", "standby"]
+        ).start()
 
     def url(self, database="postgres"):
         return f"postgresql://{USER}:{PASSWORD}@127.0.0.1:{self.port}/{database}"

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from steadrun import ToolContext
-from steadrun.tools.terminal.sandbox import find_sandbox
+from steadrun.tools.terminal.sandbox import NoSandbox, find_sandbox
 from support.runs import results_seen, scripted
 
 
@@ -25,10 +25,15 @@ def play(project, runtime):
     def play(*steps, tools=("code", "terminal", "meta")):
         agent = scripted(*steps, "done", tools=tools, context_tokens=48_000)
         result = runtime.run(agent, "go")
-        play.asked = []
+        play.asked, play.reasons, play.doubted = [], [], []
         while result.status == "waiting":
-            play.asked.append(result.pending[0].arguments)
-            result = runtime.approve(result.run_id, result.pending[0].id, agent=agent)
+            if (item := result.pending[0]).kind == "in_doubt":
+                play.doubted.append(item.reason)
+                result = runtime.resolve(result.run_id, item.id, fail=True, agent=agent)
+            else:
+                play.asked.append(item.arguments)
+                play.reasons.append(item.reason)
+                result = runtime.approve(result.run_id, item.id, agent=agent)
         assert result.status == "success", result
         play.run_id = result.run_id
         return results_seen(agent)
@@ -53,14 +58,16 @@ def git(project):
 
 @pytest.fixture
 def sandboxed():
-    if not find_sandbox():
-        assert not os.environ.get("TESTS_NEED_SANDBOX"), "bubblewrap is missing or cannot start"
+    try:
+        find_sandbox()
+    except NoSandbox as why:
+        assert not os.environ.get("TESTS_NEED_SANDBOX"), why
         pytest.skip("needs bubblewrap")
 
 
 @pytest.fixture
 def unsandboxed(monkeypatch):
-    monkeypatch.setattr("steadrun.tools.terminal.actions.find_sandbox", lambda: None)
+    monkeypatch.setattr("steadrun.tools.terminal.sandbox.host_program", lambda *_: None)
 
 
 @pytest.fixture(params=["sandboxed", "unsandboxed"])

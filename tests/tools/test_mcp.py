@@ -1,9 +1,12 @@
 import socket
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import cloudpickle
+import httpx
 import pytest
 
 from steadrun import SetupError
@@ -93,7 +96,7 @@ def test_a_real_server_from_its_schemas_to_its_death(play, runtime, address):
     assert "a: 'two' is not of type 'integer'" in wrong
     assert failed.startswith("Error: ") and "timed out" in late
     assert pid == same_pid and pid.isdigit()
-    assert "was lost" in died and "may have taken effect" in died
+    assert "marked it as failed" in died and "was lost" in play.doubted[0]
     assert Path("deaths").read_text() == "x"
     if "url" in address:
         assert "cannot be reached" in afterwards
@@ -141,3 +144,26 @@ def test_a_server_that_cannot_be_reached_is_a_set_up_error(monkeypatch):
 def test_wrong_options_are_named(options, problem):
     with pytest.raises(SetupError, match=problem):
         MCPServer(**options)
+
+
+@pytest.mark.parametrize("address", ["http"], indirect=True)
+@pytest.mark.parametrize("status", [502, 504])
+def test_a_write_whose_gateway_fails_is_in_doubt(play, address, status):
+    class Gateway(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["content-length"]))
+            sent = {name: value for name, value in self.headers.items() if name.lower() != "host"}
+            reply = httpx.post(address["url"], content=body, headers=sent)
+            failing = b"tools/call" in body
+            self.send_response(status if failing else reply.status_code)
+            for name in () if failing else {"content-type", "mcp-session-id"} & set(reply.headers):
+                self.send_header(name, reply.headers[name])
+            self.end_headers()
+            self.wfile.write(b"" if failing else reply.content)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Gateway) as gateway:
+        threading.Thread(target=gateway.serve_forever, daemon=True).start()
+        server = MCPServer(url=f"http://127.0.0.1:{gateway.server_port}/mcp")
+        play(call("math_add", a=1, b=2), tools=[server])
+        gateway.shutdown()
+    assert len(play.doubted) == 1

@@ -1,4 +1,5 @@
 import hashlib
+import shutil
 import socket
 import sys
 import tracemalloc
@@ -29,7 +30,8 @@ def approved(context):
 
 def test_effects_approvals_and_the_audit_are_in_the_log(play, runtime, either_way):
     assert play(run("echo ok"), run("echo a > b; exit 3")) == ["ok", "Exit code 3."]
-    assert play.asked == [{"command": "echo a > b; exit 3"}] and Path("b").read_text() == "a\n"
+    assert play.asked == [{"command": "echo a > b; exit 3", "cwd": None, "timeout": 30}]
+    assert Path("b").read_text() == "a\n"
     assert [e.effect for e in events_of(runtime, play.run_id, "tool_started")] == ["read", "write"]
     first, second = (e.facts for e in events_of(runtime, play.run_id, "tool_returned"))
     assert first["command_sha256"] == hashlib.sha256(b"echo ok").hexdigest()
@@ -52,7 +54,33 @@ def test_the_rules_hold_again_after_an_edit_and_when_the_call_runs(runtime, cont
 def test_a_setting_refuses_to_run_without_a_sandbox(play, unsandboxed):
     write(".env", "STEADRUN_SANDBOX=Required\n")
     (seen,) = play(run("touch a"))
-    assert "bubblewrap is missing" in seen and not play.asked and not Path("a").exists()
+    assert "bubblewrap is not installed" in seen and not play.asked and not Path("a").exists()
+
+
+def test_without_a_sandbox_the_projects_code_waits_for_a_person_who_is_told_why(play, unsandboxed):
+    play(run("ls"), run("python3 -m unittest"))
+    assert [asked["command"] for asked in play.asked] == ["python3 -m unittest"]
+    assert "bubblewrap is not installed" in play.reasons[0]
+
+
+def bubblewrap_that(monkeypatch, script):
+    stand_in = write("../bwrap", f'#!/bin/sh\n{script}\nexec {shutil.which("bwrap")} "$@"\n')
+    (stand_in := Path(stand_in).resolve()).chmod(0o755)
+    monkeypatch.setattr("steadrun.tools.terminal.sandbox.host_program", lambda *_: str(stand_in))
+
+
+def test_a_bubblewrap_that_cannot_start_is_no_sandbox(play, monkeypatch, cli):
+    bubblewrap_that(monkeypatch, "echo setting up uid map: Permission denied >&2; exit 1")
+    play(run("python3 -m unittest"))
+    assert "uid map: Permission denied" in play.reasons[0]
+    assert "uid map: Permission denied" in cli("doctor").out
+
+
+def test_a_bubblewrap_without_the_size_option_confines(play, runtime, monkeypatch, sandboxed):
+    bubblewrap_that(monkeypatch, 'case "$*" in *--size*) echo Unknown option >&2; exit 1;; esac')
+    play(run("python3 -m unittest"))
+    assert not play.asked
+    assert events_of(runtime, play.run_id, "tool_returned")[0].facts["sandboxed"]
 
 
 def test_no_secret_reaches_a_command(approved, monkeypatch, either_way):
@@ -128,12 +156,14 @@ def test_the_sandbox_holds_the_projects_own_code(approved, context, git, either_
     write(".steadrun/notes", "x")
     with socket.create_server(("127.0.0.1", 0)) as server:
         write("test_probe.py", PROBE.format(port=server.getsockname()[1]))
-        unasked = terminal_exec("python3 -m unittest", context).text.split()
         asked = terminal_exec(f"{sys.executable} test_probe.py", approved).text.split()
-    if either_way:
-        assert (unasked, asked) == (["project"], ["git", "project"])
-    else:
-        assert unasked == asked == ["connect", "outside", "env", "store", "git", "project"]
+        if either_way:
+            unasked = terminal_exec("python3 -m unittest", context).text.split()
+            assert (unasked, asked) == (["project"], ["git", "project"])
+        else:
+            assert asked == ["connect", "outside", "env", "store", "git", "project"]
+            with pytest.raises(ToolError, match="needs a person's approval"):
+                terminal_exec("python3 -m unittest", context)
 
 
 def test_files_in_the_project_cannot_widen_the_sandbox(approved, project, sandboxed, monkeypatch):

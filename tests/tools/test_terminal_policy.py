@@ -16,7 +16,7 @@ def verdict(project, context):
     os.symlink("../../outside.txt", "sub/link")
 
     def verdict(command, **more):
-        found = screen(terminal_exec, {"command": command, **more}, context)
+        found, _ = screen(terminal_exec, {"command": command, **more}, context)
         return found.refusal.message if found.refusal else (found.effect, found.approval)
 
     return verdict

@@ -20,7 +20,7 @@ def with_grants(verdict: Screening, context: ToolContext) -> Screening:
     try:
         request = _undecided(context)
     except Exception as error:
-        return unjudged(error)
+        return unjudged(error, context)
     if request is None:
         return verdict
     reason = f"{request.tool}@{request.revision[:SHORT]} asks for {', '.join(request.targets)}."

@@ -51,7 +51,11 @@ class _Attempt:
         except Suspended as suspended:
             return ToolOutput("", facts=self._facts(), subtasks=suspended.chains)
         except ToolError as error:
-            return ToolOutput(str(error)[:MAX_ERROR_CHARACTERS], error.kind, facts=self._facts())
+            return ToolOutput(
+                self._steps.store.scrub.text(str(error))[:MAX_ERROR_CHARACTERS],
+                error.kind,
+                facts=self._facts(),
+            )
         if isinstance(value, str):
             return ToolOutput(value, facts={**self._facts(), IS_TEXT: True})
         return ToolOutput(to_json(value).decode(), facts=self._facts())

@@ -37,7 +37,10 @@ def code_search(
     """Find the project's lines that hold any of the patterns. Lower-case text matches any case."""
     keep = min(max_results, context._quota.matches)
     return fitted(
-        search(Project.here(context), patterns, glob, regex, keep, context_lines), context
+        search(
+            Project.here(context), patterns, glob, regex, keep, context_lines, context._scrub.forms
+        ),
+        context,
     )
 
 
@@ -125,7 +128,7 @@ def code_structure(
 def code_write(
     path: str, content: str, context: ToolContext, create_directories: bool = False
 ) -> ToolOutput:
-    """Create a file, or replace all of one that you have read."""
+    """Create a file, or replace all of one whose every line you have read."""
     project = Project.here(context)
     source = writing.write(project, project.resolve(path), content, create_directories, context)
     return _changed("Wrote", source, reading.sighting_of(source, 1, len(source.lines)))

@@ -31,7 +31,13 @@ def _excerpt(line: str, column: int = 0) -> str:
 
 
 def scan(
-    files: list[str], patterns: list[str], regex: bool, keep: int, around: int, max_bytes: int
+    files: list[str],
+    patterns: list[str],
+    regex: bool,
+    keep: int,
+    around: int,
+    max_bytes: int,
+    secrets: list[str],
 ) -> dict[str, Any]:
     finders = [_finder(pattern, regex) for pattern in patterns]
     # Kept by pattern, so that a common one cannot crowd out a rare one.
@@ -49,6 +55,9 @@ def scan(
         except OSError:
             skipped += 1
             continue
+        # Before the search too, or patterns could spell a secret out by what they match.
+        for secret in secrets:
+            text = text.replace(secret, "[redacted]" + "\n" * secret.count("\n"))
         present = [(index, find) for index, find in enumerate(finders) if find(text) >= 0]
         lines = text.removesuffix("\n").split("\n") if present else []
         matched = set()

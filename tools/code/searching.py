@@ -20,7 +20,13 @@ SEARCH_SECONDS = 20.0
 
 
 def search(
-    project: Project, patterns: list[str], glob: str | None, regex: bool, keep: int, around: int
+    project: Project,
+    patterns: list[str],
+    glob: str | None,
+    regex: bool,
+    keep: int,
+    around: int,
+    secrets: list[str],
 ) -> str:
     for pattern in patterns:
         if "\n" in pattern:
@@ -34,7 +40,15 @@ def search(
         files = list(map(str, _selection(glob).match_files(files)))
         if not files:
             return f"No file matches the glob {glob}."
-    found = _scan(project, files=files, patterns=patterns, regex=regex, keep=keep, around=around)
+    found = _scan(
+        project,
+        files=files,
+        patterns=patterns,
+        regex=regex,
+        keep=keep,
+        around=around,
+        secrets=secrets,
+    )
     matches = sorted(list(filter(None, chain(*zip_longest(*found["kept"]))))[:keep])
     tally = f"{counted(found['total'], 'match', 'matches')} in {counted(found['files'], 'file')}"
     heading = tally if matches else "No matches"

@@ -12,7 +12,7 @@ from codecs import BOM_UTF8
 from itertools import product
 from pathlib import Path
 
-from steadrun.projections.files import Fingerprint, last_known
+from steadrun.projections.files import Fingerprint, in_view, last_known
 from steadrun.tools.code.source import MAX_FILE_BYTES, PRIME, Source, load, residue
 from steadrun.tools.context import ToolContext
 from steadrun.tools.project import Project
@@ -36,6 +36,7 @@ def write(
             if current.data in (data, styled):
                 return current
             _require_read(current, last_known(context._past, name))
+            _require_seen(current, context)
             data = styled
         elif not parents and not path.parent.is_dir():
             folder = project.name_of(path.parent)
@@ -78,6 +79,22 @@ def _require_read(current: Source, known: Fingerprint | None) -> None:
         raise ToolError(f"read {current.name} with code_read before you change it.")
     if known != current.fingerprint:
         raise ToolError(f"{current.name} has changed since you read it. Read it again first.")
+
+
+def _require_seen(current: Source, context: ToolContext) -> None:
+    """An outline, a page or a redaction shows the model less than it would be replacing."""
+    text, remedy = current.data.decode(), "or change it with code_edit."
+    if context._scrub.text(text) != text:
+        raise ToolError(f"{current.name} holds a secret that you cannot see: leave it, {remedy}")
+    unseen = 1
+    for seen in sorted(in_view(context._past, current.name), key=lambda seen: seen.start):
+        if seen.start <= unseen:
+            unseen = max(unseen, seen.end + 1)
+    if unseen <= len(current.lines):
+        raise ToolError(
+            f"this would replace lines of {current.name} that are not in your context. "
+            f"Read on with start_line={unseen}, {remedy}"
+        )
 
 
 def _is_edited(current: Source, known: Fingerprint, old: bytes, new: bytes) -> bool:

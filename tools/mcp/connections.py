@@ -2,6 +2,7 @@
 
 import asyncio
 import atexit
+import json
 import os
 import sys
 from collections.abc import AsyncIterator
@@ -20,9 +21,32 @@ from steadrun.tools.workers import Workers
 
 CONNECT_SECONDS = 30.0
 CLOSE_SECONDS = 3
+UNSENT = -39_001
+"""Our own error code, for a call that reached no tool."""
+_TURNED_AWAY = (401, 403, 404, 413, 429)
+"""404 is what a restarted server says to a session that it has forgotten."""
 
 workers = Workers()
 _connections: dict[tuple[str, str], "Connection"] = {}
+
+
+class _Http(httpx2.AsyncClient):
+    """The SDK gives one error for a call that never arrived and for one whose answer was lost."""
+
+    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        if request.method != "POST" or json.loads(request.content).get("method") != "tools/call":
+            return await super().send(request, **options)
+        try:
+            response = await super().send(request, **options)
+        except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
+            why = explain(error)
+        else:
+            if response.status_code not in _TURNED_AWAY:
+                return response
+            await response.aclose()
+            why = f"status {response.status_code}"
+        refusal = {"jsonrpc": "2.0", "id": None, "error": {"code": UNSENT, "message": why}}
+        return httpx2.Response(400, json=refusal, request=request)
 
 
 @asynccontextmanager
@@ -37,7 +61,7 @@ async def connected(server: MCPServer) -> AsyncIterator[Client]:
         else:
             # A call may take as long as its tool's timeout and the run's seconds allow.
             patience = httpx2.Timeout(CONNECT_SECONDS, read=None)
-            http = httpx2.AsyncClient(headers=dict(server.headers), timeout=patience)
+            http = _Http(headers=dict(server.headers), timeout=patience)
             await stack.enter_async_context(http)
             transport = streamable_http_client(str(server.url), http_client=http)
         client = await stack.enter_async_context(Client(transport, validate_tool_results=False))

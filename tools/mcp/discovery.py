@@ -16,7 +16,7 @@ except ImportError:
     raise SetupError("MCPServer needs the mcp extra: pip install 'steadrun[mcp]'") from None
 
 from steadrun.tools.mcp import connections
-from steadrun.tools.mcp.remote import RemoteTool, SchemaParameters
+from steadrun.tools.mcp.remote import CheckedParameters, RemoteTool
 
 
 def tools_of(server: MCPServer) -> list[Tool[..., Any]]:
@@ -59,7 +59,7 @@ def _tool(server: MCPServer, offered: types.Tool) -> Tool[..., Any]:
         timeout=server.timeout,
     )
     spec = scrubber_of(server)(spec)
-    return Tool(RemoteTool(server, name).call, spec, SchemaParameters(offered.input_schema))
+    return Tool(RemoteTool(server, name).call, spec, CheckedParameters(offered.input_schema))
 
 
 def _portable(name: str) -> str:

@@ -13,26 +13,15 @@ from mcp import MCPError, types
 from referencing import Registry
 
 from steadrun.tools.context import ToolContext
-from steadrun.tools.mcp.connections import cause_of, connection_to, workers
+from steadrun.tools.mcp.connections import UNSENT, cause_of, connection_to, workers
 from steadrun.tools.mcp.secrecy import label_of, scrubber_of
 from steadrun.tools.mcp.server import MCPServer
 from steadrun.tools.output.fitting import fitted
-from steadrun.tools.parameters import Parameters
 from steadrun.tools.results import ToolError, ToolOutput
+from steadrun.tools.schema_parameters import SchemaParameters
 
 
-class SchemaParameters(Parameters):
-    """Parameters known only by their JSON Schema."""
-
-    def __init__(self, schema: dict[str, Any]) -> None:
-        self._schema = schema
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return SchemaParameters, (self._schema,)
-
-    def schema(self) -> dict[str, Any]:
-        return self._schema
-
+class CheckedParameters(SchemaParameters):
     def bind(
         self, arguments: Mapping[str, Any], context: ToolContext | None
     ) -> tuple[list[Any], dict[str, Any]]:
@@ -42,7 +31,7 @@ class SchemaParameters(Parameters):
         if error := best_match(errors):
             place = ".".join(map(str, error.absolute_path))
             raise ToolError(f"{place}: {error.message}" if place else error.message)
-        return [dict(arguments), context], {}
+        return super().bind(arguments, context)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +42,7 @@ class RemoteTool:
     async def call(self, arguments: dict[str, Any], context: ToolContext) -> ToolOutput:
         output = await asyncio.wrap_future(workers.run(self._call(arguments)))
         text = scrubber_of(self.server).text(output.text)
-        return replace(fitted(text, context), failure=output.failure)
+        return replace(fitted(text, context), failure=output.failure, doubt=output.doubt)
 
     async def _call(self, arguments: dict[str, Any]) -> ToolOutput:
         connection, label = connection_to(self.server), label_of(self.server)
@@ -64,17 +53,24 @@ class RemoteTool:
         try:
             result = await connection.call(self.name, arguments)
         except Exception as error:
-            if isinstance(error, MCPError) and error.code not in _LOST:
-                return ToolOutput(f"{label} refused the call: {error.message}", "internal-error")
+            code = error.code if isinstance(error, MCPError) else None
+            if code in _REFUSALS:
+                return ToolOutput(f"{label} refused the call: {error}", "internal-error")
             # Never sent again from here: the server may have acted before it was lost.
-            connection.close()
-            problem = f"{label} was lost ({cause_of(error)}). The call may have taken effect."
-            return ToolOutput(problem, "unavailable")
+            if code in (None, UNSENT, *_LOST):
+                connection.close()
+            if code == UNSENT:
+                return ToolOutput(
+                    f"{label} did not take the call ({error}). Nothing ran.", "unavailable"
+                )
+            problem = f"{label} failed during the call ({cause_of(error)})."
+            return ToolOutput(problem, "unavailable", doubt="inferred")
         return ToolOutput(_text_of(result), "internal-error" if result.is_error else None)
 
 
+_REFUSALS = (types.PARSE_ERROR, types.METHOD_NOT_FOUND, types.INVALID_PARAMS)
+"""Any other error may have come after the tool had begun. A gateway's is an internal one."""
 _LOST = (types.CONNECTION_CLOSED, types.INVALID_REQUEST)
-"""The second is what a restarted HTTP server says to a session that it has forgotten."""
 
 
 def _text_of(result: types.CallToolResult) -> str:

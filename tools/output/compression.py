@@ -26,14 +26,25 @@ _PARSERS: dict[str, tuple[Parser, ...]] = {
     r"npm (install|i|ci|add)": (installs.npm,),
 }
 
+_ASKS_FOR_MORE = re.compile(
+    r"\b(?:pytest|unittest|test)\b.* (?:-[a-z]*[sl][a-z]*|-r\w+|-vv+|-W\S*"
+    r"|--(?:capture|co\b|collect|doctest|durations|fixtures|full-trace|locals|log|markers|setup|showlocals"
+    r"|tb=native)\S*)(?: |$)"
+)
+"""Options of test runs whose very point is output that a summary drops."""
+
 log = logging.getLogger(__name__)
 
 
 def compress(words: list[str], output: str, heading: str, context: ToolContext) -> ToolOutput:
-    """`words` is the command, or empty if its output should only be cleaned."""
-    whole, remedy = plain(output), pointer(context)
+    """`words` is the command, or empty if its output should only be cleaned.
+
+    `heading` says how it failed, if it did. When a summary might mislead, the text stays.
+    """
+    whole, remedy = context._scrub.text(plain(output)), pointer(context)
     text, room = folded(whole), room_in(context) - len(heading) - 1
-    if summary := _summary(" ".join(words), whole):
+    summary = _summary(" ".join(words), whole)
+    if summary and (summary.failed or not heading):
         footer = f"[summary; in full: {remedy}]" if "meta_output" in remedy else "[summary]"
         short = f"{_within(summary, room - len(footer) - 1, remedy)}\n{footer}"
         text = short if len(short) < len(text) else text
@@ -43,6 +54,8 @@ def compress(words: list[str], output: str, heading: str, context: ToolContext) 
 
 
 def _summary(command: str, output: str) -> Summary | None:
+    if _ASKS_FOR_MORE.search(command):
+        return None
     parsers = (found for name, found in _PARSERS.items() if re.match(f"(?:{name})( |$)", command))
     for parser in next(parsers, ()):
         lines = output.split("\n")

@@ -37,6 +37,7 @@ def clip(text: str, room: int, remedy: str) -> str:
 
 
 def fitted(text: str, context: ToolContext) -> ToolOutput:
+    text = context._scrub.text(text)
     shown = clip(text, room_in(context), pointer(context))
     return ToolOutput(shown, full=None if shown == text else bounded(text))
 

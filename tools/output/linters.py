@@ -10,24 +10,38 @@ _ONE_LINE = re.compile(r"(?P<path>[^\s:(][^:(]*)[:(](?P<line>\d+)(?:[:,]\d+)*\)?
 _ARROW = re.compile(r" *--> (?P<path>.+?):(?P<line>\d+):\d+")
 
 
+_HARMLESS = re.compile(
+    r"\s*$|> |Found \d+ |\[\*\] |No fixes available|Success: |All checks passed|help: "
+    r"| *= (help|note)| *(\d+ *)?[|+-]|.*: note: In "
+)
+"""Blank lines, a script's banner, totals, and the source that is quoted under a diagnostic."""
+
+
 def diagnostics(lines: list[str]) -> Summary | None:
+    """Return None at any line that is not understood, which may be another program's error."""
     found: list[tuple[str, str, str]] = []
     others = []
-    for previous, line in zip(["", *lines], lines, strict=False):
+    for previous, line, following in zip(["", *lines], lines, [*lines[1:], ""], strict=False):
         if arrow := _ARROW.fullmatch(line):
             found.append((arrow["path"], arrow["line"], previous))
         elif single := _ONE_LINE.fullmatch(line):
             found.append((single["path"], single["line"], single["text"]))
-        elif re.match(r"(\S+: )?(error|warning)\b", line):
+        elif re.match(r"(\S+: )?(error|warning)\b", line) and not _ARROW.fullmatch(following):
             others.append(line)
+        elif not (_HARMLESS.match(line) or _ARROW.fullmatch(following)):
+            return None
     minor = [item for item in found if item[2].startswith(("note:", "warning"))]
     errors = [item for item in found if not item[2].startswith(("note:", "warning"))]
-    claimed = re.search(r"^Found (\d+) error", "\n".join(lines), re.MULTILINE)
-    if not found or (claimed and int(claimed[1]) != len(errors)):
+    claimed = re.findall(r"^Found (\d+) error", "\n".join(lines), re.MULTILINE)
+    if (
+        not found
+        or any("error" in line for line in others)
+        or (claimed and sum(map(int, claimed)) != len(errors))
+    ):
         return None
     warnings = sum(text.startswith("warning") for _, _, text in minor)
     tally = f"{counted(len(errors), 'error')}, {counted(warnings, 'warning')}"
-    return Summary([tally, *others, *_grouped(errors)], _grouped(minor))
+    return Summary([tally, *others, *_grouped(errors)], _grouped(minor), failed=bool(errors))
 
 
 def _grouped(items: list[tuple[str, str, str]]) -> list[str]:

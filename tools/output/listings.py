@@ -30,7 +30,7 @@ def matches(lines: list[str]) -> Summary | None:
         for line in (path, *(f"  {','.join(at)}: {text}" for text, at in texts.items()))
     ]
     tally = f"{counted(len(set(rest)), 'match', 'matches')} in {counted(len(files), 'file')}"
-    return Summary([tally, *complaints], found)
+    return Summary([tally, *complaints], found, failed=bool(complaints))
 
 
 def tree(lines: list[str]) -> Summary | None:
@@ -65,4 +65,6 @@ def _tree(paths: list[str], complaints: list[str]) -> Summary:
     for folder, names in sorted(folders.items()):
         files = ", ".join(sorted(n for n in names if n != "." and (*folder, n) not in folders))
         lines.append(f"{'  ' * len(folder)}{folder[-1] if folder else '.'}/ {files}".rstrip())
-    return Summary([counted(len(paths), "entry", "entries"), *complaints], lines)
+    return Summary(
+        [counted(len(paths), "entry", "entries"), *complaints], lines, failed=bool(complaints)
+    )

@@ -12,6 +12,8 @@ class Summary:
     """Shown as far as there is room."""
     briefest: Sequence[str] = ()
     """Stands in for the essentials where even those do not fit."""
+    failed: bool = False
+    """Whether it tells of a failure. If not, it cannot stand for a command that failed."""
 
 
 Parser = Callable[[list[str]], Summary | None]

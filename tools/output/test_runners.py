@@ -1,6 +1,7 @@
 """Test runs: the totals, each failure with its message, and then where each failed."""
 
 import re
+from collections.abc import Iterator
 
 from steadrun.tools.output.summary import Summary
 
@@ -11,33 +12,49 @@ _LOCATION = re.compile(r"\S+:\d+:( |$)")
 
 
 def pytest(lines: list[str]) -> Summary | None:
-    totals = next(filter(None, map(_TOTALS.fullmatch, reversed(lines))), None)
-    if totals is None:
+    ends = [at for at, line in enumerate(lines) if _TOTALS.fullmatch(line)]
+    # More than one run, or another program after it, is more than this can speak for.
+    if len(ends) != 1 or any(lines[ends[0] + 1 :]) or "collected in" in lines[ends[0]]:
         return None
-    section, captured = "", False
+    totals, section = lines[ends[0]].strip("= "), ""
     failures: list[str] = []
     notes: list[str] = []
-    details: list[str] = []
+    reports: list[list[str]] = []
     for line in lines:
         if title := re.fullmatch(r"=+ (.+?) =+", line):
-            section, captured = title[1], False
+            section = title[1]
         elif line.startswith(("!!!", "INTERNALERROR", "ERROR: ", "FAIL ")):
             notes.append(line.strip("! "))
         elif section == "short test summary info":
             if line.startswith(("FAILED", "ERROR", "SUBFAILED")):
                 name, dash, message = line.partition(" - ")
-                failures.append(name + dash + message[:MESSAGE_CHARACTERS])
+                failures.append(name + dash + _brief(message))
         elif section in ("FAILURES", "ERRORS"):
             if test := re.fullmatch(r"_+ (.*[^_ ].*) _+", line):
-                details.append(f"{test[1]}:")
-                captured = False
-            elif re.match(r"-+ Captured ", line):
-                captured = True
-            elif not captured and (line.startswith(("E ", ">")) or _LOCATION.match(line)):
-                details.append("  " + " ".join(line.split()))
-    if len(failures) < sum(map(int, re.findall(r"(\d+) (?:failed|error)", totals[1]))):
+                reports.append([f"{test[1]}:"])
+            elif reports:
+                reports[-1].append(line)
+            else:
+                return None
+    if len(failures) < sum(map(int, re.findall(r"(\d+) (?:failed|error)", totals))):
         return None  # Options have turned the list off, and only the whole text names them all.
-    return Summary([totals[1], *notes, *failures], details, [totals[1], *_names(failures)])
+    details = [line for report in reports for line in _without_source(report)]
+    briefest = [totals, *_names(failures)]
+    return Summary([totals, *notes, *failures], details, briefest, bool(failures or notes))
+
+
+def _without_source(report: list[str]) -> Iterator[str]:
+    """Keep a failure's errors, places and output, and all of one that is laid out another way."""
+    yield report[0]
+    keep_all = not any(line.startswith("E ") for line in report)
+    for line in report[1:]:
+        keep_all = keep_all or bool(re.match(r"-+ Captured ", line))
+        if line.strip() and (keep_all or line.startswith(("E ", ">")) or _LOCATION.match(line)):
+            yield line.strip("- ") if line.startswith("---") and "Captured" in line else line
+
+
+def _brief(message: str) -> str:
+    return message if len(message) <= MESSAGE_CHARACTERS else f"{message[:MESSAGE_CHARACTERS]}…"
 
 
 def _names(failures: list[str]) -> list[str]:
@@ -61,12 +78,15 @@ def unittest(lines: list[str]) -> Summary | None:
             failures.append(line)
             details.append(f"{line.split()[1]}:")
             needs_message = True
+        elif not failures and line.strip(".EFsxu=-") and " ... " not in line:
+            details.append(line)  # What the tests printed.
         elif failures and line and not line.startswith(("---", "===", "Traceback")):
             details.append(line)
             if needs_message and not line.startswith(" "):
-                failures[-1] += f" - {line[:MESSAGE_CHARACTERS]}"
+                failures[-1] += f" - {_brief(line)}"
                 needs_message = False
-    return Summary([" ".join(filter(None, lines[ran[0] :])), *failures], details)
+    totals = " ".join(filter(None, lines[ran[0] :]))
+    return Summary([totals, *failures], details, failed=bool(failures))
 
 
 def tap(lines: list[str]) -> Summary | None:
@@ -83,13 +103,17 @@ def tap(lines: list[str]) -> Summary | None:
             details += [f"{result[2]}:"] if failing else []
         elif failing and text.startswith("error: "):
             message = following.strip() if text == "error: |-" else text.removeprefix("error: ")
-            failures[-1] += f" - {message[:MESSAGE_CHARACTERS]}"
+            failures[-1] += f" - {_brief(message)}"
         elif failing and text.startswith(("location:", "expected:", "actual:")):
             details.append(f"  {text}")
         elif text.startswith("# ") and not re.match(r"# (Subtest: |\w+ [\d.]+$)", text):
             details.append(
                 text
             )  # What a file printed, such as the error that kept it from loading.
-    # Whatever follows the report belongs to another program of the same script.
+    # Whatever surrounds the report belongs to another program of the same script.
     end = max(at for at, line in enumerate(lines) if line.startswith("# "))
-    return Summary([", ".join(totals), *failures, *filter(None, lines[end + 1 :])], details)
+    start = next(
+        at for at, line in enumerate(lines) if line.startswith(("TAP ", "# ", "ok ", "not ok "))
+    )
+    others = [line for line in (*lines[:start], *lines[end + 1 :]) if line and line[0] != ">"]
+    return Summary([", ".join(totals), *failures, *others], details, failed=bool(failures))

@@ -20,23 +20,33 @@ from steadrun.tools.terminal import process
 from steadrun.tools.terminal.allowlist import Purpose, canonical
 from steadrun.tools.terminal.environment import environment, git_identity
 from steadrun.tools.terminal.policy import Verdict, judge
-from steadrun.tools.terminal.sandbox import Access, confinement, find_sandbox
+from steadrun.tools.terminal.sandbox import Access, NoSandbox, Sandbox, confinement, find_sandbox
 
 _ACCESS: dict[Purpose | None, Access] = {"inspect": "read", "check": "files", None: "all"}
 
 
 def _screen(command: str, cwd: str | None, context: ToolContext, **_: object) -> Screening:
-    verdict = judge(command, cwd, Project.here(context))
-    _sandbox()
-    return Screening(effect="read") if verdict.purpose else Screening(effect="write", approval=True)
+    verdict, sandbox = judge(command, cwd, Project.here(context)), _sandbox()
+    if _is_free(verdict, sandbox):
+        return Screening(effect="read")
+    unconfined = f"It would run with your rights and the network, since {sandbox}."
+    reason = "" if isinstance(sandbox, Sandbox) else unconfined
+    return Screening(effect="write", approval=True, reason=reason)
 
 
-def _sandbox() -> str | None:
-    required, sandbox = load_settings().sandbox == "required", find_sandbox()
-    if required and not sandbox:
-        problem = "STEADRUN_SANDBOX is required, and bubblewrap is missing or cannot start here."
-        raise ToolError(problem, "unavailable")
-    return sandbox
+def _is_free(verdict: Verdict, sandbox: Sandbox | NoSandbox) -> bool:
+    """A check runs the project's code, which the model may have written."""
+    confined = verdict.purpose == "check" and isinstance(sandbox, Sandbox)
+    return confined or verdict.purpose == "inspect"
+
+
+def _sandbox() -> Sandbox | NoSandbox:
+    try:
+        return find_sandbox()
+    except NoSandbox as why:
+        if load_settings().sandbox == "required":
+            raise ToolError(f"STEADRUN_SANDBOX is required, and {why}.", "unavailable") from None
+        return why
 
 
 @screened_by(_screen)
@@ -54,10 +64,10 @@ def terminal_exec(
     """
     project = Project.here(context)
     # Judged again: a link or a glob may mean something else by now.
-    verdict = judge(command, cwd, project)
-    if not verdict.purpose and not context._approved:
+    verdict, found = judge(command, cwd, project), _sandbox()
+    if not _is_free(verdict, found) and not context._approved:
         raise ToolError("this command needs a person's approval.", "needs-confirmation")
-    sandbox = _sandbox()
+    sandbox = found if isinstance(found, Sandbox) else None
     finished = _run(verdict, project, sandbox, timeout, context)
     ending = finished.ending
     facts: dict[str, JsonValue] = {
@@ -77,7 +87,11 @@ def terminal_exec(
 
 
 def _run(
-    verdict: Verdict, project: Project, sandbox: str | None, seconds: float, context: ToolContext
+    verdict: Verdict,
+    project: Project,
+    sandbox: Sandbox | None,
+    seconds: float,
+    context: ToolContext,
 ) -> process.Finished:
     argv, access = verdict.argv, _ACCESS[verdict.purpose]
     variables = environment(project.root, project_programs=access != "read")
@@ -88,7 +102,8 @@ def _run(
     if sandbox:
         # Git would take a hidden file for a changed one, and it prints only what it tracks.
         hide_env = not (argv[0] == "git" and (project.root / ".git").exists())
-        argv = [sandbox, *confinement(project, verdict.cwd, access, variables, hide_env), *argv]
+        mounts = confinement(project, verdict.cwd, access, variables, hide_env)
+        argv = [sandbox.program, *sandbox.options, *mounts, *argv]
     with TemporaryDirectory(prefix="steadrun-", ignore_cleanup_errors=True) as scratch:
         variables["HOME"] = "/tmp" if sandbox else scratch
-        return process.run(argv, verdict.cwd, variables, seconds, context.stop)
+        return process.run(argv, verdict.cwd, variables, seconds, context.stop, context._scrub.text)

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +18,7 @@ KEPT_BYTES = 256_000
 """Of each end of the output."""
 POLL_SECONDS = 0.05
 DRAIN_SECONDS = 0.2
+LONGEST_SECRET = 4096
 
 
 @dataclass(frozen=True)
@@ -40,14 +41,22 @@ class _Ends:
         del self._tail[:-KEPT_BYTES]
         self.size += len(chunk)
 
-    def text(self) -> str:
-        lost = self.size - len(self._head) - len(self._tail)
-        gap = f"\n[{lost:,} bytes were not kept]\n".encode() if lost else b""
-        return (self._head + gap + self._tail).decode(errors="replace")
+    def text(self, scrub: Callable[[str], str]) -> str:
+        if not (lost := self.size - len(self._head) - len(self._tail)):
+            return (self._head + self._tail).decode(errors="replace")
+        head, tail = (scrub(end.decode(errors="replace")) for end in (self._head, self._tail))
+        # Half a secret is not recognised, so what lies next to the gap goes too.
+        gap = f"[about {lost + 2 * LONGEST_SECRET:,} bytes were not kept]"
+        return f"{head[:-LONGEST_SECRET]}\n{gap}\n{tail[LONGEST_SECRET:]}"
 
 
 def run(
-    argv: list[str], cwd: Path, variables: Mapping[str, str], seconds: float, stop: threading.Event
+    argv: list[str],
+    cwd: Path,
+    variables: Mapping[str, str],
+    seconds: float,
+    stop: threading.Event,
+    scrub: Callable[[str], str] = str,
 ) -> Finished:
     began, output = time.monotonic(), _Ends()
     ending: Literal["timeout", "cancelled"] | None = None
@@ -87,7 +96,7 @@ def run(
         while read() and time.monotonic() < drained_by:
             pass
     elapsed = round(time.monotonic() - began, 3)
-    return Finished(ending or process.returncode, output.text(), output.size, elapsed)
+    return Finished(ending or process.returncode, output.text(scrub), output.size, elapsed)
 
 
 def _end_family(process: subprocess.Popen[bytes]) -> None:

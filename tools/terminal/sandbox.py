@@ -1,8 +1,10 @@
 """bubblewrap: no network, and no files but the project's and the installed programs'."""
 
+import logging
 import os
 import subprocess
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Literal
@@ -20,32 +22,52 @@ _TOOLCHAIN = ("bin", "lib", "lib64", "libexec", "include", "pyvenv.cfg", "versio
 """The parts of an installation that hold programs. Beside them, ~/.cargo has credentials."""
 _SCRATCH_BYTES = 1 << 30
 
+log = logging.getLogger(__name__)
 
-def find_sandbox() -> str | None:
-    """Return bubblewrap's path, if it is installed and this machine lets it work."""
-    program = host_program("bwrap", Path.cwd())
-    return program if program and _works(program) else None
+
+@dataclass(frozen=True)
+class Sandbox:
+    program: str
+    options: tuple[str, ...]
+
+
+class NoSandbox(Exception):
+    """The message says why, and what to do."""
+
+
+def find_sandbox() -> Sandbox:
+    if (program := host_program("bwrap", Path.cwd())) is None:
+        raise NoSandbox("bubblewrap is not installed (apt install bubblewrap)")
+    if isinstance(found := _tried(program), str):
+        raise NoSandbox(found)
+    return found
 
 
 @cache
-def _works(program: str) -> bool:
-    trial = [program, *_base(), "/bin/sh", "-c", ":"]
-    return subprocess.run(trial, capture_output=True, stdin=subprocess.DEVNULL).returncode == 0
-
-
-def _base() -> list[str]:
-    options = [*_ISOLATION, "--proc", "/proc", "--dev", "/dev"]
-    options += ["--size", str(_SCRATCH_BYTES), "--tmpfs", "/tmp"]
-    for path in (*_SYSTEM, *(f"/etc/{name}" for name in _ETC)):
-        options += ["--ro-bind-try", path, path]
-    return options
+def _tried(program: str) -> Sandbox | str:
+    # Releases before 0.7, such as Ubuntu 22.04's, and any that is setuid, refuse `--size`.
+    for size in (["--size", str(_SCRATCH_BYTES)], []):
+        options = [*_ISOLATION, "--proc", "/proc", "--dev", "/dev", *size, "--tmpfs", "/tmp"]
+        for path in (*_SYSTEM, *(f"/etc/{name}" for name in _ETC)):
+            options += ["--ro-bind-try", path, path]
+        trial = [program, *options, "/bin/sh", "-c", ":"]
+        done = subprocess.run(trial, capture_output=True, stdin=subprocess.DEVNULL)
+        if done.returncode == 0:
+            return Sandbox(program, tuple(options))
+    said = " ".join(done.stderr.decode(errors="replace").split())
+    problem = (
+        f"bubblewrap cannot start here ({said}). It needs user namespaces, which containers and "
+        "Ubuntu 24.04's AppArmor forbid by default"
+    )
+    log.warning("terminal commands have no sandbox: %s", problem)
+    return problem
 
 
 def confinement(
     project: Project, cwd: Path, access: Access, variables: Mapping[str, str], hide_env: bool
 ) -> list[str]:
-    """Return bubblewrap's options. A later mount covers an earlier one."""
-    root, options = project.root, _base()
+    """Return the options for one command. A later mount covers an earlier one."""
+    root, options = project.root, list[str]()
 
     def mount(path: Path, writable: bool = False) -> None:
         options.extend(["--bind" if writable else "--ro-bind", str(path), str(path)])

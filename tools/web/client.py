@@ -8,7 +8,8 @@ from functools import cache
 import httpx
 from pydantic import JsonValue
 
-from steadrun.errors import explain
+from steadrun.doubt import GATEWAY_STATUSES
+from steadrun.errors import InDoubt, explain
 from steadrun.tools.results import ToolError
 from steadrun.tools.web.hosts import origin_of, parsed, require_allowed
 from steadrun.tools.web.secrets import Secrets
@@ -50,8 +51,10 @@ async def send(request: Request) -> Response:
         harmless = unsent or request.method in READING_METHODS
         # What was wrong with a header is left out, since it would quote the header.
         why = "it is malformed" if isinstance(error, httpx.LocalProtocolError) else explain(error)
-        message = f"the request failed ({why}).{'' if harmless else ' It may have taken effect.'}"
-        raise ToolError(secrets.redact(message), "unavailable") from None
+        message = secrets.redact(f"the request failed ({why}).")
+        raise (ToolError(message, "unavailable") if harmless else InDoubt(message)) from None
+    if response.status_code in GATEWAY_STATUSES and request.method not in READING_METHODS:
+        raise InDoubt(f"a gateway answered {response.status_code} in place of the server.")
     headers = {secrets.redact(k): secrets.redact(v) for k, v in response.headers.items()}
     headers.pop("set-cookie", None)  # A session's key, which has no place in the log.
     text = data.decode(response.encoding or "utf-8", errors="replace").removeprefix("\ufeff")

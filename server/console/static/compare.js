@@ -4,10 +4,12 @@ async function comparePage(main) {
   fill(main, el("h1", {}, "Compare"),
     el("form.actions", {}, field("First run", input("a")), field("Second run", input("b")), el("button.primary", {}, "Compare")), body);
   if (!query.get("a") || !query.get("b")) return;
-  keepShowing(() => api(`/diff?${query}`), ({ shared: common, a, b }) => {
+  keepShowing(() => api(`/diff?${query}`), ({ shared: common, setup, a, b }) => {
     const same = a.parts_at === null && b.parts_at === null;
     fill(body,
-      el("p", {}, same ? "They said and did the same." : `They share ${common} steps, and then part.`),
+      el("p", {},
+        same ? (setup.length ? "Their steps agree." : "They said and did the same.") : `They share ${common} steps, and then part.`,
+        setup.length > 0 && ` They differ in: ${setup.join(", ")}.`),
       el("div.halves", {}, [a, b].map((side) => compareSide(side, a.instructions !== b.instructions))));
   }, 4);
 }

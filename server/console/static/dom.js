@@ -15,7 +15,19 @@ function fill(node, ...children) {
   return node;
 }
 
-const shared = JSON.parse(document.getElementById("shared")?.textContent ?? "null");
+// JavaScript would round a long integer, such as an id. Those are kept as their digits.
+class Digits {
+  static MARK = `digits-${crypto.getRandomValues(new Uint32Array(2)).join("")}:`;
+  constructor(text) { this.text = text; }
+  toJSON() { return Digits.MARK + this.text; }
+  toString() { return this.text; }
+}
+const parse = (json) => JSON.parse(
+  json.replace(/"(?:[^"\\]+|\\.)*"|-?\d[\d.eE+-]*/g, (token) => (/^-?\d{16,}$/.test(token) ? `"${Digits.MARK}${token}"` : token)),
+  (_, value) => (typeof value === "string" && value.startsWith(Digits.MARK) ? new Digits(value.slice(Digits.MARK.length)) : value));
+const stringify = (value, indent) => JSON.stringify(value, null, indent).replace(new RegExp(`"${Digits.MARK}(-?\\d+)"`, "g"), "$1");
+
+const shared = parse(document.getElementById("shared")?.textContent ?? "null");
 const query = new URLSearchParams(location.search);
 const runPath = (id) => `/runs/${encodeURIComponent(id)}`;
 const runLink = (id, text = id, at) =>
@@ -26,7 +38,7 @@ const empty = (text) => el("p.empty", {}, text);
 const button = (text, onclick, kind = "") => el(`button${kind}`, { type: "button", onclick }, text);
 const field = (text, control) => el("label", {}, el("span", {}, text), control);
 const code = (value) =>
-  el("pre", { tabIndex: 0 }, typeof value === "string" ? value : JSON.stringify(value, null, 2));
+  el("pre", { tabIndex: 0 }, typeof value === "string" ? value : stringify(value, 2));
 const facts = (pairs) =>
   el("dl", {}, Object.entries(pairs).map(([name, value]) => [el("dt", {}, name), el("dd", {}, value)]));
 
@@ -54,13 +66,18 @@ function notice(text) {
   Object.assign(document.getElementById("notice"), { textContent: text ?? "", hidden: !text });
 }
 
+class Unreachable extends Error {}
+
 async function api(path, body) {
-  const post = { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) };
-  const response = await fetch(`/v1${path}`, body ? post : {}).catch(() => {
-    throw new Error("The server cannot be reached. Trying again…");
-  });
-  const answer = await response.json();
-  if (!response.ok) throw new Error(answer.detail);
+  const post = body && { method: "POST", headers: { "content-type": "application/json" }, body: stringify(body) };
+  let response, answer;
+  try {
+    response = await fetch(`/v1${path}`, post ?? {});
+    answer = parse(await response.text());
+  } catch {
+    throw new Unreachable("No answer came from the server, so this was not sent, or not confirmed. Try again.");
+  }
+  if (!response.ok) throw Object.assign(new Error(answer.detail), { status: response.status });
   return answer;
 }
 
@@ -76,19 +93,12 @@ function keepShowing(load, draw, seconds = 2) {
       notice(null);
       if (shown !== (shown = JSON.stringify(data))) draw(data);
     } catch (error) {
-      notice(error.message);
+      notice(error instanceof Unreachable ? "The server cannot be reached. This page may be out of date." : error.message);
     }
     if (mine === turn) timer = setTimeout(refresh, seconds * 1000);
   }
   refresh();
   return refresh;
-}
-
-// Keeps the node of each key that is still wanted.
-function syncKeyed(parent, items, keyOf, make) {
-  const wanted = new Map(items.map((item) => [keyOf(item), item]));
-  for (const node of [...parent.children]) if (!wanted.delete(node.dataset.key)) node.remove();
-  for (const [key, item] of wanted) parent.appendChild(make(item)).dataset.key = key;
 }
 
 // Runs an action from a button, and shows a refusal beside it.

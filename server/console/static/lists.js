@@ -1,5 +1,5 @@
-const PAGE = 50;
-const STATUSES = ["queued", "running", "waiting", "success", "blocked", "aborted", "timeout", "error"];
+const [PAGE, INBOX_PAGE] = [50, 200];
+const STATUSES = ["queued", "running", "waiting", "success", "blocked", "aborted", "timeout", "error", "unreadable"];
 
 function runsPage(main) {
   let offset = 0;
@@ -48,19 +48,23 @@ function startForm(agents) {
 }
 
 // A child's calls are also its root's, and are shown once, there.
-const waitingCalls = async () =>
-  (await api("/listings?status=waiting&limit=200"))
-    .filter((row) => !/~\d+$/.test(row.result.run_id))
-    .flatMap((row) => row.result.pending.map((item) => ({ row, item })));
-
 function inboxPage(main) {
-  const [list, nothing] = [el("div.stack"), empty("Nothing is waiting for you.")];
-  nothing.hidden = true;
-  fill(main, el("h1", {}, "Inbox"), list, nothing);
-  const refresh = keepShowing(waitingCalls, (calls) => {
-    nothing.hidden = calls.length > 0;
-    syncKeyed(list, calls, ({ row, item }) => JSON.stringify([row.result.run_id, item]), ({ row, item }) =>
-      pendingCard(row.result.run_id, item, () => refresh(),
-        el("p.muted", {}, `${row.agent} · `, runLink(row.result.run_id), ` · ${when(row.updated_at)}`, el("br"), row.prompt)));
+  let pages = 1;
+  const list = new PendingList(() => refresh());
+  const [count, more] = [el("p.muted", { role: "status" }), button("Show more", () => (pages++, refresh()))];
+  more.hidden = true;
+  fill(main, el("h1", {}, "Inbox"), count, list.node, more);
+  const load = () => Promise.all(Array.from({ length: pages }, (_, page) => api(`/inbox?limit=${INBOX_PAGE}&offset=${page * INBOX_PAGE}`)));
+  const refresh = keepShowing(load, (answers) => {
+    const calls = answers.flatMap(({ runs }) => runs).flatMap(({ result, agent, prompt, updated_at }) =>
+      result.pending.map((item) => ({
+        runId: result.run_id,
+        item,
+        heading: el("p.muted", {}, `${agent} · `, runLink(result.run_id), ` · ${when(updated_at)}`, el("br"), prompt),
+      })));
+    const total = answers[0].calls;
+    count.textContent = total ? `${number(total)} waiting, oldest first.` : "Nothing is waiting for you.";
+    more.hidden = calls.length >= total;
+    list.show(calls);
   });
 }

@@ -14,7 +14,7 @@ function start() {
   const links = Object.entries(PAGES).map(([href, [name]]) => el("a", { href, ...(href === here && { "aria-current": "page" }) }, name));
   const waiting = links[1].appendChild(el("span.count", { hidden: true }));
   fill(document.querySelector("nav"), links);
-  const count = () => waitingCalls().then((calls) => Object.assign(waiting, { textContent: calls.length, hidden: !calls.length }), () => {});
+  const count = () => api("/inbox?limit=1").then(({ calls }) => Object.assign(waiting, { textContent: calls, hidden: !calls }), () => {});
   count();
   setInterval(count, 3000);
   if (!(here in PAGES)) return runPage(main, decodeURIComponent(here.slice("/runs/".length)));

@@ -1,28 +1,100 @@
+const STEADY_MILLISECONDS = 600;
+
+// Cards of calls that wait. A decision must hit only what its maker saw. So no card ever leaves
+// by itself, and one that has just come or moved takes no click.
+class PendingList {
+  constructor(changed) {
+    [this.changed, this.cards, this.node] = [changed, new Map(), el("div.stack")];
+  }
+
+  // Each call is { runId, item, heading }.
+  show(calls) {
+    const wanted = new Map(calls.map((call) => [stringify([call.runId, call.item.id, call.item.kind, call.item.arguments]), call]));
+    for (const [key, card] of this.cards) if (!wanted.has(key)) card.close("No longer waiting: it was decided elsewhere, or its run has stopped.");
+    const isFirst = !this.shown;
+    for (const [key, call] of wanted) {
+      if (!this.cards.has(key)) this.node.append(this.cards.set(key, new PendingCard(call, this, isFirst)).get(key).node);
+    }
+    this.shown = true;
+  }
+}
+
 // A call that waits for a person, with all that they can do about it.
-function pendingCard(runId, item, done, heading) {
-  const problem = el("p.problem", { role: "alert" });
-  const act = (action, body) =>
-    guarded(problem, async () => {
-      await api(`${runPath(runId)}/${action}`, { call: item.id, stream: true, ...body() });
-      done();
-    });
-  const [title, form] = {
-    approval: ["needs approval", approvalForm],
-    in_doubt: ["is in doubt", doubtForm],
-    question: ["asks", questionForm],
-  }[item.kind];
-  return el("section.card.pending", { "aria-label": `${item.tool} ${title}` },
-    heading,
-    el("h2", {},
-      item.kind === "question" ? "The agent has a question" : [el("code", {}, item.tool), ` ${title}`],
-      item.id.includes(".") && [", in ", runLink([runId, ...item.id.split(".").slice(0, -1)].join("~"))]),
-    item.reason && el("p", {}, item.reason),
-    shared ? code(item.arguments) : form(item, act),
-    problem);
+class PendingCard {
+  constructor({ runId, item, heading }, list, steady) {
+    Object.assign(this, { runId, item, list });
+    const [title, form] = {
+      approval: ["needs approval", approvalForm],
+      in_doubt: ["is in doubt", doubtForm],
+      question: ["asks", questionForm],
+    }[item.kind];
+    this.problem = el("p.problem", { role: "alert" });
+    this.node = el("section.card.pending", { "aria-label": `${item.tool} ${title}` },
+      heading,
+      el("h2", {},
+        item.kind === "question" ? "The agent has a question" : [el("code", {}, item.tool), ` ${title}`],
+        item.id.includes(".") && [", in ", runLink([runId, ...item.id.split(".").slice(0, -1)].join("~"))]),
+      item.reason && el("p", {}, item.reason),
+      item.due_at && el("p.muted", {}, `Lapses on ${when(item.due_at)}.`),
+      shared ? code(item.arguments) : form(item, (action, body) => (event) => this.send(event, action, body)),
+      this.problem);
+    if (!steady) this.hold();
+    // Its place changes when a card above it grows, as for an error or an editor.
+    new ResizeObserver(() => this.holdThoseBelow()).observe(this.node);
+  }
+
+  holdThoseBelow() {
+    const height = this.node.offsetHeight;
+    const cards = [...this.list.cards.values()];
+    if (this.height && height !== this.height) cards.slice(cards.indexOf(this) + 1).forEach((card) => card.hold());
+    this.height = height;
+  }
+
+  hold() {
+    this.enable(false);
+    clearTimeout(this.timer);
+    this.timer = setTimeout(() => this.enable(!this.sending), STEADY_MILLISECONDS);
+  }
+
+  enable(yes) {
+    for (const control of this.node.querySelectorAll("button")) control.disabled = !yes;
+  }
+
+  async send(event, action, body) {
+    if (event.detail > 1) return;
+    [this.sending, this.problem.textContent] = [true, ""];
+    this.enable(false);
+    try {
+      await api(`${runPath(this.runId)}/${action}`, { call: this.item.id, stream: true, ...body() });
+      this.sending = false;
+      this.close({ approve: "You approved this call.", reject: "You rejected this call.", resolve: "You settled this call.", answer: "You answered." }[action]);
+    } catch (error) {
+      const why = error instanceof SyntaxError ? "The arguments are not valid JSON." : error.message;
+      this.refusal = error.status === 409 && `Your decision had no effect: ${why}.`;
+      [this.sending, this.problem.textContent] = [false, this.refusal || why];
+      this.enable(true);
+      if (this.gone) this.close(this.gone);
+    }
+    this.list.changed();
+  }
+
+  // It keeps its size, so that nothing slides under the pointer.
+  close(words) {
+    this.gone = words;
+    if (this.closed || this.sending) return;
+    this.closed = true;
+    this.node.style.minHeight = `${this.node.offsetHeight}px`;
+    this.node.className = "card decided";
+    this.node.ariaLabel = `${this.item.tool} no longer waits`;
+    fill(this.node,
+      el("h2", {}, el("code", {}, this.item.tool), " in ", runLink(this.runId)),
+      code(this.item.arguments),
+      this.refusal ? el("p.problem", { role: "alert" }, this.refusal, " It had been decided elsewhere: open the run to see how.") : el("p", { role: "status" }, words));
+  }
 }
 
 function approvalForm(item, act) {
-  const written = JSON.stringify(item.arguments, null, 2);
+  const written = stringify(item.arguments, 2);
   const shown = code(written);
   const editor = el("textarea.mono", { value: written, rows: 6, hidden: true, "aria-label": "Arguments, as JSON" });
   const reason = el("input", { placeholder: "Reason, if you reject", "aria-label": "Reason, if you reject" });
@@ -30,7 +102,7 @@ function approvalForm(item, act) {
     [shown.hidden, editor.hidden, edit.hidden] = [true, false, true];
     editor.focus();
   });
-  const edited = () => (editor.value === written ? {} : { arguments: JSON.parse(editor.value) });
+  const edited = () => (editor.value === written ? {} : { arguments: parse(editor.value) });
   return [shown, editor, el("div.actions", {},
     button("Approve", act("approve", edited), ".primary"),
     edit,
@@ -44,7 +116,7 @@ function doubtForm(item, act) {
     code(item.arguments),
     facts({
       Known: "The call started with these arguments. No result was recorded, and it has not been run again.",
-      "Not known": "Whether it took effect. It may have finished just before its process died, or after its timeout. Look in the system that it acts on.",
+      "Not known": "Whether it took effect. It may have finished just before its process died, after its timeout, or with its answer lost. Look in the system that it acts on.",
     }),
     el("div.actions", {},
       result,

@@ -3,8 +3,9 @@ const isOver = (status) => !["queued", "running", "waiting"].includes(status);
 function runPage(main, runId) {
   const travel = shared ? null : new Travel(runId);
   const story = new Story(runId, travel && ((seq) => travel.open(seq)));
-  const [head, pending, ending, side, tree] = [el("div"), el("div.stack"), el("div"), el("div.stack"), el("div")];
-  fill(main, head, el("div.columns", {}, el("div.stack", {}, pending, travel?.node, story.node, ending), el("aside.stack", {}, tree, side)));
+  const [head, ending, side, tree, instructions] = [el("div"), el("div"), el("div.stack"), el("div"), el("div")];
+  const pending = new PendingList(() => refresh());
+  fill(main, head, el("div.columns", {}, el("div.stack", {}, pending.node, travel?.node, instructions, story.node, ending), el("aside.stack", {}, tree, side)));
   document.title = `${runId} · steadrun`;
   let shownHead, shownTree, listening, refresh;
 
@@ -12,7 +13,8 @@ function runPage(main, runId) {
     const { result } = view;
     if (shownHead !== (shownHead = result.status)) fill(head, runHead(view, travel, () => refresh()));
     if (shownTree !== (shownTree = JSON.stringify(result.children))) fill(tree, result.children.length > 0 && card("Children", childTree(view)));
-    syncKeyed(pending, result.pending, JSON.stringify, (item) => pendingCard(runId, item, () => refresh()));
+    pending.show(result.pending.map((item) => ({ runId, item })));
+    if (shared && view.instructions) fill(instructions, card("Instructions", code(view.instructions)));
     story.add(view.entries);
     const said = view.entries.findLast((entry) => entry.voice === "model")?.text;
     fill(ending, result.output !== null && result.output !== said && card("Output", code(result.output)));

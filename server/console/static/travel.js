@@ -65,9 +65,22 @@ class Travel {
   }
 }
 
-function requestNode({ instructions, tools, messages, model }) {
-  const said = (message) =>
-    [`[${message.role}] ${message.text}`, ...(message.tool_calls ?? []).map((call) => `  ${call.name}(${call.arguments})`)].join("\n");
-  const parts = [`[model] ${model}`, instructions && `[system] ${instructions}`, ...messages.map(said), tools.length && `[tools] ${JSON.stringify(tools)}`];
-  return code(parts.filter(Boolean).join("\n\n"));
+function requestNode({ instructions, tools, messages, model, sampling, output_schema }) {
+  const said = ({ role, text, call_id, tool, is_error, tool_calls = [], attachments = [], native }) => [
+    `[${[role, tool, call_id, is_error && "error"].filter(Boolean).join(" ")}] ${text}`,
+    ...tool_calls.map((call) => `  ${call.id}: ${call.name}(${call.arguments})`),
+    ...attachments.map((file) => `  attached: ${file.name} (${file.media_type}, ${number(atob(file.data).length)} bytes)`),
+    ...(native ? [`  for ${native.vendor} alone: ${stringify(native.data)}`] : []),
+  ].join("\n");
+  const set = Object.entries(sampling).filter(([, value]) => value !== null);
+  const parts = [
+    `[model] ${model}`,
+    set.length && `[sampling] ${stringify(Object.fromEntries(set))}`,
+    instructions && `[system] ${instructions}`,
+    ...messages.map(said),
+    tools.length && `[tools] ${stringify(tools)}`,
+    output_schema && `[output schema] ${stringify(output_schema)}`,
+  ];
+  const pictures = messages.flatMap((message) => message.attachments ?? []).filter((file) => file.media_type.startsWith("image/"));
+  return [code(parts.filter(Boolean).join("\n\n")), pictures.map((file) => el("img", { alt: file.name, src: `data:${file.media_type};base64,${file.data}` }))];
 }

@@ -1,0 +1,3 @@
+# As in workload.py.
+fake:
+  price: {input: 1, output: 3}
