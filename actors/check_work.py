@@ -20,9 +20,8 @@ from steadrun.events.spending import Usage
 from steadrun.events.store import Store
 from steadrun.kernel.commands import Check
 from steadrun.profiles.code import Code
-from steadrun.profiles.knowledge.gates import LogGate
 from steadrun.profiles.policies import RunFacts
-from steadrun.profiles.strategies import StageResult, Verdict
+from steadrun.profiles.strategies import LogGate, StageResult, Verdict
 from steadrun.projections.memory.prompt import recall_for
 from steadrun.projections.result import result_of
 from steadrun.projections.state import RunState

@@ -13,7 +13,7 @@ from steadrun.profiles.modules import file_modules, loading
 
 
 @dataclass(frozen=True)
-class Parcel:
+class PickledCode:
     """Code as bytes. It passes through the supervisor unopened, and is never stored."""
 
     pickled: bytes
@@ -24,11 +24,11 @@ class Parcel:
         return code
 
 
-def pack(code: Code) -> Parcel:
+def pack(code: Code) -> PickledCode:
     for module in file_modules():
         cloudpickle.register_pickle_by_value(module)
     try:
-        return Parcel(pickled(_keyed(code)))
+        return PickledCode(pickled(_keyed(code)))
     except Exception as error:
         culprit = next((name for name, piece in _pieces(code) if not _travels(piece)), "the agent")
         raise SetupError(

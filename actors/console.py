@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Literal
 
-from steadrun.actors.mail import Printed
+from steadrun.actors.messages import Printed
 
 CHUNK = 1 << 16
 

@@ -7,13 +7,13 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from steadrun.actors import mail
+from steadrun.actors import messages
 from steadrun.actors.check_work import Checker
 from steadrun.actors.draft import signal
 from steadrun.actors.failover import caught_up
 from steadrun.actors.journal import Journal
 from steadrun.actors.loader import Loader
-from steadrun.actors.runner import Desk, Means, Runner
+from steadrun.actors.runner import ActorContext, RunContext, Runner
 from steadrun.errors import SetupError, SteadrunError, UnknownRun, explain
 from steadrun.events.base import Outcome
 from steadrun.events.kinds import FOREIGN_KINDS
@@ -36,42 +36,42 @@ class Host:
         self, store: Store, flush_prints: Callable[[], None] = lambda: None, own_loop: bool = False
     ) -> None:
         """With its `own_loop`, blocking holds up only this host's runs."""
-        self.outbox = mail.Outbox()
+        self.outbox = messages.Outbox()
         self._store, self._flush_prints = store, flush_prints
         self._lease = store.lease()
         journal = Journal(store, may_block=lambda: own_loop and len(self._runners) == 1)
-        self._desk = Desk(store, journal, Watcher(store, FOREIGN_KINDS), self._lease)
+        self._actor = ActorContext(store, journal, Watcher(store, FOREIGN_KINDS), self._lease)
         self._loader = Loader(store)
         self._runners: dict[str, Runner | None] = {}
         """None until the run's code is loaded."""
-        self._foreseen: dict[str, asyncio.Task[RunState | None]] = {}
+        self._prefetched: dict[str, asyncio.Task[RunState | None]] = {}
         self._released: set[str] = set()
         self._jobs: set[asyncio.Task[None]] = set()
         self._late_writes: set[asyncio.Task[None]] = set()
         self._stopping: set[asyncio.Task[None]] = set()
 
-    def send(self, order: mail.Order) -> None:
-        match order:
-            case mail.Job():
-                self._runners[order.run_id] = None
-                self._released.discard(order.run_id)
-                _keep(self._jobs, self._host(order))
-            case mail.Foresee():
-                folding = asyncio.to_thread(_load_if_possible, self._store, order.run_id)
-                self._foreseen = {order.run_id: asyncio.create_task(folding)}
-            case mail.Release():
-                self._release(order.run_id, order.drain)
-            case mail.Stop():
-                _keep(self._stopping, self._stop(order.grace))
+    def send(self, command: messages.Command) -> None:
+        match command:
+            case messages.Job():
+                self._runners[command.run_id] = None
+                self._released.discard(command.run_id)
+                _keep(self._jobs, self._host(command))
+            case messages.Prefetch():
+                folding = asyncio.to_thread(_load_if_possible, self._store, command.run_id)
+                self._prefetched = {command.run_id: asyncio.create_task(folding)}
+            case messages.Release():
+                self._release(command.run_id, command.drain)
+            case messages.Stop():
+                _keep(self._stopping, self._stop(command.grace))
 
-    async def news(self) -> list[mail.News]:
+    async def news(self) -> list[messages.Reply]:
         return await self.outbox.take()
 
     def kill(self) -> None:
         for task in (*self._jobs, *self._late_writes, *self._stopping):
             task.cancel()
         self._loader.close()
-        self._desk.journal.close()
+        self._actor.journal.close()
         self._lease.release()
 
     def _release(self, run_id: str, drain: float = 0) -> None:
@@ -80,24 +80,24 @@ class Host:
             if runner := self._runners[run_id]:
                 runner.release(drain)
 
-    async def _host(self, job: mail.Job) -> None:
+    async def _host(self, job: messages.Job) -> None:
         try:
             state = await self._carry_on(job)
-            rested = mail.Rested(
+            rested = messages.JobDone(
                 job.run_id, result_of(self._store, state) if state.ending else None
             )
         except Exception as error:
             log.debug("run %s failed in its actor", job.run_id, exc_info=True)
             # The run may still name this owner, and only the lease's end can free it.
-            self.outbox.post(mail.Spent())
+            self.outbox.post(messages.Retiring())
             known = error if isinstance(error, SteadrunError) else SteadrunError(explain(error))
-            rested = mail.Rested(job.run_id, error=known)
+            rested = messages.JobDone(job.run_id, error=known)
         del self._runners[job.run_id]
         self._flush_prints()
         # Behind the prints, which reach the outbox the same way.
         asyncio.get_running_loop().call_soon(self.outbox.post, rested)
 
-    async def _carry_on(self, job: mail.Job) -> RunState:
+    async def _carry_on(self, job: messages.Job) -> RunState:
         state = await self._load(job.run_id)
         if state.at_rest:
             return state
@@ -108,7 +108,7 @@ class Host:
             raise SetupError(f"the run's working directory is unusable: {error}") from None
         self._store.scrub.learn(secrets_in_reach())
         code, toolbox = await self._loader.load(job.code, state.setup.started.lineage)
-        means = Means(
+        context = RunContext(
             model=Router({**job.models, FAKE: code.script or fake_model()}, state.profile.limits),
             toolbox=toolbox,
             checker=Checker(self._store, code, self._loader),
@@ -116,31 +116,33 @@ class Host:
             on_deposed=partial(self._expect_late, job),
             on_text=partial(self._wrote, job.run_id) if job.stream else None,
         )
-        runner = self._runners[job.run_id] = Runner(self._desk, means, state)
+        runner = self._runners[job.run_id] = Runner(self._actor, context, state)
         if job.run_id not in self._released:
             await runner.run()
         return runner.state
 
     async def _load(self, run_id: str) -> RunState:
-        if (folding := self._foreseen.pop(run_id, None)) and (seen := await folding):
+        if (folding := self._prefetched.pop(run_id, None)) and (seen := await folding):
             return await asyncio.to_thread(caught_up, self._store, seen)
         return await asyncio.to_thread(load_run, self._store, run_id)
 
     def _wrote(self, run_id: str, seq: int, offset: int, text: str) -> None:
-        self.outbox.post(mail.Wrote(run_id, seq, offset, self._store.scrub.text(text)))
+        self.outbox.post(messages.Wrote(run_id, seq, offset, self._store.scrub.text(text)))
 
-    def _abandoned(self, job: mail.Job, started: ToolStarted, outcome: Awaitable[Outcome]) -> None:
-        self.outbox.post(mail.Spent())
+    def _abandoned(
+        self, job: messages.Job, started: ToolStarted, outcome: Awaitable[Outcome]
+    ) -> None:
+        self.outbox.post(messages.Retiring())
         if started.effect == "write":
             self._expect_late(job, started, outcome)
 
     def _expect_late(
-        self, job: mail.Job, started: ToolStarted, outcome: Awaitable[Outcome]
+        self, job: messages.Job, started: ToolStarted, outcome: Awaitable[Outcome]
     ) -> None:
         _keep(self._late_writes, self._record_late(job, started, outcome))
 
     async def _record_late(
-        self, job: mail.Job, started: ToolStarted, outcome: Awaitable[Outcome]
+        self, job: messages.Job, started: ToolStarted, outcome: Awaitable[Outcome]
     ) -> None:
         result = await outcome
         if not isinstance(result, ToolReturned) or result.uncertain or result.subtasks:
@@ -153,7 +155,7 @@ class Host:
         with suppress(UnknownRun):  # It was erased meanwhile.
             state = await asyncio.to_thread(signal, self._store, job.run_id, lambda _: event)
             if not state.at_rest and job.run_id not in self._released:
-                self.outbox.post(mail.Woke(job.run_id))
+                self.outbox.post(messages.Woke(job.run_id))
 
     async def _stop(self, grace: float) -> None:
         for run_id in list(self._runners):
@@ -163,7 +165,7 @@ class Host:
         if self._late_writes:
             await asyncio.wait(self._late_writes, timeout=grace)
         self._flush_prints()
-        asyncio.get_running_loop().call_soon(self.outbox.post, mail.Stopped())
+        asyncio.get_running_loop().call_soon(self.outbox.post, messages.Stopped())
 
 
 def _load_if_possible(store: Store, run_id: str) -> RunState | None:

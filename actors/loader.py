@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Hashable
 from functools import lru_cache
 from typing import Any
 
-from steadrun.actors.code import Parcel
+from steadrun.actors.code import PickledCode
 from steadrun.errors import SetupError, explain
 from steadrun.events.run import Lineage
 from steadrun.events.store import Store
@@ -14,7 +14,7 @@ from steadrun.profiles.code import Code
 from steadrun.tools.toolbox import Toolbox
 from steadrun.tools.workers import Workers
 
-OPEN_PARCELS = 32
+UNPICKLED_AGENTS = 32
 
 
 class Raised(Exception):
@@ -25,11 +25,11 @@ class Loader:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._workers = Workers()
-        self._open = lru_cache(OPEN_PARCELS)(Parcel.open)
+        self._open = lru_cache(UNPICKLED_AGENTS)(PickledCode.open)
         self._resources: dict[Hashable, Any] = {}
         self._lock = asyncio.Lock()
 
-    async def load(self, sent: Code | Parcel, lineage: Lineage | None) -> tuple[Code, Toolbox]:
+    async def load(self, sent: Code | PickledCode, lineage: Lineage | None) -> tuple[Code, Toolbox]:
         doing = "the agent's code"
         try:
             async with self._lock:

@@ -7,7 +7,7 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from steadrun.actors.mail import Job, Mailbox
+from steadrun.actors.messages import Job, Mailbox
 from steadrun.actors.workspace import Workspace
 
 IDLE_SECONDS = 60

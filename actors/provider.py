@@ -9,8 +9,8 @@ from typing import Any
 import ray
 from ray.exceptions import RayActorError
 
-from steadrun.actors.line import Conversation, Line
-from steadrun.actors.switchboard import Heard, Said, Switchboard
+from steadrun.actors.provider_client import Conversation, ProviderClient
+from steadrun.actors.provider_server import ProviderServer, Request, Response
 from steadrun.events.request import ModelRequest
 from steadrun.events.run import ModelFailed, ModelReplied
 from steadrun.garbage import spare_the_collector
@@ -24,7 +24,7 @@ NAMESPACE = "steadrun"
 class ProviderActor:
     def __init__(self, endpoint: Endpoint) -> None:
         self._provider = Provider(endpoint)
-        self._switchboard = Switchboard(self._provider)
+        self._switchboard = ProviderServer(self._provider)
         spare_the_collector()
 
     async def status(self) -> ProviderStatus:
@@ -85,13 +85,13 @@ class RemoteModel:
 
 
 @cache
-def _line_to(name: str) -> Line:
-    return Line(partial(_exchange, ray.get_actor(name, NAMESPACE)))
+def _line_to(name: str) -> ProviderClient:
+    return ProviderClient(partial(_exchange, ray.get_actor(name, NAMESPACE)))
 
 
-async def _exchange(actor: Any, said: Said) -> Heard | None:
+async def _exchange(actor: Any, said: Request) -> Response | None:
     try:
-        heard: Heard | None = pickle.loads(await actor.exchange.remote(pickle.dumps(said)))
+        heard: Response | None = pickle.loads(await actor.exchange.remote(pickle.dumps(said)))
     except RayActorError:
         return None
     return heard

@@ -22,11 +22,11 @@ from steadrun.events.base import Outcome
 from steadrun.events.checks import CheckReturned
 from steadrun.events.failures import Failure
 from steadrun.events.run import CallScreened
-from steadrun.events.store import Change, Conflict, Lease, Store
+from steadrun.events.store import Appended, Conflict, Lease, Store
 from steadrun.events.watcher import POLL_SECONDS, Watcher
+from steadrun.kernel.asking import with_distinct_ids
 from steadrun.kernel.commands import CallModel, CallTool, Check, ScreenCall, Wait, Work
 from steadrun.kernel.decide import VERSION
-from steadrun.kernel.replies import with_distinct_ids
 from steadrun.projections.calls import Call
 from steadrun.projections.runs import is_owned
 from steadrun.projections.state import RunState
@@ -40,7 +40,7 @@ NOT_BEGUN = "this call was not run: its process had lost the run before it could
 
 
 @dataclass(frozen=True)
-class Desk:
+class ActorContext:
     """What all the runs of one actor share."""
 
     store: Store
@@ -50,7 +50,7 @@ class Desk:
 
 
 @dataclass(frozen=True)
-class Means:
+class RunContext:
     """What one run acts with."""
 
     model: Model
@@ -64,8 +64,8 @@ class Means:
 
 
 class Runner:
-    def __init__(self, desk: Desk, means: Means, state: RunState) -> None:
-        self._desk, self._means = desk, means
+    def __init__(self, actor: ActorContext, context: RunContext, state: RunState) -> None:
+        self._actor, self._context = actor, context
         self.state = state
         self._outcomes: list[Outcome] = []
         self._work: dict[asyncio.Task[Outcome], Work] = {}
@@ -82,7 +82,7 @@ class Runner:
 
     async def run(self) -> None:
         """Return when the run ends or parks, is released, or turns out to be another's."""
-        with self._desk.watcher.watching(self.state.stream, self._noticed):
+        with self._actor.watcher.watching(self.state.stream, self._noticed):
             try:
                 await self._claim()
                 while self._is_mine and not self._releasing:
@@ -98,15 +98,15 @@ class Runner:
 
     @property
     def _is_mine(self) -> bool:
-        return self.state.ownership.owner == self._desk.lease.owner
+        return self.state.ownership.owner == self._actor.lease.owner
 
     async def _claim(self) -> None:
         # In a commit of its own, and not before the last owner is seen to be dead.
         while not self.state.at_rest and not self._releasing:
-            if not self._is_mine and is_owned(self._desk.store, self.state):
+            if not self._is_mine and is_owned(self._actor.store, self.state):
                 return
-            draft = Draft(self._desk.store, self.state)
-            draft.add(run.RunClaimed(owner=self._desk.lease.owner, kernel=VERSION))
+            draft = Draft(self._actor.store, self.state)
+            draft.add(run.RunClaimed(owner=self._actor.lease.owner, kernel=VERSION))
             if await self._commit(draft):
                 return
 
@@ -133,7 +133,7 @@ class Runner:
         return await self._wait(wait)
 
     def _draft_outcomes(self) -> tuple[Draft, int]:
-        draft = Draft(self._desk.store, self.state)
+        draft = Draft(self._actor.store, self.state)
         for outcome in self._outcomes:
             draft.add(outcome)
         return draft, len(self._outcomes)
@@ -147,7 +147,7 @@ class Runner:
         """On a conflict, fold in what came first and return False."""
         if draft.records:
             try:
-                await self._desk.journal.commit(draft.records)
+                await self._actor.journal.commit(draft.records)
             except Conflict:
                 await self._catch_up()
                 return False
@@ -157,7 +157,7 @@ class Runner:
     async def _catch_up(self) -> None:
         self._behind = False
         before = self.state
-        self.state = await asyncio.to_thread(caught_up, self._desk.store, before)
+        self.state = await asyncio.to_thread(caught_up, self._actor.store, before)
         if (shared := self.state.trail.shared_with(before.trail)) < before.seq:
             await self._start_over(shared)
 
@@ -168,7 +168,7 @@ class Runner:
         self._outcomes.clear()
         await self._claim()
 
-    def _noticed(self, change: Change | None) -> None:
+    def _noticed(self, change: Appended | None) -> None:
         if change is None or change.seq > self.state.seq:
             self._behind = True
             self._stirred.set()
@@ -199,15 +199,15 @@ class Runner:
             self._screenings[call.id] = call, task
 
     async def _judge(self, call: Call, state: RunState) -> CallScreened:
-        screened, arguments = await screen_call(call, state, self._means.toolbox)
-        return await self._means.checker.guard(screened, call.tool, arguments)
+        screened, arguments = await screen_call(call, state, self._context.toolbox)
+        return await self._context.checker.guard(screened, call.tool, arguments)
 
     def _start(self, seq: int, command: Work, committing_at: float) -> None:
         task: asyncio.Task[Outcome]
         if isinstance(command, CallModel):
             task = asyncio.create_task(self._call_model(seq, command))
         elif isinstance(command, Check):
-            task = asyncio.create_task(self._means.checker.check(command, self.state))
+            task = asyncio.create_task(self._context.checker.check(command, self.state))
         else:
             task = asyncio.create_task(self._call_tool(command, self.state, committing_at))
             if _is_write(command):
@@ -216,8 +216,8 @@ class Runner:
         task.add_done_callback(self._finished)
 
     async def _call_model(self, seq: int, command: CallModel) -> Outcome:
-        on_text = partial(self._means.on_text, seq) if self._means.on_text else None
-        outcome = await self._means.model.ask(command.request, command.seconds, on_text)
+        on_text = partial(self._context.on_text, seq) if self._context.on_text else None
+        outcome = await self._context.model.ask(command.request, command.seconds, on_text)
         if isinstance(outcome, run.ModelFailed):
             return outcome
         message = with_distinct_ids(outcome.message, command.request)
@@ -228,15 +228,15 @@ class Runner:
             await asyncio.sleep(command.delay)
         if _is_write(command) and not await self._is_still_mine(state, since):
             return run.ToolReturned(call=command.call.id, output=NOT_BEGUN, failure="unavailable")
-        return await call_tool(command, state, self._means.toolbox, self._means.on_abandon)
+        return await call_tool(command, state, self._context.toolbox, self._context.on_abandon)
 
     async def _is_still_mine(self, state: RunState, since: float) -> bool:
         """The run was ours at `since`. After a lapse of the lease, only the log can tell."""
-        lease = self._desk.lease
+        lease = self._actor.lease
         while not lease.held_since(since):
             await asyncio.sleep(POLL_SECONDS)
             since = time.monotonic()
-            state = await asyncio.to_thread(caught_up, self._desk.store, state)
+            state = await asyncio.to_thread(caught_up, self._actor.store, state)
             if state.ownership.owner != lease.owner:
                 return False
         return True
@@ -252,7 +252,7 @@ class Runner:
             _, (seq, started, task) = self._writes.popitem()
             self._work.pop(task, None)
             if seq <= started_by:
-                self._means.on_deposed(started, task)
+                self._context.on_deposed(started, task)
 
     async def _stop_work(self, grace_for_writes: float = 0) -> None:
         writes = [task for task, command in self._work.items() if _is_write(command)]

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from steadrun.actors import mail
+from steadrun.actors import messages
 from steadrun.actors.pool import Limits, Member, Pool, Ticket
 from steadrun.actors.workspace import Workspace
 from steadrun.errors import SetupError, StoreError
@@ -24,36 +24,36 @@ class Supervisor:
         self,
         store: Store,
         limits: Limits,
-        spawn: Callable[[], mail.Mailbox],
+        spawn: Callable[[], messages.Mailbox],
         count_nodes: Callable[[], int] = lambda: 1,
     ) -> None:
         self._store, self._spawn, self._count_nodes = store, spawn, count_nodes
         self._pool = Pool(limits)
-        self._outbox = mail.Outbox()
+        self._outbox = messages.Outbox()
         self._queue: dict[str, Ticket] = {}
         self._attending: set[asyncio.Task[None]] = set()
         self._stopping = False
         self._second_look: asyncio.TimerHandle | None = None
         self._sweep_idle()
 
-    def send(self, order: mail.Order) -> None:
-        match order:
-            case mail.Job():
-                self._admit(order)
-            case mail.Release() | mail.Withdraw() if self._queue.pop(order.run_id, None):
-                self._outbox.post(mail.Rested(order.run_id))
-            case mail.Release() if member := self._host_of(order.run_id):
-                member.mailbox.send(order)
-            case mail.Foresee() if room := self._pool.with_room():
-                room[0].mailbox.send(order)
-            case mail.Stop():
+    def send(self, command: messages.Command) -> None:
+        match command:
+            case messages.Job():
+                self._admit(command)
+            case messages.Release() | messages.Withdraw() if self._queue.pop(command.run_id, None):
+                self._outbox.post(messages.JobDone(command.run_id))
+            case messages.Release() if member := self._host_of(command.run_id):
+                member.mailbox.send(command)
+            case messages.Prefetch() if room := self._pool.with_room():
+                room[0].mailbox.send(command)
+            case messages.Stop():
                 self._stopping = True
                 self._queue.clear()
                 for member in self._pool.members:
-                    self._stop(member, order.grace)
+                    self._stop(member, command.grace)
         self._dispatch()
 
-    async def news(self) -> list[mail.News]:
+    async def news(self) -> list[messages.Reply]:
         return await self._outbox.take()
 
     def kill(self) -> None:
@@ -65,14 +65,14 @@ class Supervisor:
     def _host_of(self, run_id: str) -> Member | None:
         return next((member for member in self._pool.members if run_id in member.tickets), None)
 
-    def _admit(self, job: mail.Job) -> None:
+    def _admit(self, job: messages.Job) -> None:
         if not self._host_of(job.run_id):
             self._queue.setdefault(job.run_id, Ticket(job))
 
     def _dispatch(self) -> None:
         if self._stopping:
             if not any(member.ready for member in self._pool.members):
-                self._outbox.post(mail.Stopped())
+                self._outbox.post(messages.Stopped())
             return
         room, placed = self._pool.with_room(), []
         for run_id, ticket in self._queue.items():
@@ -111,30 +111,30 @@ class Supervisor:
 
     def _stop(self, member: Member, grace: float) -> None:
         member.spent = member.stopping = True
-        member.mailbox.send(mail.Stop(grace))
+        member.mailbox.send(messages.Stop(grace))
 
     async def _attend(self, member: Member) -> None:
         try:
             while all([self._hear(member, item) for item in await member.mailbox.news()]):  # noqa: C419
                 self._dispatch()
-        except mail.Lost as cause:
+        except messages.Lost as cause:
             self._recover(member, str(cause))
         finally:
             member.mailbox.kill()
             self._pool.members.remove(member)
         self._dispatch()
 
-    def _hear(self, member: Member, item: mail.News) -> bool:
+    def _hear(self, member: Member, item: messages.Reply) -> bool:
         """Return whether the actor is still in service."""
         match item:
-            case mail.Ready():
+            case messages.Ready():
                 member.ready = True
                 self._pool.seconds_to_start = time.monotonic() - member.started_at
-            case mail.Spent():
+            case messages.Retiring():
                 member.spent = True
-            case mail.Stopped():
+            case messages.Stopped():
                 return False
-            case mail.Rested():
+            case messages.JobDone():
                 del member.tickets[item.run_id]
                 member.idle_since = time.monotonic()
                 if self._queue and not member.spent:
@@ -163,5 +163,5 @@ class Supervisor:
             if ticket.fruitless_crashes >= MAX_FRUITLESS_CRASHES:
                 del orphans[run_id]
                 error = SetupError(f"the run's actor keeps dying before it can begin: {cause}")
-                self._outbox.post(mail.Rested(run_id, error=error))
+                self._outbox.post(messages.JobDone(run_id, error=error))
         self._queue = {**orphans, **self._queue}

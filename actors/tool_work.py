@@ -8,6 +8,7 @@ from typing import Any
 from steadrun.events.base import Outcome
 from steadrun.events.run import CallScreened, ToolInterrupted, ToolReturned, ToolStarted
 from steadrun.events.transcript import digest_of
+from steadrun.features import feature
 from steadrun.kernel.commands import CallTool
 from steadrun.projections.calls import Call
 from steadrun.projections.gauge import context_budget
@@ -86,8 +87,7 @@ async def screen_call(
 async def _with_grants(
     verdict: Screening, call: Call, state: RunState, toolbox: Toolbox
 ) -> Screening:
-    from steadrun.tools.authored.grants import with_grants
-
+    with_grants: Callable[[Screening, ToolContext], Screening] = feature("grants")
     return await asyncio.to_thread(with_grants, verdict, _context(call, state, toolbox))
 
 

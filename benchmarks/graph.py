@@ -9,8 +9,8 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from steadrun.tools.graph.index import index_of
-from steadrun.tools.graph.queries import SyntaxGraph
+from steadrun.knowledge.graph.index import index_of
+from steadrun.knowledge.graph.queries import SyntaxGraph
 from steadrun.tools.project import Project
 from support.graph_truth import compare, precision_and_recall
 

@@ -12,7 +12,7 @@ from steadrun.events.base import Record
 from steadrun.events.memory import Claim, MemoryLimitSet
 from steadrun.events.stores import open_store
 from steadrun.projections.memory import catch_up, persistent, tables
-from steadrun.projections.memory.entries import Entry, Mention
+from steadrun.projections.memory.entries import MemoryEntry, Mention
 from steadrun.projections.memory.prompt import recall_for
 from steadrun.projections.runs import load_run
 from steadrun.testing import LocalRuntime, ScriptedModel, call
@@ -35,7 +35,7 @@ def fill(store, texts):
     def statements():
         for n, text in enumerate(texts):
             mention = Mention.of(record, Claim(text=text, key=f"k{n}"), "tool", n)
-            entry = Entry(
+            entry = MemoryEntry(
                 number=n - len(texts),
                 written=1,
                 mentions=(mention,),

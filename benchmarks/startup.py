@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from report import Report, spread
 
-from steadrun.runtime.embedded_ray import SWITCHES
+from steadrun.scheduler.embedded_ray import SWITCHES
 
 BARE = """
 import ray

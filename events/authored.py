@@ -176,11 +176,13 @@ class RevisionCalled(Decision):
 
 class QuestionAsked(Decision):
     kind: ClassVar = "question_asked"
+    waits: ClassVar = True
     call: str
     tool: str
 
 
 class QuestionAnswered(Signed):
     kind: ClassVar = "question_answered"
+    wakes: ClassVar = True
     call: str
     output: str

@@ -31,6 +31,12 @@ class Event(Value):
 
     kind: ClassVar[str]
     version: ClassVar[int] = 1
+    wakes: ClassVar[bool] = False
+    """It gives a parked run work."""
+    waits: ClassVar[bool] = False
+    """Something of the run is pending from here on."""
+    is_progress: ClassVar[bool] = False
+    """The run has got somewhere, so its earlier crashes no longer count against it."""
 
 
 class Decision(Event):
@@ -42,7 +48,12 @@ class Outcome(Event):
 
 
 class Signal(Event):
-    """Something that anyone may append, whoever owns the run."""
+    """Something that anyone may append, whoever owns the run. Each kind says if it `wakes`."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "kind" in vars(cls) and "wakes" not in vars(cls):
+            raise TypeError(f"{cls.__name__} must say whether it wakes its run")
 
 
 class Signed(Signal):

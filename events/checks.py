@@ -20,6 +20,7 @@ class Finding(Outcome):
 
 class CheckReturned(Finding):
     kind: ClassVar = "check_returned"
+    is_progress: ClassVar = True
     value: JsonValue = None
     problem: str | None = None
 

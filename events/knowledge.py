@@ -7,6 +7,9 @@ from pydantic import Field, JsonValue, StringConstraints
 from steadrun.events.base import Event, Value
 from steadrun.events.run import Nudged
 
+LEDGER_TOOL = "evidence_get"
+"""An agent with this tool sees each result's label, and must cite what it claims."""
+
 Phase = Literal["SCAN", "EXPLORE", "VERIFY", "RECORD", "PRODUCE", "SUMMARIZE"]
 RecipeKind = Literal["rule", "pattern", "fact"]
 Operation = Literal[

@@ -97,6 +97,7 @@ class RunRestored(Signal):
     """The log may lack steps that the run has taken, so a person must allow its later writes."""
 
     kind: ClassVar = "run_restored"
+    wakes: ClassVar = False
     lost_writes: tuple[str, ...] = ()
     """Those that a living process knew to have begun, and could not put back in the log."""
 
@@ -119,17 +120,20 @@ class DeadlinePassed(Outcome):
 
 class CancelRequested(Signed):
     kind: ClassVar = "cancel_requested"
+    wakes: ClassVar = True
 
 
 class HostFailed(Signal):
     """The run's code could not be set up in an actor."""
 
     kind: ClassVar = "host_failed"
+    wakes: ClassVar = True
     message: str
 
 
 class HookFailed(Signal):
     kind: ClassVar = "hook_failed"
+    wakes: ClassVar = False
     hook: str
     message: str
 
@@ -173,6 +177,7 @@ class ModelOutcome(Outcome):
 
 class ModelReplied(ModelOutcome):
     kind: ClassVar = "model_replied"
+    is_progress: ClassVar = True
     model: str
     message: AssistantMessage
     finish: Finish
@@ -231,6 +236,7 @@ class CallScreened(Outcome):
 
 class ApprovalRequested(Decision):
     kind: ClassVar = "approval_requested"
+    waits: ClassVar = True
     call: str
     tool: str
     seconds: float | None = rare(None)
@@ -239,6 +245,7 @@ class ApprovalRequested(Decision):
 
 class CallApproved(Signed):
     kind: ClassVar = "call_approved"
+    wakes: ClassVar = True
     version: ClassVar = 2
     call: str
     arguments: Arguments | None = None
@@ -249,6 +256,7 @@ class CallApproved(Signed):
 
 class CallRejected(Signed):
     kind: ClassVar = "call_rejected"
+    wakes: ClassVar = True
     call: str
     output: str
 
@@ -273,6 +281,7 @@ class ToolStarted(Decision):
 
 class ToolReturned(Outcome):
     kind: ClassVar = "tool_returned"
+    is_progress: ClassVar = True
     call: str
     output: str
     failure: FailureKind | None = None
@@ -301,6 +310,8 @@ class ToolInterrupted(Outcome):
 
 class CallDoubted(Decision):
     kind: ClassVar = "call_doubted"
+    waits: ClassVar = True
+    is_progress: ClassVar = True
     call: str
     tool: str
     cause: Cause
@@ -310,6 +321,8 @@ class ToolReturnedLate(Signal):
     """A tool finished after the run had given up on it, or had passed to another owner."""
 
     kind: ClassVar = "tool_returned_late"
+    wakes: ClassVar = True
+    is_progress: ClassVar = True
     call: str
     tool: str = "its tool"
     attempt: int
@@ -319,6 +332,7 @@ class ToolReturnedLate(Signal):
 
 class DoubtResolved(Signed):
     kind: ClassVar = "doubt_resolved"
+    wakes: ClassVar = True
     call: str
     verdict: Literal["result", "retry", "fail"]
     output: str = ""

@@ -82,7 +82,7 @@ class StoreAddress:
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class Appended:
     """Where an event landed: in the sequence of all events, and in its stream."""
 
     position: int
@@ -193,13 +193,13 @@ class Store(ABC):
         """Return the newest event's place in the sequence of all events."""
         return self._patiently(self._recorder.max_notification_id) or 0
 
-    def changes(self, after: int, until: int, kinds: Sequence[str] = ()) -> Iterable[Change]:
+    def changes(self, after: int, until: int, kinds: Sequence[str] = ()) -> Iterable[Appended]:
         """Yield the events in that stretch of the sequence of all events, in order."""
         while after < until:
             page = partial(self._recorder.select_notifications, after + 1, PAGE, until, kinds)
             rows = self._patiently(page)
             for row in rows:
-                yield Change(row.id, str(row.originator_id), row.originator_version)
+                yield Appended(row.id, str(row.originator_id), row.originator_version)
             after = rows[-1].id if len(rows) == PAGE else until
 
     def overwrite(self, records: Sequence[Record]) -> None:

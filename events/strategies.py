@@ -15,6 +15,10 @@ class SingleSpec(Value):
     undecided: tuple[str, ...] = ()
     """Recipes on each of which the run must record a decision before it answers."""
 
+    @property
+    def is_steered(self) -> bool:
+        return bool(self.phases or self.undecided) or self.grounding == "guard"
+
 
 class ItemSpec(Value):
     id: str

@@ -61,6 +61,8 @@ class ChildEnded(Signal):
     """Copied from the child's log by whoever sees it first."""
 
     kind: ClassVar = "child_ended"
+    wakes: ClassVar = True
+    is_progress: ClassVar = True
     key: str
     run_id: str
     status: Ending

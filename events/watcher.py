@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from itertools import accumulate, chain
 
 from steadrun.errors import StoreError
-from steadrun.events.store import Change, Store
+from steadrun.events.store import Appended, Store
 from steadrun.events.tree import CHILD_MARK
 
 POLL_SECONDS = 0.05
 
-Listener = Callable[[Change | None], None]
+Listener = Callable[[Appended | None], None]
 """Gets None if the store may have gone back in time, and any stream may have changed."""
 
 log = logging.getLogger(__name__)
@@ -65,6 +65,6 @@ class Watcher:
                     for listener in self._listeners.get(watched, ()):
                         listener(change)
 
-    def _since(self, position: int) -> tuple[int, list[Change]]:
+    def _since(self, position: int) -> tuple[int, list[Appended]]:
         newest = self._store.position()
         return newest, list(self._store.changes(position, newest, self._kinds))

@@ -27,7 +27,7 @@ class Side(BaseModel):
     """Working time."""
     parts_at: int | None
     """The first event that the other run does not share."""
-    entries: list[timeline.Entry]
+    entries: list[timeline.TimelineEntry]
     """From there on."""
     more: int
 
@@ -43,7 +43,7 @@ class Comparison(BaseModel):
 
 @dataclass(frozen=True)
 class _Step:
-    entry: timeline.Entry
+    entry: timeline.TimelineEntry
     text: str
     """Uncut."""
     unshown: object

@@ -2,12 +2,13 @@
 
 from steadrun.events import run
 from steadrun.events.base import Event
+from steadrun.events.knowledge import LEDGER_TOOL
 from steadrun.events.messages import AssistantMessage, ToolMessage, UserMessage
 from steadrun.events.profile import Profile
 from steadrun.events.transcript import Transcript
+from steadrun.features import feature
 from steadrun.projections.calls import Call
 from steadrun.projections.gauge import context_budget
-from steadrun.projections.knowledge.ledger import EVIDENCE_TOOLS, LEDGER_TOOL, label_of
 from steadrun.projections.quota import ceiling
 
 PAGING_TOOL = "meta_output"
@@ -32,13 +33,7 @@ def results_of(calls: tuple[Call, ...], profile: Profile) -> list[ToolMessage]:
     limit = ceiling(context_budget(profile), len(calls)) + SLACK
     pageable = profile.tool(PAGING_TOOL) is not None
     results = [shortened(call.result, limit, pageable) for call in calls if call.result]
-    return list(map(_labelled, results)) if profile.tool(LEDGER_TOOL) else results
-
-
-def _labelled(result: ToolMessage) -> ToolMessage:
-    if result.is_error or result.tool not in EVIDENCE_TOOLS:
-        return result
-    return result.model_copy(update={"text": f"[{label_of(result.ref)}] {result.text}"})
+    return list(map(feature("evidence_labels"), results)) if profile.tool(LEDGER_TOOL) else results
 
 
 def shortened(result: ToolMessage, limit: int, pageable: bool) -> ToolMessage:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from steadrun.events import authored, checks, run, tree
+from steadrun.events import run
 from steadrun.events.base import Event
 
 
@@ -18,30 +18,10 @@ class Ownership:
     """The version of the rules by which its latest owner decides."""
 
 
-_PROGRESS = {
-    run.ModelReplied,
-    run.ToolReturned,
-    run.ToolReturnedLate,
-    run.CallDoubted,
-    checks.CheckReturned,
-    tree.ChildEnded,
-}
-_WAKING = {
-    run.CallApproved,
-    run.CallRejected,
-    run.DoubtResolved,
-    authored.QuestionAnswered,
-    run.ToolReturnedLate,
-    run.CancelRequested,
-    run.HostFailed,
-    tree.ChildEnded,
-}
-
-
 def evolve_ownership(ownership: Ownership, event: Event) -> Ownership:
-    if ownership.takeovers and type(event) in _PROGRESS:
+    if ownership.takeovers and event.is_progress:
         ownership = replace(ownership, takeovers=0)
-    if ownership.parked and type(event) in _WAKING:
+    if ownership.parked and event.wakes:
         ownership = replace(ownership, parked=False)
     match event:
         case run.RunClaimed():

@@ -7,13 +7,13 @@ from steadrun.events.base import Value
 from steadrun.projections.past import Past, PastCall
 
 
-class Plan(Value):
+class WorkPlan(Value):
     steps: tuple[str, ...]
     strategy: str = ""
 
 
-def current_plan(past: Past) -> Plan | None:
-    return next((Plan.model_validate(c.facts["plan"]) for c in past if "plan" in c.facts), None)
+def current_plan(past: Past) -> WorkPlan | None:
+    return next((WorkPlan.model_validate(c.facts["plan"]) for c in past if "plan" in c.facts), None)
 
 
 @dataclass

@@ -2,14 +2,14 @@
 
 import json
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from steadrun.events import checks, run, tree
 from steadrun.events.base import NO_ENTRIES, Event
 from steadrun.events.failures import Failure
 from steadrun.events.knowledge import PhaseEntered
+from steadrun.features import feature
 from steadrun.projections.calls import Call
-from steadrun.projections.knowledge.phases import Pace, evolve_pace
 
 REMEMBERED_ROUNDS = 24
 BROKEN_CALL_RETRIES = 3
@@ -44,8 +44,8 @@ class Progress(NamedTuple):
     """Each round's calls and results, to compare."""
     tools_used: Mapping[str, int] = NO_ENTRIES
     nudges: frozenset[str] = frozenset()
-    pace: Pace | None = None
-    """Only in a run that has phases."""
+    pace: Any = None
+    """What a steered run's feature folds for itself."""
     closing: str | None = None
     """The reason for which the closing summary was asked."""
     rationed: bool = False
@@ -69,7 +69,7 @@ def evolve_progress(progress: Progress, event: Event, finished: tuple[Call, ...]
     if (progress.pace and not (progress.is_aside and progress.asking)) or isinstance(
         event, PhaseEntered
     ):
-        progress = progress._replace(pace=evolve_pace(progress.pace, event, finished))
+        progress = progress._replace(pace=feature("pace")(progress.pace, event, finished))
     if finished:
         return _after_round(progress, finished)
     match event:

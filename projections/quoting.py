@@ -14,7 +14,7 @@ from steadrun.events.run import RunEnded, RunForked, RunStarted, ToolReturned, r
 from steadrun.events.store import Store
 from steadrun.projections import memory
 from steadrun.projections.memory.consolidation import MOST_PATTERNS
-from steadrun.projections.memory.entries import Entry, mention_id
+from steadrun.projections.memory.entries import MemoryEntry, mention_id
 from steadrun.projections.memory.extraction import MOST_CLAIMS
 from steadrun.projections.runs import is_erased
 
@@ -98,7 +98,7 @@ def _sources_of_entries(
     }
     memory.catch_up(store)
     for (body,) in store.query("SELECT body FROM memory_entries"):
-        mentions = Entry.model_validate_json(body).mentions
+        mentions = MemoryEntry.model_validate_json(body).mentions
         added = [(mention.run_id, mention.at) for mention in mentions]
         sources |= {mention.id: added for mention in mentions}
     return sources

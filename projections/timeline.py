@@ -16,7 +16,7 @@ CAUSES = {"crash": "a crash", "timeout": "a timeout", "error": "an error"}
 Voice = Literal["user", "model", "call", "result", "failure", "person", "runtime", "crash"]
 
 
-class Entry(BaseModel):
+class TimelineEntry(BaseModel):
     seq: int
     at: datetime
     voice: Voice
@@ -38,9 +38,9 @@ class Span(BaseModel):
 Said = tuple[Voice, str, str]
 
 
-def story(records: Sequence[Record], before: int, most: int) -> list[Entry]:
+def story(records: Sequence[Record], before: int, most: int) -> list[TimelineEntry]:
     """Return the last entries before event `before`."""
-    crashes, entries = takeovers(records), list[Entry]()
+    crashes, entries = takeovers(records), list[TimelineEntry]()
     for record in reversed(records[: before - 1]):
         if len(entries) >= most:
             break
@@ -60,7 +60,7 @@ def takeovers(records: Sequence[Record]) -> set[int]:
     return found
 
 
-def entries_of(record: Record, is_takeover: bool = False) -> Iterator[Entry]:
+def entries_of(record: Record, is_takeover: bool = False) -> Iterator[TimelineEntry]:
     event, other = record.event, None
     match event:
         case tree.ChildStarted() if not record.inherited:
@@ -74,7 +74,7 @@ def entries_of(record: Record, is_takeover: bool = False) -> Iterator[Entry]:
         shown = head_and_tail(text, SHOWN_CHARACTERS)
         if isinstance(event, Signed) and event.by:
             shown = f"{shown}\nDecided{signature(event)}".strip()
-        yield Entry(
+        yield TimelineEntry(
             seq=record.seq, at=record.at, voice=voice, title=title, text=shown, run_id=other
         )
 

@@ -30,7 +30,7 @@ class RunView(BaseModel):
     budget: Budget
     rounds: int
     seconds: float
-    entries: list[timeline.Entry]
+    entries: list[timeline.TimelineEntry]
     spans: list[timeline.Span]
     earlier_spans: int
     children: dict[str, str]

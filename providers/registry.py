@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class ModelEntry:
     card: Card
     tariff: "Tariff | None"
     limits: ModelLimits
@@ -26,7 +26,7 @@ def limits_of(model: str, settings: Settings) -> ModelLimits:
 
 
 @lru_cache(maxsize=1024)
-def entry_of(model: str, overrides: Overrides) -> Entry:
+def entry_of(model: str, overrides: Overrides) -> ModelEntry:
     facts, tariff = family_facts(model), None
     vendor = VENDORS.get(vendor_of(model))
     # The catalogue takes a third of a second to import, which a local model never needs.
@@ -46,4 +46,4 @@ def entry_of(model: str, overrides: Overrides) -> Entry:
         input_usd=tariff.highest("input", "cache_read", "cache_write") if tariff else None,
         output_usd=tariff.highest("output") if tariff else None,
     )
-    return Entry(card, tariff, limits)
+    return ModelEntry(card, tariff, limits)

@@ -5,8 +5,8 @@ from hypothesis import HealthCheck, settings
 
 from steadrun import Runtime
 from steadrun.cli.main import exit_code
-from steadrun.runtime import kits
-from steadrun.runtime.backends import LocalBackend
+from steadrun.runtime import loading
+from steadrun.scheduler.backends import LocalBackend
 from steadrun.testing import LocalRuntime
 from support.shell import Outcome
 from support.vendor import Vendor
@@ -62,7 +62,7 @@ def cli(monkeypatch, capsys):
     monkeypatch.syspath_prepend("")
 
     def run(*arguments):
-        kits._agents.clear()
+        loading._agents.clear()
         code = exit_code(list(map(str, arguments)))
         return Outcome(code, *capsys.readouterr())
 

@@ -8,10 +8,11 @@ from support.shell import python
 ROOT = Path(__file__).parents[1]
 
 
-def test_every_source_folder_is_linked_into_the_package():
+def test_the_four_folders_at_the_root_are_linked_into_the_package():
     folders = {path.parent for path in ROOT.glob("*/__init__.py")}
     linked = {path.resolve() for path in (ROOT / "src/steadrun").iterdir() if path.is_symlink()}
     assert linked == {folder.resolve() for folder in folders}
+    assert {folder.name for folder in folders} == {"actors", "events", "projections", "providers"}
 
 
 def test_importing_the_whole_api_starts_nothing_and_loads_no_ray_or_sdk(tmp_path):

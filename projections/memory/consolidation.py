@@ -8,8 +8,8 @@ from steadrun.events.base import Record
 from steadrun.events.memory import Claim
 from steadrun.projections.memory.entries import MAX_CONTENT, Mention
 from steadrun.projections.memory.session import Note
-from steadrun.projections.memory.shelf import Shelf
 from steadrun.projections.memory.words import one_line
+from steadrun.projections.memory.writer import MemoryWriter
 
 PROMOTED_FROM = 4
 PATTERN_IMPORTANCE = 7
@@ -20,14 +20,14 @@ _LINES = re.compile(r"(?::|#L)\d+(?:[-:]L?\d+)?$")
 
 
 def consolidate(
-    shelf: Shelf, ended: Record, findings: Sequence[Note], others: Sequence[Mention]
+    writer: MemoryWriter, ended: Record, findings: Sequence[Note], others: Sequence[Mention]
 ) -> dict[str, int]:
-    report = dict.fromkeys(COUNTS, 0) | {"pruned": shelf.prune()}
+    report = dict.fromkeys(COUNTS, 0) | {"pruned": writer.prune()}
     ranked = sorted(findings, key=lambda note: -note.importance)[:MOST_FINDINGS]
     promoted = [note for note in findings if note.importance >= PROMOTED_FROM and note in ranked]
     report["skipped"] = len(findings) - len(promoted)
     for mention in (*(promotion(note, ended) for note in promoted), *others):
-        report[shelf.remember(mention)] += 1
+        report[writer.remember(mention)] += 1
     return report
 
 

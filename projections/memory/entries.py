@@ -61,7 +61,7 @@ def searchable(mentions: Sequence[Mention]) -> str:
     return " ".join(part for c in claims for part in (c.key or "", c.text, *c.tags))
 
 
-class Entry(Value):
+class MemoryEntry(Value):
     number: int
     """Orders a namespace's entries by age."""
     written: int
@@ -114,11 +114,11 @@ class Entry(Value):
     def is_stale(self, now: float) -> bool:
         return now - self.mentions[-1].at >= STALE_AFTER
 
-    def used(self, now: float) -> "Entry":
+    def used(self, now: float) -> "MemoryEntry":
         update = {"accesses": self.accesses + 1, "used_at": max(self.used_at, now)}
         return self.model_copy(update=update)
 
-    def made_of(self, mentions: Sequence[Mention], position: int) -> "Entry":
+    def made_of(self, mentions: Sequence[Mention], position: int) -> "MemoryEntry":
         update = {"mentions": tuple(mentions), "content": content_of(mentions), "written": position}
         return self.model_copy(update=update)
 

@@ -14,15 +14,15 @@ from steadrun.events.memory import (
     MemoryLimitSet,
     memory_stream,
 )
-from steadrun.events.store import Change, Statement, Store
+from steadrun.events.store import Appended, Statement, Store
 from steadrun.events.tree import CHILD_MARK
 from steadrun.projections.memory import session
 from steadrun.projections.memory.consolidation import consolidate, promotion, reflections
 from steadrun.projections.memory.entries import Mention
 from steadrun.projections.memory.extraction import MOST_CLAIMS, reported_in, stated_in
 from steadrun.projections.memory.session import REPORT_CHARACTERS, TURN_CHARACTERS, Note
-from steadrun.projections.memory.shelf import Shelf
 from steadrun.projections.memory.words import one_line
+from steadrun.projections.memory.writer import MemoryWriter
 
 _OPENINGS = (run.RunStarted, run.RunForked)
 OPENING_KINDS = tuple(event.kind for event in _OPENINGS)
@@ -49,7 +49,7 @@ class Fold:
         self._store = store
         self._members: dict[str, _Member | None] = {}
 
-    def statements(self, change: Change, opens: bool) -> list[Statement]:
+    def statements(self, change: Appended, opens: bool) -> list[Statement]:
         """`opens` says that the event starts or forks a run."""
         name = change.stream.partition(":")[2]
         of_namespace = change.stream == memory_stream(name)
@@ -92,7 +92,7 @@ class Fold:
             )
 
     def _of_namespace(self, namespace: str, record: Record, position: int) -> Iterator[Statement]:
-        shelf = Shelf(self._store, namespace, position, record.at.timestamp())
+        writer = MemoryWriter(self._store, namespace, position, record.at.timestamp())
         match event := record.event:
             case MemoryForgotten(everything=True):
                 for table in ("entries", "terms", "vectors", "notes"):
@@ -100,12 +100,12 @@ class Fold:
                 yield "UPDATE memory_namespaces SET entries = 0 WHERE namespace = ?", (namespace,)
                 return
             case MemoryForgotten():
-                shelf.forget(set(event.mentions))
+                writer.forget(set(event.mentions))
                 for one in event.mentions:
                     yield "DELETE FROM memory_notes WHERE namespace=? AND id=?", (namespace, one)
             case MemoryLimitSet():
-                shelf.set_limit(event.entries)
-        yield from shelf.statements()
+                writer.set_limit(event.entries)
+        yield from writer.statements()
 
     def _of_run(self, member: _Member, record: Record, position: int) -> Iterator[Statement]:
         event, notes, facts = record.event, [], MemoryFacts()
@@ -120,18 +120,18 @@ class Fold:
         elif isinstance(event, MemoryRecalled):
             facts = MemoryFacts(used=event.entries)
         if facts.saved or facts.used or isinstance(event, run.RunEnded):
-            shelf = Shelf(self._store, member.namespace, position, record.at.timestamp())
-            shelf.use(facts.used)
+            writer = MemoryWriter(self._store, member.namespace, position, record.at.timestamp())
+            writer.use(facts.used)
             if facts.saved:
-                shelf.prune()
-                shelf.remember(Mention.of(record, facts.saved, "tool"))
+                writer.prune()
+                writer.remember(Mention.of(record, facts.saved, "tool"))
             if isinstance(event, run.RunEnded):
                 findings = session.findings_of(self._store, record.run_id)
                 notes, promoted = self._harvest(member, record, event, findings)
-                report = json.dumps(consolidate(shelf, record, findings, promoted))
+                report = json.dumps(consolidate(writer, record, findings, promoted))
                 sql = "UPDATE memory_runs SET consolidation = ? WHERE run_id = ?"
                 yield sql, (report, record.run_id)
-            yield from shelf.statements()
+            yield from writer.statements()
         yield from session.adding(member.namespace, member.scope, position, notes)
 
     def _harvest(

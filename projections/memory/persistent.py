@@ -10,7 +10,7 @@ from steadrun.events.base import Event, Record
 from steadrun.events.memory import MemoryForgotten, MemoryLimitSet, memory_stream
 from steadrun.events.store import Conflict, Store
 from steadrun.projections.memory import tables
-from steadrun.projections.memory.entries import Entry, score
+from steadrun.projections.memory.entries import MemoryEntry, score
 from steadrun.projections.memory.following import catch_up
 from steadrun.projections.memory.words import Query
 from steadrun.settings import load_settings
@@ -25,7 +25,7 @@ RELATED_COSINE = 0.25
 
 @dataclass(frozen=True, slots=True)
 class Recalled:
-    entry: Entry
+    entry: MemoryEntry
     score: float
 
 
@@ -82,7 +82,9 @@ def _shortlist(store: Store, namespace: str, query: Query, tags: Sequence[str]) 
     return list({*matches, *weightiest, *first("number DESC", STANDING)})
 
 
-def list_entries(store: Store, namespace: str, now: float, limit: int | None = None) -> list[Entry]:
+def list_entries(
+    store: Store, namespace: str, now: float, limit: int | None = None
+) -> list[MemoryEntry]:
     """Return the newest first."""
     catch_up(store)
     clause = "AND lapses_at > ? ORDER BY number DESC LIMIT ?"

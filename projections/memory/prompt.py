@@ -10,7 +10,7 @@ from steadrun.events.store import Store
 from steadrun.projections.context import head_and_tail
 from steadrun.projections.gauge import CHARACTERS_PER_TOKEN, context_budget
 from steadrun.projections.memory import persistent, session
-from steadrun.projections.memory.entries import Entry
+from steadrun.projections.memory.entries import MemoryEntry
 from steadrun.projections.memory.words import Query, one_line
 from steadrun.projections.memory.working import working_lines
 from steadrun.projections.state import RunState, fold
@@ -63,7 +63,7 @@ def recall_for(store: Store, state: RunState, now: float) -> MemoryRecalled:
     )
 
 
-def line_of(entry: Entry, now: float) -> str:
+def line_of(entry: MemoryEntry, now: float) -> str:
     labels = [entry.type, *entry.keys[:3], *(["possibly stale"] if entry.is_stale(now) else [])]
     return f"[{', '.join(labels)}] {entry.content}"
 

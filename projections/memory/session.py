@@ -8,8 +8,8 @@ from steadrun.events.run import RunStarted, run_stream
 from steadrun.events.store import Statement, Store
 from steadrun.events.tree import ChildStarted, child_id
 from steadrun.projections.memory.entries import mention_id
-from steadrun.projections.memory.shelf import NUMBERS_PER_EVENT
 from steadrun.projections.memory.tables import marks
+from steadrun.projections.memory.writer import NUMBERS_PER_EVENT
 
 NEWEST_NOTES = 1000
 REPORT_CHARACTERS, TURN_CHARACTERS = 1500, 200

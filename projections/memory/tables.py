@@ -6,7 +6,7 @@ from hashlib import sha256
 from typing import Any
 
 from steadrun.events.store import Statement, Store
-from steadrun.projections.memory.entries import Entry
+from steadrun.projections.memory.entries import MemoryEntry
 
 NAME = "memory.2"
 """Any change to the tables or to the fold's rules needs a new number."""
@@ -61,7 +61,7 @@ def label(kind: str, text: str) -> str:
     return f"{kind}:{sha256(text.casefold().encode(errors='replace')).hexdigest()[:16]}"
 
 
-def terms_of(entry: Entry) -> set[str]:
+def terms_of(entry: MemoryEntry) -> set[str]:
     return {
         *entry.words,
         label("text", entry.content),
@@ -71,7 +71,9 @@ def terms_of(entry: Entry) -> set[str]:
     }
 
 
-def replacing(namespace: str, old: Entry | None, new: Entry | None) -> Iterator[Statement]:
+def replacing(
+    namespace: str, old: MemoryEntry | None, new: MemoryEntry | None
+) -> Iterator[Statement]:
     if old:
         where, place = "WHERE namespace = ? AND number = ?", (namespace, old.number)
         yield f"DELETE FROM memory_entries {where}", place
@@ -105,9 +107,13 @@ def size_and_limit(store: Store, namespace: str) -> tuple[int, int]:
     return (rows[0][0], rows[0][1]) if rows else (0, DEFAULT_LIMIT)
 
 
-def entries_where(store: Store, namespace: str, clause: str, *parameters: object) -> list[Entry]:
+def entries_where(
+    store: Store, namespace: str, clause: str, *parameters: object
+) -> list[MemoryEntry]:
     sql = f"SELECT body FROM memory_entries WHERE namespace = ? {clause}"
-    return [Entry.model_validate_json(b) for (b,) in store.query(sql, [namespace, *parameters])]
+    return [
+        MemoryEntry.model_validate_json(b) for (b,) in store.query(sql, [namespace, *parameters])
+    ]
 
 
 def columns_of(
@@ -122,9 +128,11 @@ def columns_of(
         )
 
 
-def entries_numbered(store: Store, namespace: str, numbers: Sequence[int]) -> dict[int, Entry]:
+def entries_numbered(
+    store: Store, namespace: str, numbers: Sequence[int]
+) -> dict[int, MemoryEntry]:
     rows = columns_of(store, namespace, "number, body", numbers)
-    return {number: Entry.model_validate_json(body) for number, body in rows}
+    return {number: MemoryEntry.model_validate_json(body) for number, body in rows}
 
 
 def holders(store: Store, namespace: str, term: str) -> list[int]:

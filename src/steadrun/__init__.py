@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from steadrun.runtime.agent import Agent
     from steadrun.runtime.handle import RunHandle
     from steadrun.runtime.runtime import Runtime
-    from steadrun.runtime.text import TextDelta
+    from steadrun.scheduler.text import TextDelta
     from steadrun.tools.context import ToolContext
     from steadrun.tools.function import tool
     from steadrun.tools.mcp.server import MCPServer
@@ -95,7 +95,7 @@ _HOMES = {
     "SetupError": "steadrun.errors",
     "SteadrunError": "steadrun.errors",
     "StoreError": "steadrun.errors",
-    "TextDelta": "steadrun.runtime.text",
+    "TextDelta": "steadrun.scheduler.text",
     "ToolContext": "steadrun.tools.context",
     "UnknownRun": "steadrun.errors",
     "tool": "steadrun.tools.function",

@@ -13,9 +13,9 @@ from steadrun.inputs import bulk_file
 from steadrun.projections.runs import read_run
 from steadrun.projections.state import fold
 from steadrun.providers.scripted import ScriptedModel, call
-from steadrun.runtime.backends import Backend, LocalBackend
 from steadrun.runtime.refs import AgentOrRef
 from steadrun.runtime.runtime import Runtime
+from steadrun.scheduler.backends import Backend, LocalBackend
 
 __all__ = ["LocalRuntime", "ScriptedModel", "assert_replays", "call", "save_run"]
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from steadrun.actors import mail, pool, supervisor
+from steadrun.actors import messages, pool, supervisor
 from steadrun.actors.pool import Limits
 from steadrun.actors.supervisor import Supervisor
 from steadrun.events.store import StoreAddress
@@ -40,7 +40,7 @@ class Scene:
 
     def submit(self, *run_ids):
         for run_id in run_ids:
-            self.supervisor.send(mail.Job(run_id, None, {}, None))
+            self.supervisor.send(messages.Job(run_id, None, {}, None))
 
     async def hear(self, number, item):
         self.actors[number].said.put_nowait(item)
@@ -67,11 +67,11 @@ def test_the_pool_grows_only_for_runs_that_would_wait_longer_than_an_actor_takes
         scene = Scene(store, starting_at_once=1)
         scene.submit("a", "b", "c", "d", "e", "f")
         clock.now += 0.05
-        await scene.hear(0, mail.Ready())
+        await scene.hear(0, messages.Ready())
         clock.now += 0.05
-        await scene.hear(0, mail.Rested("a"))
-        await scene.hear(0, mail.Rested("b"))
-        await scene.hear(1, mail.Ready())
+        await scene.hear(0, messages.JobDone("a"))
+        await scene.hear(0, messages.JobDone("b"))
+        await scene.hear(1, messages.Ready())
         while_places_come_free = len(scene.actors)
         clock.now += 1
         await asyncio.sleep(0.2)
@@ -85,8 +85,8 @@ def test_runs_that_came_one_by_one_delay_no_later_pair(store, clock):
         scene = Scene(store, starting_at_once=1)
         scene.submit("a")
         clock.now += 2
-        await scene.hear(0, mail.Ready())
-        await scene.hear(0, mail.Rested("a"))
+        await scene.hear(0, messages.Ready())
+        await scene.hear(0, messages.JobDone("a"))
         scene.submit("b", "c")
         return len(scene.actors)
 
@@ -102,8 +102,8 @@ def test_actors_that_die_unborn_fail_a_run_only_one_after_another(
         scene.submit("a", "b", "c", "d")
         for number in range(supervisor.MAX_FRUITLESS_CRASHES):
             clock.now += 1
-            await scene.hear(number, mail.Lost("its node died"))
+            await scene.hear(number, messages.Lost("its node died"))
         news = await scene.supervisor.news()
-        return [item.run_id for item in news if isinstance(item, mail.Rested)]
+        return [item.run_id for item in news if isinstance(item, messages.JobDone)]
 
     assert asyncio.run(main()) == failed

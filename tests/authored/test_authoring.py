@@ -5,9 +5,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from steadrun import Agent, tool
-from steadrun.projections.authored import registry
+from steadrun.authored import changes, registry
 from steadrun.testing import call
-from steadrun.tools.authored import changes
 from support.runs import events_of, kinds, results_seen, scripted
 from support.shell import python, write
 

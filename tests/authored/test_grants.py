@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import pytest
 
-from steadrun.runtime import granting
+from steadrun.authored import granting
 from steadrun.testing import call
 from steadrun.tools.results import ToolError
 from steadrun.tools.web.hosts import parsed, require_allowed

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from steadrun.knowledge import Backends, Knowledge, Recipe
-from steadrun.profiles.knowledge import project
-from steadrun.runtime import kits
+from steadrun.knowledge import Backends, Knowledge, Recipe, project
+from steadrun.runtime import loading
 from steadrun.testing import LocalRuntime, call
 from support import analysts
 from support.crashes import dying
@@ -86,7 +85,7 @@ def test_mine_over_a_real_package_is_killed_and_redoes_no_finished_module(vendor
     shutil.copytree("shop", "lib/four")
     with dying(tmp_path / ".steadrun.db", when=two_have_ended) as doomed:
         Knowledge(doomed, model=MODEL).mine("lib", id="m")
-    kits._agents.clear()
+    loading._agents.clear()
     with LocalRuntime(store=tmp_path / ".steadrun.db") as runtime:
         finished = {
             c.run_id: runtime.events(c.run_id)

@@ -4,7 +4,7 @@ import pytest
 
 from steadrun import Refused, Single
 from steadrun.knowledge import Knowledge
-from steadrun.projections.knowledge.grounding import classify, grounding_record
+from steadrun.knowledge.grounding import classify, grounding_record
 from steadrun.testing import LocalRuntime, call
 from support.analysts import submission
 from support.crashes import dying, see_through

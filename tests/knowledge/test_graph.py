@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from steadrun.knowledge.graph import index
+from steadrun.knowledge.graph.queries import SyntaxGraph
 from steadrun.testing import call
-from steadrun.tools.graph import index
-from steadrun.tools.graph.queries import SyntaxGraph
 from steadrun.tools.project import Project
 from support.graph_truth import compare, precision_and_recall
 from support.runs import results_seen, scripted

@@ -1,11 +1,11 @@
 import pytest
 
 from steadrun import Budget, Single
-from steadrun.kernel.guidance import guidance
-from steadrun.kernel.phases import analyst_next, generator_next
-from steadrun.profiles.knowledge.gates import action_for
-from steadrun.projections.knowledge.phases import Pace
-from steadrun.projections.knowledge.scores import Scores
+from steadrun.knowledge.gates import action_for
+from steadrun.knowledge.guidance import guidance
+from steadrun.knowledge.pace import Pace
+from steadrun.knowledge.phases import analyst_next, generator_next
+from steadrun.knowledge.scores import Scores
 from steadrun.testing import call
 from support.runs import events_of, results_seen, scripted
 

@@ -28,7 +28,7 @@ ARTIFACTS = """
 WITHOUT_RAY = """
 from steadrun import Runtime
 from steadrun.cli.main import main
-from steadrun.runtime.backends import LocalBackend
+from steadrun.scheduler.backends import LocalBackend
 Runtime._backend = lambda self: LocalBackend()
 main()
 """

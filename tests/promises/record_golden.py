@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from promises import golden
 
 from steadrun import Runtime
-from steadrun.runtime.backends import LocalBackend
+from steadrun.scheduler.backends import LocalBackend
 from support.postgres import Postgres, programs
 
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from steadrun.authored import registry
 from steadrun.knowledge import Knowledge
-from steadrun.projections.authored import registry
 from steadrun.projections.memory import persistent
 from steadrun.server.service import LocalService
 from steadrun.testing import LocalRuntime

@@ -12,11 +12,11 @@ from unittest.mock import patch
 from simulation.loop import Loop
 from simulation.scheduler import Process, current, sleep, wait
 from steadrun import SteadrunError
-from steadrun.actors import mail
+from steadrun.actors import messages
 from steadrun.actors.host import Host
 from steadrun.actors.supervisor import Supervisor
 from steadrun.events.base import Record
-from steadrun.runtime.backends import LocalBackend
+from steadrun.scheduler.backends import LocalBackend
 
 EPOCH = datetime(2030, 1, 1, tzinfo=UTC)
 CLOCK_START = -1e6
@@ -40,7 +40,7 @@ class Actor:
         self._post(self._loop, self._orders, order)
 
     async def news(self):
-        if isinstance(news := await self._news.get(), mail.Lost):
+        if isinstance(news := await self._news.get(), messages.Lost):
             raise news
         return news
 
@@ -49,7 +49,7 @@ class Actor:
         self._scheduler.later(delay + self._scheduler.latency(), self.process.kill)
 
     def report_lost(self, cause):
-        self._post(self._home, self._news, mail.Lost(cause))
+        self._post(self._home, self._news, messages.Lost(cause))
 
     def _outlive_caller(self):
         self._scheduler.later(self._scheduler.random.uniform(0, 0.4), self.process.kill)

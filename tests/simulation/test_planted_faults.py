@@ -14,7 +14,7 @@ from steadrun.events.run import RunClaimed, RunReleased
 from steadrun.events.store import Conflict, Store
 from steadrun.kernel import rounds
 from steadrun.projections import runs, state
-from steadrun.runtime import engine
+from steadrun.scheduler import tree
 from steadrun.tools.parameters import Parameters
 
 MOST_SCHEDULES = 400
@@ -41,7 +41,7 @@ def ignore_a_rivals_claim(patch):
 
 
 def steal_from_a_living_owner(patch):
-    for module in (runner, engine):
+    for module in (runner, tree):
         patch(module, "is_owned", lambda store, run: False)
 
 
@@ -66,7 +66,7 @@ def take_a_rivals_commit_for_ones_own(patch):
 
 
 def never_look_at_a_dead_owner_again(patch):
-    patch(engine, "LIVENESS_POLL_SECONDS", 1e9)
+    patch(tree, "LIVENESS_POLL_SECONDS", 1e9)
 
 
 def judge_the_arguments_as_the_model_wrote_them(patch):

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import psutil
 
-from steadrun.runtime.embedded_ray import SWITCHES
-from steadrun.runtime.keeper import end_session
+from steadrun.scheduler.embedded_ray import SWITCHES
+from steadrun.scheduler.keeper import end_session
 
 HOLDER = """
 import sys

@@ -5,7 +5,7 @@ import importlib
 import inspect
 from pathlib import Path
 
-from steadrun.tools.graph.index import index_of
+from steadrun.knowledge.graph.index import index_of
 from steadrun.tools.project import Project
 
 DEFINITIONS = (ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)

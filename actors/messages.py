@@ -1,0 +1,144 @@
+"""What the runtime, the supervisor and the run actors say to one another.
+
+Commands go down and replies come up, in order. None of it is truth: that is in the log.
+"""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from steadrun.actors.code import PickledCode
+from steadrun.actors.workspace import Workspace
+from steadrun.errors import SteadrunError
+from steadrun.profiles.code import Code
+from steadrun.projections.result import Result
+from steadrun.providers.model import Model
+
+
+@dataclass(frozen=True)
+class Job:
+    """Carry a run on until it ends or waits."""
+
+    run_id: str
+    code: Code | PickledCode
+    models: Mapping[str, Model]
+    """All but the scripted one, which the code holds."""
+    workspace: Workspace | None
+    stream: bool = False
+
+
+@dataclass(frozen=True)
+class Prefetch:
+    """A job for this long run is likely to follow: fold its log meanwhile."""
+
+    run_id: str
+
+
+@dataclass(frozen=True)
+class Release:
+    """Stop working on a run, and leave it to be resumed."""
+
+    run_id: str
+    drain: float = 0
+    """How long the calls in flight may take to finish. No new one starts."""
+
+
+@dataclass(frozen=True)
+class Withdraw:
+    """Take a run out of the queue, if it is still there."""
+
+    run_id: str
+
+
+@dataclass(frozen=True)
+class Stop:
+    """Release every run, give writes that outlived their runs this long, and report `Stopped`."""
+
+    grace: float = 0
+
+
+Command = Job | Prefetch | Release | Withdraw | Stop
+
+
+@dataclass(frozen=True)
+class Ready:
+    pass
+
+
+@dataclass(frozen=True)
+class JobDone:
+    """A job is over. `ending` spares a read of the log, if the run ended."""
+
+    run_id: str
+    ending: Result | None = None
+    error: SteadrunError | None = None
+
+
+@dataclass(frozen=True)
+class Woke:
+    """A late result has given a parked run work again."""
+
+    run_id: str
+
+
+@dataclass(frozen=True)
+class Retiring:
+    """The actor should take no more runs."""
+
+
+@dataclass(frozen=True)
+class Stopped:
+    pass
+
+
+@dataclass(frozen=True)
+class Printed:
+    channel: Literal["stdout", "stderr"]
+    text: str
+
+
+@dataclass(frozen=True)
+class Wrote:
+    """A piece of the reply to the request at `seq`."""
+
+    run_id: str
+    seq: int
+    offset: int
+    text: str
+
+
+Reply = Ready | JobDone | Woke | Retiring | Stopped | Printed | Wrote
+
+
+class Lost(Exception):
+    """The actor behind a mailbox has died."""
+
+
+class Mailbox(Protocol):
+    """A run actor or a supervisor, in this process or another."""
+
+    def send(self, command: Command) -> None: ...
+
+    async def news(self) -> list[Reply]:
+        """Wait for news, and take all that there is. Raise Lost if none can ever come."""
+        ...
+
+    def kill(self) -> None: ...
+
+
+class Outbox:
+    def __init__(self) -> None:
+        self._items: list[Reply] = [Ready()]
+        self._posted = asyncio.Event()
+
+    def post(self, item: Reply) -> None:
+        self._items.append(item)
+        self._posted.set()
+
+    async def take(self) -> list[Reply]:
+        while not self._items:
+            self._posted.clear()
+            await self._posted.wait()
+        items, self._items = self._items, []
+        return items

@@ -1,1 +1,0 @@
-../examples/support_agent.py

@@ -1,1 +1,0 @@
-"""What the knowledge presets are made of: gates, shapes, and a picture of the project."""

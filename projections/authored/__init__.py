@@ -1,1 +1,0 @@
-"""Authored tools, as their streams and the runs that called them tell."""

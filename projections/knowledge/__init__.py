@@ -1,1 +1,0 @@
-"""Knowledge of a codebase: the evidence behind it, its recipes, and the phases that find it."""

@@ -1,0 +1,103 @@
+"""The tools through which authored code reaches the world. No model is offered them."""
+
+import json as jsonlib
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, JsonValue
+
+from steadrun.authored.steps import call_of, place_of
+from steadrun.authored.targets import targets_of
+from steadrun.authored.usage import TARGETS
+from steadrun.projections.outcomes import IS_TEXT
+from steadrun.tools.code.source import load
+from steadrun.tools.code.writing import overwrite
+from steadrun.tools.context import ToolContext
+from steadrun.tools.function import Tool, tool
+from steadrun.tools.project import Project
+from steadrun.tools.questions import user_ask
+from steadrun.tools.results import ToolError, ToolOutput
+from steadrun.tools.screening import Screening, screened_by
+from steadrun.tools.web import client
+from steadrun.tools.web.hosts import parsed, require_allowed
+from steadrun.tools.web.secrets import Secrets, named_in
+
+Method = Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"]
+Scalar = str | bool | int | float
+
+
+def _judge_request(
+    url: str, method: str, headers: object, params: object, json: object, text: object, **_: object
+) -> Screening:
+    require_allowed(parsed(url))
+    if json is not None and text is not None:
+        raise ToolError("a request takes json or text, and not both.")
+    # A body is kept and shown by servers, which is no place for a key.
+    if named_in([url, jsonlib.dumps([json, text])]):
+        raise ToolError("a secret may go only in a request's headers or params.")
+    Secrets().require(named_in([jsonlib.dumps([headers, params])]))
+    return Screening(effect="read" if method in client.READING_METHODS else "write")
+
+
+@screened_by(_judge_request)
+@tool(timeout=client.SECONDS)
+async def http_request(
+    context: ToolContext,
+    url: str,
+    method: Method = "GET",
+    headers: dict[str, str] | None = None,
+    params: dict[str, Scalar | list[Scalar] | None] | None = None,
+    json: JsonValue = None,
+    text: str | None = None,
+) -> ToolOutput:
+    _, run = place_of(context)
+    query = {
+        name: [*map(_as_text, value)] if isinstance(value, list) else _as_text(value)
+        for name, value in (params or {}).items()
+        if value is not None
+    }
+    # A grant is for one origin, and so is a secret.
+    is_granted = call_of(run, call_of(run, context.call_id).parent).revision is not None
+    request = client.Request(url, method, headers or {}, query, json, text, is_granted)
+    response = await client.send(request)
+    return ToolOutput(jsonlib.dumps(vars(response), ensure_ascii=False), facts=_reached(context))
+
+
+def _as_text(value: Scalar) -> str:
+    return value if isinstance(value, str) else jsonlib.dumps(value)
+
+
+@tool(effect="read")
+def file_read(path: str, context: ToolContext) -> ToolOutput:
+    project = Project.here(context)
+    text = load(project, project.resolve(path)).data.decode("utf-8-sig")
+    return ToolOutput(text, facts={**_reached(context), IS_TEXT: True})
+
+
+@tool
+def file_write(path: str, content: str, context: ToolContext) -> ToolOutput:
+    project = Project.here(context)
+    source = overwrite(project, project.resolve(path), content, context)
+    return ToolOutput(f"Wrote {source.name}.", facts=_reached(context))
+
+
+def _judge_model_call(context: ToolContext, prompt: str) -> Screening:
+    direct = place_of(context)[1].setup.started.direct
+    if direct and not direct.has_model:
+        raise ToolError("it asks a model, and none is set: give --model.", "unavailable")
+    return Screening()
+
+
+@screened_by(_judge_model_call)
+@tool(effect="read")
+def model_ask(prompt: Annotated[str, Field(pattern=r"\S")], context: ToolContext) -> None:
+    raise ToolError("a model call is a child run, which only the kernel starts.", "unavailable")
+
+
+def _reached(context: ToolContext) -> dict[str, JsonValue]:
+    return {TARGETS: [*targets_of(call_of(place_of(context)[1], context.call_id), context)]}
+
+
+EFFECTS: dict[str, Tool[..., Any]] = {
+    effect.spec.name: effect
+    for effect in (http_request, file_read, file_write, model_ask, user_ask)
+}

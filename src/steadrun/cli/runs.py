@@ -1,0 +1,227 @@
+"""The commands that carry a run on."""
+
+import sys
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+from pydantic_core import from_json
+
+from steadrun.cli import describe
+from steadrun.cli.options import (
+    By,
+    Call,
+    Id,
+    Json,
+    Model,
+    Namespace,
+    Note,
+    OtherRef,
+    Ref,
+    Run,
+    Session,
+    Skill,
+    Stream,
+    runtime_for,
+)
+from steadrun.cli.output import EXIT_FAILED, EXIT_WAITING, reserving_stdout, say, write_json
+from steadrun.cli.watching import watch
+from steadrun.errors import Refused, SetupError
+from steadrun.kernel.signals import Answer, Approve, Reject, Resolve
+from steadrun.profiles.root import DEFAULT_AGENT
+from steadrun.projections.result import Result
+from steadrun.runtime.handle import RunHandle
+from steadrun.runtime.runtime import AnyControl
+from steadrun.runtime.starting import RunOptions
+
+
+def run(
+    prompt: Annotated[str, typer.Argument(metavar="PROMPT", help="What to ask.")],
+    agent: Ref = DEFAULT_AGENT,
+    model: Model = None,
+    run_id: Id = None,
+    session: Session = None,
+    attach: Annotated[
+        list[str] | None, typer.Option(metavar="FILE", help="An image or a PDF. May be repeated.")
+    ] = None,
+    skill: Skill = None,
+    namespace: Namespace = None,
+    sender: Annotated[str | None, typer.Option(help="Who asks, for policies to judge.")] = None,
+    stream: Stream = None,
+    as_json: Json = False,
+) -> int:
+    """Run an agent until it ends or waits. An id that exists joins that run."""
+    options = RunOptions(
+        session=session,
+        model=model,
+        attachments=attach,
+        skill=skill,
+        namespace=namespace,
+        sender=sender,
+    )
+    return carry(
+        None, as_json, stream, lambda on, live: on.start(agent, prompt, run_id, live, **options)
+    )
+
+
+def resume(run: Run, agent: OtherRef = None, stream: Stream = None, as_json: Json = False) -> int:
+    """Carry an unfinished run on, or follow it if it is alive elsewhere."""
+    return carry(run, as_json, stream, lambda on, live: on.resume(run, agent, live))
+
+
+def approve(
+    run: Run,
+    call: Call = None,
+    edit: Annotated[
+        str | None, typer.Option(metavar="JSON", help="Run it with these arguments instead.")
+    ] = None,
+    grant: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TIME", help="Also allow an authored tool's later calls: 30m, 2h, 7d or always."
+        ),
+    ] = None,
+    by: By = None,
+    note: Note = None,
+    agent: OtherRef = None,
+    stream: Stream = None,
+    as_json: Json = False,
+) -> int:
+    """Let a pending call run, and carry the run on."""
+    arguments = None if edit is None else _json_object(edit)
+    request = Approve.of(call=call, arguments=arguments, grant=grant, by=by, note=note)
+    return carry(run, as_json, stream, lambda on, live: on.signal(run, request, agent, live))
+
+
+def reject(
+    run: Run,
+    call: Call = None,
+    reason: Annotated[str | None, typer.Option(help="What to tell the model.")] = None,
+    by: By = None,
+    note: Note = None,
+    agent: OtherRef = None,
+    stream: Stream = None,
+    as_json: Json = False,
+) -> int:
+    """Turn a pending call down, and carry the run on."""
+    request = Reject.of(call=call, reason=reason, by=by, note=note)
+    return carry(run, as_json, stream, lambda on, live: on.signal(run, request, agent, live))
+
+
+def resolve(
+    run: Run,
+    call: Call = None,
+    result: Annotated[str | None, typer.Option(help="It took effect, with this result.")] = None,
+    retry: Annotated[bool, typer.Option("--retry", help="It did not: run it again.")] = False,
+    fail: Annotated[bool, typer.Option("--fail", help="Tell the model that it failed.")] = False,
+    by: By = None,
+    note: Note = None,
+    agent: OtherRef = None,
+    stream: Stream = None,
+    as_json: Json = False,
+) -> int:
+    """Settle a call in doubt, and carry the run on."""
+    request = Resolve.of(call=call, result=result, retry=retry, fail=fail, by=by, note=note)
+    if not request.is_single:
+        raise Refused("give exactly one of --result TEXT, --retry and --fail")
+    return carry(run, as_json, stream, lambda on, live: on.signal(run, request, agent, live))
+
+
+def answer(
+    run: Run,
+    words: Annotated[
+        list[str],
+        typer.Argument(metavar="[CALL] JSON", help='The answers, such as {"ID": "ANSWER"}.'),
+    ],
+    by: By = None,
+    note: Note = None,
+    agent: OtherRef = None,
+    stream: Stream = None,
+    as_json: Json = False,
+) -> int:
+    """Answer a run's questions, and carry it on."""
+    if len(words) > 2:
+        raise SetupError("answer takes RUN, an optional CALL and one JSON value: put it in quotes")
+    call, answers = words[0] if len(words) == 2 else None, parsed_json(words[-1], "the answer")
+    request = Answer.of(call=call, answers=answers, by=by, note=note)
+    return carry(run, as_json, stream, lambda on, live: on.signal(run, request, agent, live))
+
+
+def fork(
+    run: Run,
+    at: Annotated[int, typer.Option(metavar="SEQ", help="The last event to share.")],
+    model: Model = None,
+    agent: OtherRef = None,
+    instructions: Annotated[str | None, typer.Option(help="Use these from here on.")] = None,
+    tool_result: Annotated[
+        str | None, typer.Option(help="Replace the tool's result that is event SEQ.")
+    ] = None,
+    allow_writes: Annotated[
+        bool, typer.Option("--allow-writes", help="Do not ask before tools that change things.")
+    ] = False,
+    fork_id: Id = None,
+    stream: Stream = None,
+    as_json: Json = False,
+) -> int:
+    """Start a new run from the first events of another."""
+    return carry(
+        run,
+        as_json,
+        stream,
+        lambda on, live: on.fork(
+            run,
+            at,
+            agent,
+            model,
+            allow_writes,
+            fork_id,
+            live,
+            instructions=instructions,
+            tool_result=tool_result,
+        ),
+    )
+
+
+def cancel(run: Run, by: By = None, note: Note = None, as_json: Json = False) -> None:
+    """End a live or waiting run as aborted."""
+    with runtime_for(run) as runtime:
+        _report(runtime.cancel(run, by=by, note=note), as_json)
+
+
+def carry(
+    run_id: str | None,
+    as_json: bool,
+    stream: bool | None,
+    begin: Callable[[AnyControl, bool], RunHandle],
+) -> int:
+    if stream is None:
+        stream = sys.stdout.isatty() and not as_json
+    with reserving_stdout(as_json), runtime_for(run_id) as runtime:
+        result = watch(begin(runtime._control, stream), stream, show_output=not as_json)
+    _report(result, as_json)
+    return exit_code_of(result)
+
+
+def _report(result: Result, as_json: bool) -> None:
+    if as_json:
+        write_json(result)
+    else:
+        say("\n".join(describe.standing(result)))
+
+
+def exit_code_of(result: Result) -> int:
+    return {"success": 0, "waiting": EXIT_WAITING}.get(result.status, EXIT_FAILED)
+
+
+def parsed_json(text: str, what: str) -> Any:
+    try:
+        return from_json(text.removeprefix("\ufeff").encode(errors="replace"), allow_inf_nan=False)
+    except ValueError as error:
+        raise Refused(f"{what} is not JSON: {error}") from None
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    value = parsed_json(text, "--edit")
+    if not isinstance(value, dict):
+        raise Refused("--edit must be a JSON object that holds the call's arguments")
+    return value

@@ -1,0 +1,217 @@
+"""With STEADRUN_SERVER set, everything that carries a run on is a request to that server."""
+
+import asyncio
+import json
+import os
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+from typing import Any, Unpack
+
+import httpx
+from pydantic import TypeAdapter
+
+from steadrun.errors import Refused
+from steadrun.events import codec, run
+from steadrun.events.base import Record
+from steadrun.kernel.signals import CallRequest, Request, choose_pending
+from steadrun.projections.index import Listing
+from steadrun.projections.result import Result
+from steadrun.projections.runs import load_run
+from steadrun.projections.state import RunState
+from steadrun.runtime import refs, starting
+from steadrun.runtime.agent import Agent
+from steadrun.runtime.background import Background
+from steadrun.runtime.handle import RunHandle, typed
+from steadrun.runtime.refs import AgentOrRef
+from steadrun.runtime.remote_store import RemoteStore, checked, explaining_errors, path_of
+from steadrun.runtime.starting import RunOptions
+from steadrun.runtime.telemetry import caller_trace
+from steadrun.scheduler.text import TextDelta
+from steadrun.settings import Settings
+
+PAGE = 1000
+WAIT_SECONDS = 30
+RECONNECT_PAUSES = (0.2, 0.5, 1, 2, 4, 8, 15)
+"""Enough to outlast a restart of the server, which resumes its runs."""
+
+
+class RemoteControl:
+    """The server runs its own code, so an agent here only says which, by its name."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.store = settings, RemoteStore(settings)
+        self._background = Background()
+        self._client = httpx.AsyncClient(
+            **self.store.connection, limits=httpx.Limits(max_connections=None)
+        )
+        self._closed = False
+
+    def warm_up(self) -> None:
+        self.store.request("GET", "/v1/agents")
+
+    def prepare(
+        self, agent: AgentOrRef | refs.Found, model: str | None, skill: str | None = None
+    ) -> refs.Prepared:
+        name = self._name_of(agent)
+        query = {key: value for key, value in {"model": model, "skill": skill}.items() if value}
+        listed = self.store.request("GET", "/v1/agents", params=query).json()
+        served = {entry["name"]: entry for entry in listed}
+        if name not in served:
+            raise Refused(f"the server has no agent {name!r}; it serves: {', '.join(served)}")
+        entry, given = served[name], agent if isinstance(agent, Agent) else name
+        identity = name, model or entry["model"]
+        return refs.Prepared(given, identity, name, entry["fingerprint"], entry["only_reads"])
+
+    def existing(self, run_id: str, asked: starting.Asked) -> RunState | None:
+        """The server compares the request, when it gets it."""
+        return load_run(self.store, run_id) if self.store.last(run.run_stream(run_id)) else None
+
+    def start(
+        self,
+        agent: AgentOrRef | refs.Found,
+        prompt: str,
+        id: str | None = None,
+        stream: bool = False,
+        **options: Unpack[RunOptions],
+    ) -> RunHandle:
+        starting.check_start(prompt, options)
+        files = [
+            {"name": item.name, "data": item.data} for item in starting.attachments_of(options)
+        ]
+        body = {
+            **options,
+            "agent": self._name_of(agent),
+            "prompt": prompt,
+            "id": id,
+            "stream": stream,
+        }
+        body |= {"attachments": files, "traceparent": options.get("traceparent") or caller_trace()}
+        return self._handle(self._post("/v1/runs", body), 0, agent)
+
+    def resume(
+        self, run_id: str, agent: AgentOrRef | None = None, stream: bool = False
+    ) -> RunHandle:
+        return self._act(run_id, "resume", agent, stream=stream)
+
+    def signal(
+        self, run_id: str, request: Request, agent: AgentOrRef | None = None, stream: bool = False
+    ) -> RunHandle:
+        if isinstance(request, CallRequest) and request.call is None:
+            # As on a local store, it is the one that is pending now.
+            result = Result.model_validate_json(self.store.request("GET", path_of(run_id)).content)
+            if result.pending:
+                call = choose_pending(run_id, {it.id: it.tool for it in result.pending}, None)
+                request = request.model_copy(update={"call": call})
+        return self._act(run_id, request.verb, agent, stream=stream, **dict(request))
+
+    def call_tool(self, *_: object) -> RunHandle:
+        raise Refused("a server runs only its agents: call tools where STEADRUN_SERVER is not set")
+
+    def fork(
+        self,
+        run_id: str,
+        at: int,
+        agent: AgentOrRef | None = None,
+        model: str | None = None,
+        allow_writes: bool = False,
+        id: str | None = None,
+        stream: bool = False,
+        *,
+        instructions: str | None = None,
+        tool_result: str | None = None,
+    ) -> RunHandle:
+        name = None if agent is None else self._name_of(agent)
+        body = {"at": at, "agent": name, "model": model, "allow_writes": allow_writes, "id": id}
+        body |= {"instructions": instructions, "tool_result": tool_result}
+        return self._handle(
+            self._post(path_of(run_id, "fork"), {**body, "stream": stream}), at, agent
+        )
+
+    def listings(self, status: str | None, limit: int | None) -> list[Listing]:
+        rows: list[Listing] = []
+        while (wanted := PAGE if limit is None else min(PAGE, limit - len(rows))) > 0:
+            query = {"limit": wanted, "offset": len(rows), **({"status": status} if status else {})}
+            page = TypeAdapter(list[Listing]).validate_json(
+                self.store.request("GET", "/v1/listings", params=query).content
+            )
+            rows += page
+            if len(page) < wanted:
+                break
+        return rows
+
+    def close(self, drain: float = 0) -> None:
+        """The server's runs go on."""
+        if not self._closed:
+            self._closed = True
+            self._background.wait(self._client.aclose())
+            self._background.close()
+            self.store.close()
+
+    def _name_of(self, agent: AgentOrRef | refs.Found) -> str:
+        is_name = isinstance(agent, str) and not (":" in agent or os.path.isfile(agent))
+        return str(agent) if is_name else refs.find(agent, self.settings).agent.name
+
+    def _act(self, run_id: str, action: str, agent: AgentOrRef | None, **body: Any) -> RunHandle:
+        response = self._post(path_of(run_id, action), body)
+        return self._handle(response, int(response.headers["steadrun-after"]), agent)
+
+    def _post(self, path: str, body: dict[str, Any]) -> httpx.Response:
+        given = json.dumps({name: value for name, value in body.items() if value is not None})
+        return self.store.request(
+            "POST", path, content=given, headers={"content-type": "application/json"}
+        )
+
+    def _handle(self, response: httpx.Response, after: int, agent: object) -> RunHandle:
+        run_id = response.json()["run_id"]
+        shape = (
+            agent.output if isinstance(agent, Agent) and isinstance(agent.output, type) else None
+        )
+
+        async def begin() -> asyncio.Task[Result]:
+            return asyncio.create_task(self._rested(run_id, shape))
+
+        task = self._background.wait(begin())
+        return RunHandle(run_id, self._background, task, lambda: self._updates(run_id, after))
+
+    async def _rested(self, run_id: str, shape: type | None) -> Result:
+        pauses = iter(RECONNECT_PAUSES)
+        with explaining_errors(self.store.address.location):
+            while True:
+                try:
+                    response = await self._client.get(
+                        path_of(run_id), params={"wait": WAIT_SECONDS}
+                    )
+                except httpx.TransportError:
+                    if (pause := next(pauses, None)) is None:
+                        raise
+                    await asyncio.sleep(pause)
+                    continue
+                result, pauses = (
+                    Result.model_validate_json(checked(response).content),
+                    iter(RECONNECT_PAUSES),
+                )
+                if result.status not in ("queued", "running"):
+                    return typed(result, shape)
+
+    async def _updates(self, run_id: str, after: int) -> AsyncGenerator[Record | TextDelta]:
+        """Ends early if the connection does. The result, which is fetched apart, still comes."""
+        query: dict[str, str | int] = {
+            "after": after,
+            "live": True,
+            "until": "rest",
+            "stored": True,
+        }
+        with suppress(httpx.TransportError):
+            async with self._client.stream(
+                "GET", path_of(run_id, "events"), params=query
+            ) as response:
+                kind = ""
+                async for line in response.aiter_lines():
+                    field, _, value = line.partition(": ")
+                    if field == "data":
+                        yield (
+                            TextDelta(**json.loads(value))
+                            if kind == "text"
+                            else codec.from_line(value)
+                        )
+                    kind = value if field == "event" else ""

@@ -1,0 +1,1 @@
+"""What runs next: due runs, their trees, and the connection to Ray."""

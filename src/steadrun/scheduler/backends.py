@@ -1,0 +1,127 @@
+"""Where the actors live: in Ray, or for tests in this process."""
+
+import threading
+from typing import Protocol
+
+from steadrun.actors.code import PickledCode, pack
+from steadrun.actors.messages import Mailbox
+from steadrun.actors.pool import Limits
+from steadrun.actors.supervisor import Supervisor
+from steadrun.actors.workspace import Workspace
+from steadrun.errors import SetupError
+from steadrun.events.store import Store
+from steadrun.profiles.code import Code
+from steadrun.providers.endpoints import Endpoint
+from steadrun.providers.model import Model
+from steadrun.providers.provider import Provider, ProviderStatus
+from steadrun.scheduler.cluster import shared_ray
+from steadrun.settings import Settings
+
+
+class Backend(Protocol):
+    def ship(self, code: Code, cwd: str) -> tuple[Code | PickledCode, Workspace | None]:
+        """Make code fit to reach an actor, or raise SetupError. Starts nothing."""
+        ...
+
+    def start(self, store: Store) -> None:
+        """Block until actors can be made. Does nothing the second time."""
+        ...
+
+    def supervisor(self, store: Store, limits: Limits) -> Mailbox: ...
+
+    def model(self, endpoint: Endpoint) -> Model: ...
+
+    def providers(self) -> list[ProviderStatus]:
+        """Report on those that this process has used."""
+        ...
+
+    async def drain(self) -> None:
+        """Close what belongs to the runtime's event loop."""
+        ...
+
+    def stop(self) -> None: ...
+
+
+class RayBackend:
+    def __init__(self, settings: Settings) -> None:
+        self._log_level, self._address = settings.log_level, settings.ray_address
+        self._lock = threading.Lock()
+        self._started = False
+
+    def ship(self, code: Code, cwd: str) -> tuple[Code | PickledCode, Workspace | None]:
+        return pack(code), Workspace.here(cwd)
+
+    def start(self, store: Store) -> None:
+        with self._lock:
+            if not self._started:
+                shared_ray.acquire(self._address)
+                self._started = True
+        from steadrun.actors.ray_actors import count_nodes
+
+        if not store.shared and (nodes := count_nodes()) > 1:
+            raise SetupError(
+                f"the Ray cluster has {nodes} nodes, but a SQLite file and its locks hold on one "
+                "machine only: set STEADRUN_STORE to a postgresql:// URL"
+            )
+
+    def supervisor(self, store: Store, limits: Limits) -> Mailbox:
+        from steadrun.actors.ray_actors import RemoteMailbox, SupervisorActor
+
+        return RemoteMailbox(SupervisorActor, store.address, limits, self._log_level)
+
+    def model(self, endpoint: Endpoint) -> Model:
+        from steadrun.actors.provider import RemoteModel, name_of, start_provider
+
+        name = name_of(endpoint)
+        if name not in shared_ray.providers:
+            shared_ray.providers[name] = start_provider(endpoint, shared=bool(self._address))
+        return RemoteModel(name)
+
+    def providers(self) -> list[ProviderStatus]:
+        if not (actors := list(shared_ray.providers.values())):
+            return []
+        from steadrun.actors.provider import statuses_of
+
+        return statuses_of(actors)
+
+    async def drain(self) -> None:
+        pass
+
+    def stop(self) -> None:
+        with self._lock:
+            if self._started:
+                self._started = False
+                shared_ray.release()
+
+
+class LocalBackend:
+    """The same supervisor, hosts and providers, as plain objects on the runtime's loop."""
+
+    def __init__(self) -> None:
+        self._providers: dict[Endpoint, Provider] = {}
+
+    def ship(self, code: Code, cwd: str) -> tuple[Code | PickledCode, Workspace | None]:
+        return code, None
+
+    def start(self, store: Store) -> None:
+        pass
+
+    def supervisor(self, store: Store, limits: Limits) -> Mailbox:
+        from steadrun.actors.host import Host
+
+        return Supervisor(store, limits, lambda: Host(store))
+
+    def model(self, endpoint: Endpoint) -> Model:
+        if endpoint not in self._providers:
+            self._providers[endpoint] = Provider(endpoint)
+        return self._providers[endpoint]
+
+    def providers(self) -> list[ProviderStatus]:
+        return [provider.status() for provider in list(self._providers.values())]
+
+    async def drain(self) -> None:
+        for provider in self._providers.values():
+            await provider.close()
+
+    def stop(self) -> None:
+        pass

@@ -1,0 +1,82 @@
+"""The process's one connection to Ray: embedded, the user's own, or a cluster's by address."""
+
+import ipaddress
+import logging
+import os
+import socket
+import sys
+import threading
+from urllib.parse import urlsplit
+
+from steadrun.errors import SetupError, explain
+from steadrun.scheduler.embedded_ray import LOOPBACK_ONLY, QUIET, EmbeddedRay, import_ray
+
+CONNECT_SECONDS = 5
+
+
+class JoinedRay:
+    def __init__(self, address: str) -> None:
+        host = _reachable_host(address)
+        os.environ.update(QUIET)
+        loopback = ipaddress.ip_address(host).is_loopback
+        if loopback:
+            os.environ.update(LOOPBACK_ONLY)
+        try:
+            import_ray(loopback).init(address, logging_level=logging.ERROR, log_to_driver=False)
+        except Exception as error:
+            raise SetupError(
+                f"cannot join the Ray cluster at {address}: {explain(error)}"
+            ) from None
+
+    def stop(self) -> None:
+        sys.modules["ray"].shutdown()
+
+
+def _reachable_host(address: str) -> str:
+    """Ray itself would try a dead address for minutes."""
+    try:
+        parts = urlsplit(f"//{address}")
+        if "://" in address or not (parts.hostname and parts.port):
+            raise ValueError
+    except ValueError:
+        raise SetupError(
+            f"STEADRUN_RAY_ADDRESS must be the head's HOST:PORT, not {address!r}"
+        ) from None
+    try:
+        with socket.create_connection((parts.hostname, parts.port), CONNECT_SECONDS) as connection:
+            return str(connection.getpeername()[0])
+    except OSError as error:
+        raise SetupError(f"no Ray cluster answers at {address}: {error}") from None
+
+
+class SharedRay:
+    """Counts the runtimes that use Ray. A Ray that the user started is used, and left running."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._address: str | None = None
+        self._ours: EmbeddedRay | JoinedRay | None = None
+        self.providers: dict[str, object] = {}
+        """Handles that keep provider actors alive."""
+
+    def acquire(self, address: str | None) -> None:
+        with self._lock:
+            ray = sys.modules.get("ray")
+            if self._users and address != self._address:
+                raise SetupError("this process already uses another Ray: close that runtime first")
+            if not self._users and not (ray and ray.is_initialized()):
+                self._ours = JoinedRay(address) if address else EmbeddedRay()
+            self._users, self._address = self._users + 1, address
+
+    def release(self) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self.providers.clear()
+                if self._ours:
+                    self._ours.stop()
+                    self._ours = None
+
+
+shared_ray = SharedRay()

@@ -1,0 +1,132 @@
+"""The runtime's line to its supervisor: jobs out; results, prints and text in."""
+
+import asyncio
+import logging
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+from steadrun.actors import messages
+from steadrun.actors.code import PickledCode
+from steadrun.actors.pool import Limits
+from steadrun.actors.workspace import Workspace
+from steadrun.errors import SteadrunError
+from steadrun.events.store import Store
+from steadrun.profiles.code import Code
+from steadrun.providers.endpoints import Endpoint
+from steadrun.scheduler.backends import Backend
+
+STOP_PATIENCE_SECONDS = 5
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Equipment:
+    """All that a run needs besides its log, checked before anything is started."""
+
+    code: Code | PickledCode
+    workspace: Workspace | None
+    routes: Mapping[str, Endpoint]
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        store: Store,
+        backend: Backend,
+        limits: Limits,
+        on_start: Callable[[], None],
+        on_woke: Callable[[str], None],
+    ) -> None:
+        self._store, self._backend, self._limits, self._on_start = store, backend, limits, on_start
+        self._on_woke = on_woke
+        self._supervisor: messages.Mailbox | None = None
+        self._listening: asyncio.Task[None] | None = None
+        self._starting = asyncio.Lock()
+        self._waiting: defaultdict[str, list[asyncio.Future[messages.JobDone]]] = defaultdict(list)
+        self.drain = 0.0
+        """How long a released run's calls in flight may take to finish."""
+        self.replies: dict[str, tuple[int, str]] = {}
+        """For each run, the `seq` of the request in flight and the text so far."""
+        self.readers: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
+
+    async def start(self) -> messages.Mailbox:
+        async with self._starting:
+            if self._supervisor is None:
+                await asyncio.to_thread(self._backend.start, self._store)
+                self._on_start()
+                self._supervisor = self._backend.supervisor(self._store, self._limits)
+                self._listening = asyncio.create_task(self._listen(self._supervisor))
+            return self._supervisor
+
+    async def run(self, run_id: str, equipment: Equipment, stream: bool) -> messages.JobDone:
+        supervisor = await self.start()
+        models = {name: self._backend.model(route) for name, route in equipment.routes.items()}
+        rested: asyncio.Future[messages.JobDone] = asyncio.get_running_loop().create_future()
+        self._waiting[run_id].append(rested)
+        supervisor.send(messages.Job(run_id, equipment.code, models, equipment.workspace, stream))
+        try:
+            return await asyncio.shield(rested)
+        except asyncio.CancelledError:
+            if self._waiting.get(run_id) == [rested]:
+                supervisor.send(messages.Release(run_id, self.drain))
+                await asyncio.wait([rested], timeout=self.drain + STOP_PATIENCE_SECONDS)
+            with suppress(ValueError):
+                self._waiting.get(run_id, []).remove(rested)
+            raise
+
+    async def prefetch(self, run_id: str) -> None:
+        if self._supervisor:
+            self._supervisor.send(messages.Prefetch(run_id))
+
+    def withdraw(self, run_id: str) -> None:
+        if self._supervisor:
+            self._supervisor.send(messages.Withdraw(run_id))
+
+    async def stop(self) -> None:
+        if self._supervisor and self._listening:
+            self._supervisor.send(messages.Stop())
+            await asyncio.wait([self._listening], timeout=STOP_PATIENCE_SECONDS)
+            self._listening.cancel()
+            await asyncio.wait([self._listening])
+        await self._backend.drain()
+
+    async def _listen(self, supervisor: messages.Mailbox) -> None:
+        failure, ready = None, False
+        try:
+            while True:
+                for item in await supervisor.news():
+                    if isinstance(item, messages.Stopped):
+                        return
+                    ready = True
+                    self._hear(item)
+        except messages.Lost as cause:
+            # It keeps nothing that the log cannot restore, so its callers simply ask a new one.
+            log.info("the supervisor died: %s", cause)
+            failure = None if ready else SteadrunError(f"the supervisor cannot start: {cause}")
+        finally:
+            self._supervisor = None
+            supervisor.kill()
+            for run_id in list(self._waiting):
+                self._hear(messages.JobDone(run_id, error=failure))
+
+    def _hear(self, item: messages.Reply) -> None:
+        match item:
+            case messages.JobDone():
+                self.replies.pop(item.run_id, None)
+                for rested in self._waiting.pop(item.run_id, ()):
+                    rested.set_result(item)
+            case messages.Wrote():
+                _, text = self.replies.get(item.run_id, (0, ""))
+                self.replies[item.run_id] = item.seq, text[: item.offset] + item.text
+                for reader in self.readers.get(item.run_id, ()):
+                    reader.set()
+            case messages.Woke():
+                with suppress(RuntimeError):  # The interpreter is exiting.
+                    asyncio.get_running_loop().run_in_executor(None, self._on_woke, item.run_id)
+            case messages.Printed():
+                with suppress(OSError, ValueError):  # The user's stream is closed.
+                    print(item.text, end="", file=getattr(sys, item.channel), flush=True)

@@ -1,0 +1,210 @@
+"""The routes under /v1. Those that carry a run on answer at once, with its result so far."""
+
+import asyncio
+from functools import partial
+from typing import Annotated, Any, Literal
+from urllib.parse import unquote, urlencode
+
+from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
+from fastapi.responses import StreamingResponse
+from pydantic import create_model
+
+from steadrun.events import codec
+from steadrun.events.run import run_stream
+from steadrun.kernel import signals
+from steadrun.projections import index
+from steadrun.projections.result import Result, Status
+from steadrun.projections.runs import load_run
+from steadrun.runtime.handle import abandon
+from steadrun.runtime.starting import RunOptions
+from steadrun.server import bodies
+from steadrun.server.service import Service
+from steadrun.server.streams import frames, within
+
+MAX_PAGE = 1000
+MAX_WAIT_SECONDS = 50
+CANCEL_WAIT_SECONDS = 5
+ADMINISTRATOR = "admin"
+"""The name of the server's token."""
+LAST_SEQ = 2**31 - 1
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+async def _run_id(id: Annotated[str, Path(description="The run's id.")]) -> str:
+    return unquote(id)
+
+
+Served = Annotated[Service, Depends(_service)]
+RunId = Annotated[str, Depends(_run_id)]
+Seq = Annotated[int, Query(ge=0, le=LAST_SEQ, description="Leave out the events up to this one.")]
+Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
+Offset = Annotated[int, Query(ge=0, le=LAST_SEQ)]
+
+router = APIRouter(prefix="/v1")
+
+
+@router.get("/agents")
+def agents(
+    service: Served,
+    model: Annotated[str | None, Query(max_length=200)] = None,
+    skill: Annotated[str | None, Query(pattern=bodies.SKILL_NAME)] = None,
+) -> list[bodies.ServedAgent]:
+    """The agents that this server runs, as they would be with that model and that skill."""
+    return [
+        bodies.ServedAgent(
+            name=name,
+            model=profile.model,
+            tools=[spec.name for spec in profile.tools],
+            output_schema=profile.output.json_schema if profile.output else None,
+            fingerprint=profile.fingerprint,
+            only_reads=profile.only_reads,
+        )
+        for name in service.agents
+        for profile in [service.profile_of(name, model, skill)]
+    ]
+
+
+@router.post("/runs")
+def start(
+    service: Served,
+    body: bodies.Start,
+    traceparent: Annotated[str | None, Header(max_length=200)] = None,
+) -> Result:
+    """Start a run of a served agent."""
+    options = RunOptions(
+        session=body.session,
+        model=body.model,
+        attachments=[file.data for file in body.attachments],
+        skill=body.skill,
+        namespace=body.namespace,
+        sender=body.sender,
+        traceparent=body.traceparent or traceparent,
+    )
+    handle = service.start(body.agent, body.prompt, body.id, body.stream, options)
+    return service.result(handle.run_id)
+
+
+@router.get("/runs")
+def page(
+    service: Served,
+    response: Response,
+    status: Status | None = None,
+    limit: Limit = 100,
+    offset: Offset = 0,
+) -> list[Result]:
+    """A page of results, newest first. The Link header leads to the next."""
+    rows = index.list_runs(service.store, status, limit + 1, offset)
+    if len(rows) > limit:
+        query = {"limit": limit, "offset": offset + limit, **({"status": status} if status else {})}
+        response.headers["link"] = f'</v1/runs?{urlencode(query)}>; rel="next"'
+    return [row.result for row in rows[:limit]]
+
+
+@router.get("/runs/{id}")
+async def show(
+    service: Served,
+    run_id: RunId,
+    wait: Annotated[
+        float, Query(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for it to rest.")
+    ] = 0,
+) -> Result:
+    """One result."""
+    if wait:
+        watch = await asyncio.to_thread(service.control.watch, run_id, None, to_the_end=False)
+        rested = asyncio.ensure_future(watch.result_async())
+        try:
+            if await within(service, rested, wait):
+                return rested.result()
+        finally:
+            rested.cancel()
+            abandon(watch)
+    return await asyncio.to_thread(service.result, run_id)
+
+
+@router.get(
+    "/runs/{id}/events",
+    response_class=StreamingResponse,
+    responses={200: {"content": {"text/event-stream": {}}}},
+)
+def events(
+    service: Served,
+    run_id: RunId,
+    after: Seq = 0,
+    last_event_id: Annotated[int | None, Header(ge=0, le=LAST_SEQ)] = None,
+    live: Annotated[bool, Query(description="Add `text` and `child` events.")] = False,
+    until: Annotated[
+        Literal["end", "rest"], Query(description="`rest` also closes when it waits.")
+    ] = "end",
+    stored: Annotated[bool, Query(description="Send events as `export` writes them.")] = False,
+) -> StreamingResponse:
+    """The run's events as server-sent events, whose ids are their `seq`s."""
+    watch = service.control.watch(run_id, last_event_id or after, to_the_end=until == "end")
+    headers = {"cache-control": "no-store", "x-accel-buffering": "no"}
+    return StreamingResponse(
+        frames(service, watch, live, stored), 200, headers, "text/event-stream"
+    )
+
+
+@router.get(
+    "/runs/{id}/log",
+    response_class=Response,
+    responses={200: {"content": {"application/x-ndjson": {}}}},
+)
+def log(service: Served, run_id: RunId, after: Seq = 0) -> Response:
+    """The run's events so far, as the JSON lines that `export` writes."""
+    records = service.store.read(run_stream(run_id), after) if run_id.isprintable() else []
+    return Response(
+        "".join(f"{codec.to_line(record)}\n" for record in records),
+        media_type="application/x-ndjson",
+    )
+
+
+def _add_route(kind: type[signals.Request]) -> None:
+    """Each request has a route of its verb's name, whose body is the request."""
+    body_type: Any = create_model(kind.__name__, __base__=kind, stream=(bool, bodies.STREAM))
+
+    async def route(service: Served, run_id: RunId, response: Response, body: Any = None) -> Result:
+        given = body or body_type()
+        state = await asyncio.to_thread(load_run, service.store, run_id)
+        response.headers["steadrun-after"] = str(state.seq)
+        await asyncio.to_thread(service.signal, run_id, given, ADMINISTRATOR, given.stream)
+        return await show(service, run_id, CANCEL_WAIT_SECONDS if kind is signals.Cancel else 0)
+
+    route.__annotations__["body"] = body_type | None
+    if any(field.is_required() for field in kind.model_fields.values()):
+        route.__annotations__["body"], route.__defaults__ = body_type, None
+    router.post(f"/runs/{{id}}/{kind.verb}", name=kind.verb, description=kind.__doc__)(route)
+
+
+for _kind in signals.REQUESTS:
+    _add_route(_kind)
+
+
+@router.post("/runs/{id}/resume")
+def resume(
+    service: Served, run_id: RunId, response: Response, body: bodies.Carry | None = None
+) -> Result:
+    """Carry an unfinished run on now. The server also does so by itself."""
+    state = load_run(service.store, run_id)
+    service.keep(
+        service.control.resume(run_id, service.agent_of(state), bool(body and body.stream))
+    )
+    response.headers["steadrun-after"] = str(state.seq)
+    return service.result(run_id)
+
+
+@router.post("/runs/{id}/fork")
+def fork(service: Served, run_id: RunId, body: bodies.Fork) -> Result:
+    """Start a new run from the first events of this one."""
+    own = service.agent_of(load_run(service.store, run_id)) if body.agent is None else None
+    other = None if body.agent is None else service.named(body.agent).agent
+    begin = partial(service.control.fork, run_id, body.at, other, body.model, body.allow_writes)
+    return service.result(
+        service.admit(
+            partial(begin, body.id, body.stream, own, body.instructions, body.tool_result)
+        ).run_id
+    )

@@ -1,0 +1,57 @@
+"""An agent's tools, made ready in one actor."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from steadrun.events.failures import Failure
+from steadrun.events.store import Store
+from steadrun.features import feature
+from steadrun.projections.calls import Call
+from steadrun.tools.context import ToolContext
+from steadrun.tools.execution import Execution
+from steadrun.tools.function import Tool
+from steadrun.tools.screening import Screening, screen
+from steadrun.tools.workers import Workers
+
+
+class Toolbox:
+    def __init__(
+        self, tools: Sequence[Tool[..., Any]], resources: Any, workers: Workers, store: Store
+    ) -> None:
+        self._tools = {tool.spec.name: tool for tool in tools}
+        self._workers = workers
+        self.resources, self.store = resources, store
+
+    def serving(self, call: Call) -> "Toolbox":
+        """Return the box that holds a call's tool, which need not be one of the agent's."""
+        if not (call.revision or (call.task and call.task.provided)):
+            return self
+        tool = feature("provided_tool")(call, self.store)
+        return Toolbox([tool], self.resources, self._workers, self.store)
+
+    def has(self, name: str) -> bool:
+        return name in self._tools
+
+    async def screen(
+        self, name: str, arguments: Mapping[str, Any], context: ToolContext
+    ) -> tuple[Screening, dict[str, Any]]:
+        """Judge a call without running it, and return the arguments that it would get."""
+        if not self.has(name):
+            return Screening(gone(name)), {}
+        checking = self._workers.call(lambda: screen(self._tools[name], arguments, context))
+        return await asyncio.wrap_future(checking)
+
+    def start(
+        self,
+        name: str,
+        arguments: Mapping[str, Any],
+        judged: Mapping[str, Any] | None,
+        context: ToolContext,
+    ) -> Execution:
+        return Execution(self._tools[name], arguments, judged, context, self._workers)
+
+
+def gone(name: str) -> Failure:
+    """A resumed run keeps its profile, which may list a tool that today's agent has lost."""
+    return Failure(kind="not-found", message=f"the tool {name!r} is no longer available.")

@@ -1,1 +1,0 @@
-"""The `knowledge` and `evidence` tools: recipes, and the citations that they must rest on."""
