@@ -28,12 +28,15 @@ class Draft:
 
     def add(self, event: Event) -> None:
         last = self.state.trail.record
-        record = Record.new(last.stream, last.seq + 1, self._store.scrub(event), after=last.id)
+        now = self._store.now()
+        record = Record.new(last.stream, last.seq + 1, self._store.scrub(event), last.id, now)
         self.state = evolve(self.state, record)
         self.records.append(record)
         if isinstance(record.event, ChildStarted):
             stream = run_stream(self.state.children[record.event.key].run_id)
-            self.records.append(Record.new(stream, 1, first_event(self.state, record.event)))
+            self.records.append(
+                Record.new(stream, 1, first_event(self.state, record.event), at=now)
+            )
 
     def advance(self) -> Wait | ScreenCall:
         """Take the kernel's decisions until it needs something from outside."""

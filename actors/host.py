@@ -54,13 +54,12 @@ class Host:
         match command:
             case messages.Job():
                 self._runners[command.run_id] = None
-                self._released.discard(command.run_id)
                 _keep(self._jobs, self._host(command))
             case messages.Prefetch():
                 folding = asyncio.to_thread(_load_if_possible, self._store, command.run_id)
                 self._prefetched = {command.run_id: asyncio.create_task(folding)}
             case messages.Release():
-                self._release(command.run_id, command.drain)
+                self._release(command)
             case messages.Stop():
                 _keep(self._stopping, self._stop(command.grace))
 
@@ -74,11 +73,12 @@ class Host:
         self._actor.journal.close()
         self._lease.release()
 
-    def _release(self, run_id: str, drain: float = 0) -> None:
-        if run_id in self._runners:
-            self._released.add(run_id)
-            if runner := self._runners[run_id]:
-                runner.release(drain)
+    def _release(self, release: messages.Release) -> None:
+        if release.run_id in self._runners:
+            if runner := self._runners[release.run_id]:
+                runner.release(release.drain, release.for_writes)
+            else:
+                self._released.add(release.run_id)
 
     async def _host(self, job: messages.Job) -> None:
         try:
@@ -93,6 +93,7 @@ class Host:
             known = error if isinstance(error, SteadrunError) else SteadrunError(explain(error))
             rested = messages.JobDone(job.run_id, error=known)
         del self._runners[job.run_id]
+        self._released.discard(job.run_id)
         self._flush_prints()
         # Behind the prints, which reach the outbox the same way.
         asyncio.get_running_loop().call_soon(self.outbox.post, rested)
@@ -153,13 +154,11 @@ class Host:
             failure=result.failure,
         )
         with suppress(UnknownRun):  # It was erased meanwhile.
-            state = await asyncio.to_thread(signal, self._store, job.run_id, lambda _: event)
-            if not state.at_rest and job.run_id not in self._released:
-                self.outbox.post(messages.Woke(job.run_id))
+            await asyncio.to_thread(signal, self._store, job.run_id, lambda _: event)
 
     async def _stop(self, grace: float) -> None:
         for run_id in list(self._runners):
-            self._release(run_id)
+            self._release(messages.Release(run_id, for_writes=0))
         if self._jobs:
             await asyncio.wait(self._jobs)
         if self._late_writes:

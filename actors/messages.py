@@ -4,6 +4,7 @@ Commands go down and replies come up, in order. None of it is truth: that is in 
 """
 
 import asyncio
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, Protocol
@@ -42,6 +43,8 @@ class Release:
     run_id: str
     drain: float = 0
     """How long the calls in flight may take to finish. No new one starts."""
+    for_writes: float = math.inf
+    """A write that is cut short is left in doubt, so only a process that must end sets this."""
 
 
 @dataclass(frozen=True)
@@ -76,10 +79,8 @@ class JobDone:
 
 
 @dataclass(frozen=True)
-class Woke:
-    """A late result has given a parked run work again."""
-
-    run_id: str
+class Resized:
+    nodes: int
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,7 @@ class Wrote:
     text: str
 
 
-Reply = Ready | JobDone | Woke | Retiring | Stopped | Printed | Wrote
+Reply = Ready | JobDone | Resized | Retiring | Stopped | Printed | Wrote
 
 
 class Lost(Exception):

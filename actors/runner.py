@@ -8,6 +8,7 @@ import asyncio
 import math
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -33,8 +34,6 @@ from steadrun.projections.state import RunState
 from steadrun.providers.model import Model
 from steadrun.tools.toolbox import Toolbox
 
-RELEASE_GRACE_SECONDS = 2
-"""How long a released run waits for a write, which would otherwise be left in doubt."""
 CANCELLED = Failure(kind="cancelled", message="the call was cancelled.")
 NOT_BEGUN = "this call was not run: its process had lost the run before it could begin."
 
@@ -74,10 +73,14 @@ class Runner:
         self._screenings: dict[str, tuple[Call, asyncio.Task[CallScreened]]] = {}
         self._stirred = asyncio.Event()
         self._behind = False
-        self._releasing, self._drain = False, 0.0
+        self._releasing = False
+        self._calls_until = self._writes_until = math.inf
 
-    def release(self, drain: float) -> None:
-        self._releasing, self._drain = True, drain
+    def release(self, drain: float, for_writes: float) -> None:
+        """A later release may shorten the waits, and never lengthens them."""
+        self._releasing, now = True, time.monotonic()
+        self._calls_until = min(self._calls_until, now + drain)
+        self._writes_until = min(self._writes_until, now + max(drain, for_writes))
         self._stirred.set()
 
     async def run(self) -> None:
@@ -254,27 +257,39 @@ class Runner:
             if seq <= started_by:
                 self._context.on_deposed(started, task)
 
-    async def _stop_work(self, grace_for_writes: float = 0) -> None:
-        writes = [task for task, command in self._work.items() if _is_write(command)]
-        for task in self._work.keys() - writes:
-            task.cancel()
-        if writes and grace_for_writes:
-            await asyncio.wait(writes, timeout=grace_for_writes)
-        for task in writes:
+    async def _stop_work(self) -> None:
+        for task in self._work:
             task.cancel()
         if self._work:
             await asyncio.wait(list(self._work))
 
-    async def _let_go(self) -> None:
-        give_up_at = time.monotonic() + self._drain
-        while self._work and self._is_mine and (left := give_up_at - time.monotonic()) > 0:
-            await asyncio.wait(list(self._work), timeout=left, return_when=asyncio.FIRST_COMPLETED)
+    async def _drain(self) -> None:
+        stopped: set[asyncio.Task[Outcome]] = set()
+        while self._work and self._is_mine:
+            self._stirred.clear()
+            if self._behind:
+                await self._catch_up()
+                continue
+            now, next_at = time.monotonic(), math.inf
+            for task, command in self._work.items():
+                until = self._writes_until if _is_write(command) else self._calls_until
+                if until > now and not self.state.halt:
+                    next_at = min(next_at, until)
+                elif task not in stopped:
+                    stopped.add(task)
+                    task.cancel()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(None if next_at == math.inf else next_at - now):
+                    await self._stirred.wait()
+            # What was cut short gets no result, so the next owner treats it as after a crash.
+            self._outcomes = [outcome for outcome in self._outcomes if not _was_cut_short(outcome)]
             # Each result is saved as it comes, in case the process is killed before the last.
             draft, taken = self._draft_outcomes()
-            if await self._commit(draft):
+            if self._work and await self._commit(draft):
                 self._recorded(taken)
-        await self._stop_work(max(0, RELEASE_GRACE_SECONDS - self._drain))
-        # What was cut short gets no result, so the next owner treats it as after a crash.
+
+    async def _let_go(self) -> None:
+        await self._drain()
         self._outcomes = [outcome for outcome in self._outcomes if not _was_cut_short(outcome)]
         while self._is_mine:
             draft, _ = self._draft_outcomes()

@@ -91,7 +91,9 @@ class Supervisor:
             self._stop(member, LATE_WRITE_SECONDS)
 
     def _sweep_idle(self) -> None:
-        self._pool.nodes = self._count_nodes()
+        if (nodes := self._count_nodes()) != self._pool.nodes:
+            self._pool.nodes = nodes
+            self._outbox.post(messages.Resized(nodes))
         self._dispatch()
         self._sweep = asyncio.get_running_loop().call_later(SWEEP_SECONDS, self._sweep_idle)
 

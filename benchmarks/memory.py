@@ -64,7 +64,7 @@ def report(name, work, inputs):
 def main(size):
     texts = [sentence(12) for _ in range(size)]
     with LocalRuntime() as runtime:
-        store = runtime._control.store
+        store = runtime.store
         fill(store, texts)
 
         def recall(text, source=store):

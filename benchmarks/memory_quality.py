@@ -28,7 +28,7 @@ def main():
         for scoring, switch in (("lexical", "false"), ("embeddings", "true")):
             os.environ["STEADRUN_MEMORY_EMBEDDINGS"] = switch
             for column, questions in ((1, "shared words"), (2, "paraphrases")):
-                ranks = [rank_of(runtime._control.store, row[column], row[0]) for row in rows]
+                ranks = [rank_of(runtime.store, row[column], row[0]) for row in rows]
                 first, ten = (sum(rank <= most for rank in ranks) for most in (1, 10))
                 reciprocal = sum(1 / rank for rank in ranks) / len(ranks)
                 print(

@@ -51,7 +51,7 @@ def _fill(home: Path) -> None:
         sample = list(runtime.events(runtime.run(AGENT, "Refund it.").run_id))
         for start in range(0, RUNS, BATCH):
             streams = (f"run:copy-{n}" for n in range(start, start + BATCH))
-            runtime._control.store.append([replace(r, stream=s) for s in streams for r in sample])
+            runtime.store.append([replace(r, stream=s) for s in streams for r in sample])
         if len(runtime.list(status="waiting")) <= RUNS:
             raise RuntimeError("the copies do not wait")
 

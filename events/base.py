@@ -80,8 +80,15 @@ class Record:
     """The id of the event that its writer saw last. An append checks it, and does not store it."""
 
     @classmethod
-    def new(cls, stream: str, seq: int, event: Event, after: str | None = None) -> "Record":
-        return cls(stream, seq, event, datetime.now(UTC), secrets.token_hex(6), after=after)
+    def new(
+        cls,
+        stream: str,
+        seq: int,
+        event: Event,
+        after: str | None = None,
+        at: datetime | None = None,
+    ) -> "Record":
+        return cls(stream, seq, event, at or datetime.now(UTC), secrets.token_hex(6), after=after)
 
     @property
     def kind(self) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 
 from steadrun.events import authored, checks, erasure, flows, knowledge, memory, run, session, tree
 from steadrun.events.base import Event, Signal
+from steadrun.events.transcript import digest_of
 
 Upcaster = Callable[[dict[str, Any]], dict[str, Any]]
 
@@ -14,6 +15,20 @@ KINDS: dict[str, type[Event]] = {
     for member in vars(module).values()
     if isinstance(member, type) and issubclass(member, Event) and "kind" in vars(member)
 }
+
+RunEvent = (
+    run.RunStarted | run.RunForked | run.RunClaimed | run.RunRestored | run.RunReleased
+    | run.RunParked | run.DeadlinePassed | run.CancelRequested | run.HostFailed | run.HookFailed
+    | run.RunEnded | run.ModelRequested | run.ModelReplied | run.ModelFailed | run.Nudged
+    | run.ContextCompressed | run.CallScreened | run.ApprovalRequested | run.CallApproved
+    | run.CallRejected | run.CallSkipped | run.ToolStarted | run.ToolReturned | run.ToolInterrupted
+    | run.CallDoubted | run.ToolReturnedLate | run.DoubtResolved
+    | authored.RevisionCalled | authored.QuestionAsked | authored.QuestionAnswered
+    | checks.CheckStarted | checks.CheckReturned | checks.SkillLoaded | checks.MemoryRecalled
+    | tree.StepStarted | tree.ChildStarted | tree.ChildStopped | tree.ChildEnded
+    | tree.StrategyChosen | erasure.Erased
+)  # fmt: skip
+"""All that a run's stream can hold. A match over it that ends in `assert_never` misses no kind."""
 
 UPCASTERS: dict[tuple[str, int], Upcaster] = {
     (run.CallApproved.kind, 1): lambda data: {**data, "notice": data["note"], "note": None},
@@ -25,3 +40,18 @@ FOREIGN_KINDS = (
     *(kind for kind, event in KINDS.items() if issubclass(event, Signal)),
 )
 """What may enter a run's stream behind its owner's back."""
+
+SCHEDULING_KINDS = (
+    *(kind for kind, event in KINDS.items() if event.wakes or event.waits),
+    *(
+        event.kind
+        for event in (run.RunStarted, run.RunForked, tree.ChildStarted, tree.ChildStopped)
+    ),
+    *(event.kind for event in (run.RunParked, run.RunReleased, run.RunEnded)),
+)
+"""What may change when a run's tree is next due."""
+
+KNOWN = digest_of(
+    repr(sorted((kind, event.version) for kind, event in KINDS.items())).encode()
+).hex()[:8]
+"""In a projection's name, so that an upgrade reads the runs that were too new before it."""

@@ -1,8 +1,10 @@
 """The PostgreSQL store: a schema of its own, which any number of machines share."""
 
 import re
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from functools import lru_cache, partial
 from typing import Any
 
@@ -18,6 +20,7 @@ from steadrun.events.codec import HEAD_BYTES
 from steadrun.events.postgres_connections import SCHEMA, Connection, Connections
 from steadrun.events.store import (
     PATIENCE_SECONDS,
+    STALL_SECONDS,
     Conflict,
     Lease,
     Statement,
@@ -27,6 +30,7 @@ from steadrun.events.store import (
 )
 
 FORMAT = 1
+CLOCK_SECONDS = 60
 
 _SCHEMA_LOCK = f"SELECT pg_advisory_xact_lock({int.from_bytes(b'stdrschm')})"
 _COLUMNS = ("originator_id", "originator_version", "topic", "state")
@@ -107,6 +111,7 @@ class PostgresStore(Store):
             super().__init__(address, recorder)
             self._patiently(partial(self._open, recorder))
             self._patiently(database.register_type_adapters)
+            self._patiently(self._read_clock)
         except BaseException:
             self.close()
             raise
@@ -154,8 +159,31 @@ class PostgresStore(Store):
     def lease(self) -> Lease:
         return self._patiently(partial(postgres_leases.PostgresLease, self._connections))
 
-    def is_alive(self, owner: str) -> bool:
-        return self._patiently(partial(postgres_leases.is_renewed, self._connections, owner))
+    def is_alive(self, owner: str, stall: float = STALL_SECONDS) -> bool:
+        return self._patiently(partial(postgres_leases.is_renewed, self._connections, owner, stall))
+
+    def note(self, sql: str, parameters: Sequence[Any]) -> int:
+        def attempt() -> int:
+            with self._connections.borrowed() as connection, connection.transaction():
+                connection.execute("SET LOCAL synchronous_commit = off")
+                values = list(map(_escaped, parameters))
+                return connection.execute(_in_psycopg_style(sql), values).rowcount
+
+        return self._patiently(attempt)
+
+    def position(self) -> int:
+        if time.monotonic() - self._clock_read_at > CLOCK_SECONDS:
+            self._patiently(self._read_clock)
+        return super().position()
+
+    def _read_clock(self) -> None:
+        with self._connections.borrowed() as connection:
+            sent = datetime.now(UTC)
+            ((theirs,),) = _rows(connection, "SELECT clock_timestamp()")
+            back = datetime.now(UTC)
+        # Only what the round trip cannot explain, so that clocks which agree stay as they are.
+        self._clock_ahead = theirs - min(max(theirs, sent), back)
+        self._clock_read_at = time.monotonic()
 
     def project(
         self, projection: str, start: int | None, end: int, statements: Iterable[Statement]

@@ -21,8 +21,6 @@ LEASE_SECONDS = 3.5
 RENEW_SECONDS = 0.5
 TRUSTED_SECONDS = LEASE_SECONDS - 1
 """How long after a renewal its owner counts on it, with room to begin what it then begins."""
-STALL_SECONDS = 300
-"""Ends the trust in a connected session, which a proxy may keep open for a dead owner."""
 
 TABLES = (
     "CREATE TABLE leases (owner text PRIMARY KEY, renewed timestamptz NOT NULL)",
@@ -106,7 +104,7 @@ class PostgresLease:
             connection.close()
 
 
-def is_renewed(connections: Connections, owner: str) -> bool:
+def is_renewed(connections: Connections, owner: str, stall: float) -> bool:
     with connections.borrowed() as connection:
         if (row := connection.execute(_SILENCE, [owner]).fetchone()) is None:
             return False
@@ -118,7 +116,7 @@ def is_renewed(connections: Connections, owner: str) -> bool:
         if min(float(row["silent"]), float(row["serving"]), reachable) < LEASE_SECONDS:
             return True
         session = connection.execute(_SESSION_OF, [_label(owner)]).fetchone()
-        return session is not None and row["silent"] < STALL_SECONDS
+        return session is not None and row["silent"] < stall
 
 
 def _label(owner: str) -> str:

@@ -24,6 +24,7 @@ from steadrun.events.codec import HEAD_BYTES
 from steadrun.events.file_leases import FileLease, is_locked
 from steadrun.events.store import (
     PATIENCE_SECONDS,
+    STALL_SECONDS,
     Conflict,
     Lease,
     Statement,
@@ -49,11 +50,14 @@ DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
 _columns = attrgetter("originator_id", "originator_version", "topic", "state")
 
 
-class _SyncedPool(SQLiteConnectionPool):
+class _Pool(SQLiteConnectionPool):
+    def __init__(self, uri: str, sync: str) -> None:
+        super().__init__(db_name=uri, max_overflow=CONNECTIONS)
+        self._sync = sync
+
     def _create_connection(self) -> SQLiteConnection:
         connection = super()._create_connection()
-        # FULL is SQLite's default, but some builds lower it for WAL.
-        connection.cursor().execute("PRAGMA synchronous=FULL")
+        connection.cursor().execute(f"PRAGMA synchronous={self._sync}")
         return connection
 
 
@@ -88,11 +92,21 @@ class SqliteStore(Store):
         self._guard, self._users, self._closed = threading.Lock(), 0, False
         uri = self._path.as_uri()
         self._database = SQLiteDatastore(uri, originator_id_type="text")
-        self._database.pool = _SyncedPool(db_name=uri, max_overflow=CONNECTIONS)
+        self._unsynced = SQLiteDatastore(uri, originator_id_type="text")
+        self._make_pools()
         recorder = _Recorder(self._database, "events")
         super().__init__(address, recorder)
         with self._explaining_errors():
             self._open(recorder.create_table_statements)
+
+    def _make_pools(self) -> None:
+        # FULL is SQLite's default, but some builds lower it for WAL.
+        self._database.pool = _Pool(self._path.as_uri(), "FULL")
+        self._unsynced.pool = _Pool(self._path.as_uri(), "NORMAL")
+
+    def _close_pools(self) -> None:
+        self._database.close()
+        self._unsynced.close()
 
     def _open(self, event_tables: Sequence[str]) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)
@@ -120,9 +134,17 @@ class SqliteStore(Store):
         with self._explaining_errors():
             return FileLease(self._owners)
 
-    def is_alive(self, owner: str) -> bool:
+    def is_alive(self, owner: str, stall: float = STALL_SECONDS) -> bool:
         with self._explaining_errors():
             return is_locked(self._owners, owner)
+
+    def note(self, sql: str, parameters: Sequence[Any]) -> int:
+        def attempt() -> int:
+            with self._unsynced.transaction(commit=True) as cursor:
+                cursor.execute(sql, parameters)
+                return _rows_changed(cursor)
+
+        return self._patiently(attempt, PATIENCE_SECONDS)
 
     def project(
         self, projection: str, start: int | None, end: int, statements: Iterable[Statement]
@@ -130,11 +152,11 @@ class SqliteStore(Store):
         with self._explaining_errors(), self._database.transaction(commit=True) as cursor:
             # Write first: a transaction that has read is refused the lock without a wait.
             cursor.execute(
-                "INSERT INTO checkpoints VALUES (:name, :end) ON CONFLICT DO UPDATE "
-                "SET position=:end WHERE :start IS NULL OR position=:start RETURNING position",
+                "INSERT INTO checkpoints VALUES (:name, :end) ON CONFLICT (projection) DO UPDATE "
+                "SET position=:end WHERE :start IS NULL OR position=:start",
                 {"name": projection, "start": start, "end": end},
             )
-            if not cursor.fetchall():
+            if not _rows_changed(cursor):
                 raise Conflict
             for sql, parameters in statements:
                 cursor.execute(sql, parameters)
@@ -191,7 +213,7 @@ class SqliteStore(Store):
             with self._guard:
                 self._users -= 1
                 if self._closed and not self._users:
-                    self._database.close()
+                    self._close_pools()
 
     @contextmanager
     def _explaining_errors(self) -> Iterator[None]:
@@ -214,6 +236,11 @@ class SqliteStore(Store):
             raise StoreError(f"the store {self._path} {problem}") from None
         except OSError as error:
             raise StoreError(f"the store {self._path} cannot be used: {error}") from None
+
+
+def _rows_changed(cursor: SQLiteCursor) -> int:
+    # Not RETURNING, which the SQLite of RHEL 9 and Debian 11 lacks.
+    return cursor.sqlite_cursor.rowcount
 
 
 @contextmanager

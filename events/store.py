@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, TypeVar
@@ -22,6 +23,8 @@ from steadrun.garbage import collector_paused
 T = TypeVar("T")
 
 PATIENCE_SECONDS = 20
+STALL_SECONDS = 300
+"""Ends the trust in a connected session, which a proxy may keep open for a dead owner."""
 PAGE = 1000
 
 _REMNANTS = "remnants"
@@ -88,6 +91,7 @@ class Appended:
     position: int
     stream: str
     seq: int
+    kind: str
 
 
 class Lease(Protocol):
@@ -108,11 +112,19 @@ class Store(ABC):
     shared: ClassVar[bool]
     """Whether processes on several machines can use it."""
     _read_patience: ClassVar[float] = 0
+    stopped_clock: datetime | None = None
+    """Stands in for the clock, in tests."""
+    _clock_ahead = timedelta()
+    """How far the database's clock is ahead of this machine's."""
 
     def __init__(self, address: StoreAddress, recorder: ApplicationRecorder) -> None:
         self.address = address
         self.scrub = Scrubber({*address.secrets, *address.passwords})
         self._recorder = recorder
+
+    def now(self) -> datetime:
+        """The one clock that dates events and says what is due. Never waits for the database."""
+        return self.stopped_clock or datetime.now(UTC) + self._clock_ahead
 
     def append(self, records: Sequence[Record], patience: float = PATIENCE_SECONDS) -> None:
         """Commit all the records or none, exactly once, each straight after its stream's last."""
@@ -199,7 +211,7 @@ class Store(ABC):
             page = partial(self._recorder.select_notifications, after + 1, PAGE, until, kinds)
             rows = self._patiently(page)
             for row in rows:
-                yield Appended(row.id, str(row.originator_id), row.originator_version)
+                yield Appended(row.id, str(row.originator_id), row.originator_version, row.topic)
             after = rows[-1].id if len(rows) == PAGE else until
 
     def overwrite(self, records: Sequence[Record]) -> None:
@@ -227,7 +239,12 @@ class Store(ABC):
         """Become a new owner, alive until released."""
 
     @abstractmethod
-    def is_alive(self, owner: str) -> bool: ...
+    def is_alive(self, owner: str, stall: float = STALL_SECONDS) -> bool:
+        """An owner that is silent, but still connected, counts for `stall` seconds."""
+
+    @abstractmethod
+    def note(self, sql: str, parameters: Sequence[Any]) -> int:
+        """Change a table of liveness, with no sync to disk. Return the number of rows changed."""
 
     def checkpoint(self, projection: str) -> int | None:
         """Return the position that a projection has reached, or None if it was never set up."""

@@ -24,6 +24,12 @@ def is_child(run_id: str) -> bool:
     return bool(mark) and number.isdecimal()
 
 
+def root_of(run_id: str) -> str:
+    while is_child(run_id):
+        run_id = run_id.rpartition(CHILD_MARK)[0]
+    return run_id
+
+
 class Role(Value):
     """Narrows a child's profile for one job."""
 

@@ -12,6 +12,7 @@ from steadrun.events.store import Appended, Store
 from steadrun.events.tree import CHILD_MARK
 
 POLL_SECONDS = 0.05
+EVERY_STREAM = ""
 
 Listener = Callable[[Appended | None], None]
 """Gets None if the store may have gone back in time, and any stream may have changed."""
@@ -61,7 +62,7 @@ class Watcher:
             position = newest
             for change in changes:
                 trees = accumulate(part + CHILD_MARK for part in change.stream.split(CHILD_MARK))
-                for watched in (change.stream, *trees):
+                for watched in (change.stream, *trees, EVERY_STREAM):
                     for listener in self._listeners.get(watched, ()):
                         listener(change)
 

@@ -2,24 +2,23 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache
 
-from pydantic_core import from_json, to_json
+from pydantic import TypeAdapter
+from pydantic_core import to_json
 
 from steadrun.errors import Unreadable
-from steadrun.events.kinds import KINDS
+from steadrun.events.follower import Follower
+from steadrun.events.kinds import KNOWN
 from steadrun.events.run import run_stream
-from steadrun.events.store import UNSET, Conflict, Statement, Store
-from steadrun.events.transcript import digest_of
+from steadrun.events.store import Statement, Store
 from steadrun.events.tree import CHILD_MARK, is_child
 from steadrun.projections.result import Result, result_of, unreadable
 from steadrun.projections.state import RunState, fold
 
-_KNOWN = digest_of(repr(sorted((kind, event.version) for kind, event in KINDS.items())).encode())
-NAME = f"run_index.4.{_KNOWN.hex()[:8]}"
-"""A new name has every store build it afresh, so an upgrade reads the runs that were too new."""
+NAME = f"run_index.5.{KNOWN}"
 
 EVENTS_PER_COMMIT = 20_000
 PROMPT_PREVIEW = 200
@@ -29,17 +28,14 @@ _SCHEMA = (
     "DROP TABLE IF EXISTS run_index",
     f"DELETE FROM checkpoints WHERE projection LIKE 'run_index.%' AND projection <> '{NAME}'",
     "CREATE TABLE run_index (run_id TEXT PRIMARY KEY, position BIGINT NOT NULL, "
-    "status TEXT NOT NULL, has_work INTEGER NOT NULL, due DOUBLE PRECISION, "
-    "pending INTEGER NOT NULL, words TEXT NOT NULL, summary TEXT NOT NULL)",
+    "status TEXT NOT NULL, pending INTEGER NOT NULL, words TEXT NOT NULL, "
+    "summary TEXT NOT NULL)",
     "CREATE INDEX run_index_by_position ON run_index (position)",
     "CREATE INDEX run_index_by_status ON run_index (status, position)",
-    "CREATE INDEX run_index_by_work ON run_index (has_work)",
-    "CREATE INDEX run_index_by_due ON run_index (due)",
 )
 _UPSERT = (
-    "INSERT INTO run_index VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (run_id) DO UPDATE "
-    "SET status = excluded.status, has_work = excluded.has_work, "
-    "due = excluded.due, pending = excluded.pending, summary = excluded.summary"
+    "INSERT INTO run_index VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (run_id) DO UPDATE "
+    "SET status = excluded.status, pending = excluded.pending, summary = excluded.summary"
 )
 
 
@@ -51,6 +47,15 @@ class Listing:
     updated_at: datetime
     owner: str | None
     started_at: datetime
+    has_begun: bool = False
+
+    @classmethod
+    def of(cls, store: Store, state: RunState) -> "Listing":
+        result, ownership = result_of(store, state), state.ownership
+        times = state.trail.record.at, ownership.owner, state.setup.first.at
+        return cls(
+            result, result.agent, result.prompt[:PROMPT_PREVIEW], *times, ownership.claims > 0
+        )
 
 
 def list_runs(
@@ -74,18 +79,6 @@ def list_runs(
     return _listings(rows)
 
 
-def with_work(store: Store) -> list[Listing]:
-    """Return the runs that need an actor, or whose children do, oldest first."""
-    catch_up(store)
-    return _oldest_first(store, "has_work = 1")
-
-
-def due_by(store: Store, moment: datetime) -> list[Listing]:
-    """Return the runs with an approval that has lapsed by then, oldest first."""
-    catch_up(store)
-    return _oldest_first(store, "due <= ?", moment.timestamp())
-
-
 def inbox(store: Store, limit: int, offset: int = 0) -> tuple[int, list[Listing]]:
     """Return how many calls wait for a person, and a page of their roots, oldest first."""
     catch_up(store)
@@ -96,18 +89,13 @@ def inbox(store: Store, limit: int, offset: int = 0) -> tuple[int, list[Listing]
     return int(store.query(f"SELECT sum(pending) {where}")[0][0] or 0), _listings(rows)
 
 
-def _oldest_first(store: Store, condition: str, *parameters: float) -> list[Listing]:
-    # An ORDER BY would tempt the database to walk the index of all runs.
-    rows = store.query(f"SELECT summary FROM run_index WHERE {condition}", parameters)
-    return sorted(_listings(rows), key=lambda row: row.started_at)
-
-
 def _listings(rows: list[tuple[str]]) -> list[Listing]:
-    when = datetime.fromisoformat
-    return [
-        Listing(Result.model_validate(result), agent, prompt, when(at), owner, when(began))
-        for result, agent, prompt, at, owner, began in (from_json(summary) for (summary,) in rows)
-    ]
+    return [_reader().validate_json(summary) for (summary,) in rows]
+
+
+@cache
+def _reader() -> TypeAdapter[Listing]:
+    return TypeAdapter(Listing)
 
 
 def _plain(text: str) -> str:
@@ -122,24 +110,12 @@ def count_unfinished(store: Store) -> dict[str, int]:
 
 def rebuild(store: Store) -> int:
     """Recreate the index from the log, and return the number of runs."""
-    _reset(store, None)
-    catch_up(store)
+    _FOLLOWER.rebuild(store)
     return int(store.query("SELECT count(*) FROM run_index")[0][0])
 
 
 def catch_up(store: Store) -> None:
-    newest = store.position()
-    while (start := store.checkpoint(NAME)) is None or start < newest:
-        with suppress(Conflict):  # Another reader did this stretch.
-            if start is None:
-                _reset(store, UNSET)
-            else:
-                end = min(newest, start + EVENTS_PER_COMMIT)
-                store.project(NAME, start, end, list(_rows(store, start, end)))
-
-
-def _reset(store: Store, start: int | None) -> None:
-    store.project(NAME, start, 0, [(sql, ()) for sql in _SCHEMA])
+    _FOLLOWER.catch_up(store)
 
 
 def _rows(store: Store, start: int, end: int) -> Iterator[Statement]:
@@ -161,30 +137,25 @@ def _rows(store: Store, start: int, end: int) -> Iterator[Statement]:
 def _row(store: Store, stream: str, position: int) -> Iterator[Statement]:
     # A whole stream, even past `end`: those events only cause the same row to be written again.
     if records := store.read(stream):
-        state = fold(records)
-        result, prompt = result_of(store, state), state.setup.started.prompt[:PROMPT_PREVIEW]
-        times = records[-1].at, state.ownership.owner, records[0].at
-        listing = Listing(result, state.profile.name, prompt, *times)
-        yield _upsert(listing, position, _has_work(state, result))
+        yield _upsert(Listing.of(store, fold(records)), position)
 
 
 def _unreadable_row(store: Store, stream: str, position: int, problem: Unreadable) -> Statement:
     times = [one.at for one in store.salvage(stream).values() if one] or [datetime.now(UTC)]
     result = unreadable(stream.partition(":")[2], problem)
-    return _upsert(Listing(result, "", "", times[-1], None, times[0]), position, False)
+    return _upsert(Listing(result, "", "", times[-1], None, times[0]), position)
 
 
-def _upsert(row: Listing, position: int, has_work: bool) -> Statement:
+def _upsert(row: Listing, position: int) -> Statement:
     run_id = row.result.run_id
     pending = 0 if is_child(run_id) else len(row.result.pending)
-    due = min((item.due_at.timestamp() for item in row.result.pending if item.due_at), default=None)
-    facts = row.result.status, int(has_work), due, pending
-    words, summary = _plain(f"{run_id} {row.agent} {row.prompt}"), to_json([*vars(row).values()])
-    return _UPSERT, (run_id, position, *facts, words, summary.decode())
+    words, summary = _plain(f"{run_id} {row.agent} {row.prompt}"), to_json(row)
+    return _UPSERT, (run_id, position, row.result.status, pending, words, summary.decode())
 
 
-def _has_work(state: RunState, result: Result) -> bool:
-    if result.status != "waiting":
-        return result.status in UNFINISHED
-    below = (child.status in ("queued", "running") for child in result.children)
-    return state.ownership.owner is not None or any(below)
+_FOLLOWER = Follower(
+    NAME,
+    fold=lambda store, start, end: [(end, list(_rows(store, start, end)))],
+    schema=lambda: [(sql, ()) for sql in _SCHEMA],
+    stretch=EVENTS_PER_COMMIT,
+)

@@ -56,11 +56,20 @@ class Result(Value):
     """Why the run ended, as a stable word."""
     warnings: list[str]
     diagnostics: dict[str, int]
+    agent: str = ""
+    prompt: str = ""
+    session: str | None = None
+    parent: str | None = None
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+    interrupted: bool = False
+    """It had begun, it has work to do, and no living process is doing it."""
 
 
 def result_of(store: Store, state: RunState) -> Result:
     """Covers the run's tree. The store is read only for children that have not reported."""
     ending, usage, children = state.ending, state.spend.usage, []
+    started = state.setup.started
     pending = [_pending(state, call) for call in state.pending]
     for child in state.children.values():
         seen: Result | ChildEnded
@@ -87,6 +96,12 @@ def result_of(store: Store, state: RunState) -> Result:
             *_lost_writes(state),
         ],
         diagnostics=dict(state.diagnostics),
+        agent=state.profile.name,
+        prompt=started.prompt,
+        session=started.session,
+        parent=started.lineage.parent if started.lineage else None,
+        started_at=state.setup.forked_at or state.setup.first.at,
+        ended_at=state.ended_at,
     )
 
 

@@ -1,10 +1,11 @@
 """What a run was given, and the few events that add to it."""
 
 from dataclasses import dataclass, replace
+from datetime import datetime
 from fnmatch import fnmatchcase
 
 from steadrun.events import checks, run
-from steadrun.events.base import Event, Record
+from steadrun.events.base import Record
 from steadrun.events.messages import Prompt
 from steadrun.events.profile import Profile, ToolSpec
 from steadrun.events.request import Preamble
@@ -25,6 +26,7 @@ class Setup:
     recalled: str = ""
     authored: tuple[ToolSpec, ...] = ()
     restored: run.RunRestored | None = None
+    forked_at: datetime | None = None
 
 
 def begin_setup(first: Record, started: run.RunStarted) -> Setup:
@@ -41,8 +43,8 @@ def begin_setup(first: Record, started: run.RunStarted) -> Setup:
     return _derived(replace(setup, authored=started.authored)) if started.authored else setup
 
 
-def evolve_setup(setup: Setup, event: Event) -> Setup:
-    match event:
+def evolve_setup(setup: Setup, record: Record) -> Setup:
+    match event := record.event:
         case run.RunForked():
             guarded = not event.allow_writes
             setup = replace(
@@ -51,6 +53,7 @@ def evolve_setup(setup: Setup, event: Event) -> Setup:
                 origin=event.origin,
                 writes_need_approval=guarded,
                 restored=None,
+                forked_at=record.at,
             )
         case run.RunRestored():
             earlier = setup.restored.lost_writes if setup.restored else ()

@@ -6,6 +6,7 @@ change is a named tuple, which is several times quicker to copy than a frozen da
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from datetime import datetime
 from typing import NamedTuple
 
 from steadrun.errors import Unreadable
@@ -80,6 +81,7 @@ class RunState(NamedTuple):
     unsettled: Unsettled = NO_ENTRIES
     halt: run.CancelRequested | run.HostFailed | None = None
     ending: run.RunEnded | None = None
+    ended_at: datetime | None = None
 
     @property
     def run_id(self) -> str:
@@ -135,6 +137,12 @@ class RunState(NamedTuple):
         return tuple(call for call in self.calls if call.phase in PENDING_KINDS)
 
     @property
+    def due_at(self) -> datetime | None:
+        """When it next needs to be told the time."""
+        times = (call.due_at for call in self.calls if call.phase == "awaiting_approval")
+        return None if self.ending or self.halt else min(filter(None, times), default=None)
+
+    @property
     def at_rest(self) -> bool:
         """Ended or parked: an actor would find nothing to do."""
         return self.ending is not None or self.ownership.parked
@@ -172,7 +180,7 @@ def evolve(state: RunState, record: Record) -> RunState:
     return RunState(
         record.seq,
         Trail(record, state.trail),
-        state.setup if routine else evolve_setup(state.setup, event),
+        state.setup if routine else evolve_setup(state.setup, record),
         _after_round(state, finished) if finished else _evolve_conversation(state, event),
         evolve_spend(state.spend, record, unheard),
         evolve_ledger(state.ledger, event),
@@ -186,6 +194,7 @@ def evolve(state: RunState, record: Record) -> RunState:
         else evolve_unsettled(state.unsettled, state.calls, state.children, event),
         state.halt if routine else _halt(state, event),
         event if type(event) is run.RunEnded else state.ending,
+        record.at if type(event) is run.RunEnded else state.ended_at,
     )
 
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from typing import Literal
+from typing import Literal, assert_never, cast
 
 from pydantic import BaseModel
 
 from steadrun.events import authored, checks, run, tree
 from steadrun.events.base import Record, Signed
+from steadrun.events.erasure import Erased
+from steadrun.events.kinds import RunEvent
 from steadrun.projections.context import head_and_tail
 
 SHOWN_CHARACTERS = 6000
@@ -35,7 +37,7 @@ class Span(BaseModel):
     outcome: Literal["ok", "failed", "lost"] | None = None
 
 
-Said = tuple[Voice, str, str]
+Line = tuple[Voice, str, str]
 
 
 def story(records: Sequence[Record], before: int, most: int) -> list[TimelineEntry]:
@@ -69,8 +71,8 @@ def entries_of(record: Record, is_takeover: bool = False) -> Iterator[TimelineEn
             other = event.run_id
         case run.RunForked():
             other = event.source
-    crash: Said = "crash", "Its process died, and the run was resumed", ""
-    for voice, title, text in [crash] if is_takeover else said_in(record):
+    crash: Line = "crash", "Its process died, and the run was resumed", ""
+    for voice, title, text in [crash] if is_takeover else lines_of(record):
         shown = head_and_tail(text, SHOWN_CHARACTERS)
         if isinstance(event, Signed) and event.by:
             shown = f"{shown}\nDecided{signature(event)}".strip()
@@ -83,8 +85,8 @@ def signature(event: Signed) -> str:
     return (f" by {event.by}" if event.by else "") + (f" ({event.note})" if event.note else "")
 
 
-def said_in(record: Record) -> Iterator[Said]:
-    match event := record.event:
+def lines_of(record: Record) -> Iterator[Line]:
+    match event := cast(RunEvent, record.event):
         case run.RunStarted():
             yield (
                 "user",
@@ -155,6 +157,20 @@ def said_in(record: Record) -> Iterator[Said]:
                 f"Ended: {event.status}",
                 event.error.message if event.error else "",
             )
+        case run.HostFailed():
+            yield "failure", "The agent could not be set up", event.message
+        case run.HookFailed():
+            yield "failure", f"The hook {event.hook} failed", event.message
+        case (
+            run.RunClaimed() | run.RunParked() | run.DeadlinePassed() | run.ModelRequested()
+            | run.CallScreened() | run.CallSkipped() | run.ToolStarted() | run.ToolInterrupted()
+            | authored.RevisionCalled() | authored.QuestionAsked()
+            | checks.CheckStarted() | checks.CheckReturned() | checks.MemoryRecalled()
+            | tree.ChildStopped() | tree.StrategyChosen() | Erased()
+        ):  # fmt: skip
+            pass
+        case _:
+            assert_never(event)
 
 
 def waterfall(records: Sequence[Record]) -> list[Span]:

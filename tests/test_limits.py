@@ -7,9 +7,9 @@ from steadrun.settings import Settings
 PAGE = Path(__file__).parents[1] / "docs" / "limits.md"
 
 CONSTANTS = {
-    "A prompt": "runtime.opening:MAX_PROMPT_CHARACTERS",
-    "An id, or the name": "runtime.opening:MAX_NAME_CHARACTERS",
-    "Attachments": "runtime.opening:MAX_ATTACHMENTS providers.attachments:MAX_MEGABYTES",
+    "A prompt": "runtime.starting:MAX_PROMPT_CHARACTERS",
+    "An id, or the name": "runtime.starting:MAX_NAME_CHARACTERS",
+    "Attachments": "runtime.starting:MAX_ATTACHMENTS providers.attachments:MAX_MEGABYTES",
     "Depth of a tree": "events.tree:MAX_DEPTH",
     "Children": "events.tree:MAX_CHILDREN",
     "Stages": "profiles.strategies:MAX_STAGES",
@@ -30,19 +30,19 @@ CONSTANTS = {
     "A fetch": "tools.web.client:MAX_BODY_BYTES tools.web.client:MAX_REDIRECTS "
     "tools.web.client:SECONDS",
     "A memory entry": "projections.memory.entries:MAX_CONTENT",
-    "A citation": "tools.knowledge.citing:MAX_CITED_LINES",
+    "A citation": "knowledge.citing:MAX_CITED_LINES",
     "A command's output": "tools.terminal.process:KEPT_BYTES",
     "A tool's exception": "tools.results:MAX_ERROR_CHARACTERS",
     "A listing": "tools.code.actions:MAX_ENTRIES",
     "A memory query": "projections.memory.persistent:MAX_QUERY_CHARACTERS",
-    "A definition": "tools.authored.definitions:MAX_DEFINITION_CHARACTERS "
-    "tools.authored.definitions:MAX_EXAMPLES tools.authored.definitions:MAX_DESCRIPTION_CHARACTERS",
-    "An authored tool's result": "tools.authored.running:MAX_RESULT_CHARACTERS",
+    "A definition": "authored.definitions:MAX_DEFINITION_CHARACTERS "
+    "authored.definitions:MAX_EXAMPLES authored.definitions:MAX_DESCRIPTION_CHARACTERS",
+    "An authored tool's result": "authored.running:MAX_RESULT_CHARACTERS",
     "Nesting": "inputs:MAX_LEVELS",
-    "Subtasks": "tools.authored.steps:MAX_SUBTASKS",
-    "Tools within tools": "tools.authored.steps:MAX_NESTING",
+    "Subtasks": "authored.steps:MAX_SUBTASKS",
+    "Tools within tools": "authored.steps:MAX_NESTING",
     "One pass": "tool_seconds tool_memory_mb",
-    "An OpenAPI document": "tools.authored.contracts:MAX_YAML_CHARACTERS",
+    "An OpenAPI document": "authored.contracts:MAX_YAML_CHARACTERS",
     "A person's answer": "kernel.questions:MAX_ANSWER_CHARACTERS",
     "Nodes": "flows.document:MAX_NODES flows.document:MAX_ID_CHARACTERS",
     "Text along an edge": "kernel.strategies.flow_values:MAX_PACKET_CHARACTERS",

@@ -7,9 +7,11 @@ tables. So the result cannot depend on who caught up, or when.
 import secrets
 import threading
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 
 from steadrun.errors import Unreadable
+from steadrun.events.follower import Commit, Follower
 from steadrun.events.store import Conflict, Statement, Store
 from steadrun.projections.memory import tables
 from steadrun.projections.memory.fold import KINDS, OPENING_KINDS, Fold
@@ -23,43 +25,39 @@ _turns: dict[str, threading.Lock] = defaultdict(threading.Lock)
 
 def rebuild(store: Store) -> int:
     """Recreate memory from the log, and return the number of persistent entries."""
-    _reset(store)
-    catch_up(store)
+    with _turns[store.address.location]:
+        _FOLLOWER.rebuild(store)
     return int(store.query("SELECT count(*) FROM memory_entries")[0][0])
 
 
 def catch_up(store: Store) -> None:
-    newest = store.position()
     with _turns[store.address.location]:
-        while (start := store.checkpoint(NAME)) is None or start < newest:
-            if start is None:
-                _reset(store)
-                continue
-            with suppress(Conflict):  # Another process did this stretch.
-                _follow(store, start, min(newest, start + EVENTS_PER_STRETCH))
+        _FOLLOWER.catch_up(store)
 
 
-def _reset(store: Store) -> None:
-    store.project(NAME, None, 0, list(tables.creation(secrets.token_hex(8))))
-
-
-def _follow(store: Store, start: int, end: int) -> None:
+def _commits(store: Store, start: int, end: int) -> Iterator[Commit]:
     build, fold = tables.build_token(store), Fold(store)
-    if store.checkpoint(NAME) != start:
-        raise Conflict
 
-    def commit(position: int, statements: list[Statement]) -> int:
+    def require_unmoved() -> None:
         # A rebuild can bring the checkpoint back to `start`, so the commit's own check does not
         # prove that the tables stood still while they were read. These two, in this order, do.
         if store.checkpoint(NAME) != start or tables.build_token(store) != build:
             raise Conflict
-        store.project(NAME, start, position, statements)
-        return position
 
+    require_unmoved()
     openings = {change.position for change in store.changes(start, end, OPENING_KINDS)}
     for change in store.changes(start, end, KINDS):
+        statements: list[Statement] = []
         with suppress(Unreadable):  # That run's loss, and no other's.
-            if statements := fold.statements(change, change.position in openings):
-                start = commit(change.position, statements)
+            statements = fold.statements(change, change.position in openings)
+        if statements:
+            require_unmoved()
+            yield (start := change.position), statements
     if start < end:
-        commit(end, [])
+        require_unmoved()
+        yield end, []
+
+
+_FOLLOWER = Follower(
+    NAME, _commits, lambda: tables.creation(secrets.token_hex(8)), EVENTS_PER_STRETCH
+)

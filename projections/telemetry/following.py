@@ -4,10 +4,12 @@ They take turns, and the checkpoint moves only after the collector has the spans
 process had not sent is sent by the next, and at worst its last batch arrives twice, with equal ids.
 """
 
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Protocol
 
-from steadrun.events.store import UNSET, Conflict, Store
+from steadrun.events.follower import Commit, Follower
+from steadrun.events.store import Conflict, Store
 from steadrun.projections.telemetry.measures import Measure
 from steadrun.projections.telemetry.reading import Reader
 from steadrun.projections.telemetry.spans import Span
@@ -30,34 +32,23 @@ class Sink(Protocol):
     def record(self, measures: list[Measure]) -> None: ...
 
 
-class Follower:
+class Exporter:
     def __init__(self, store: Store, sink: Sink, content: bool) -> None:
         self._store, self._sink, self._reader = store, sink, Reader(store, content)
-        self._batch = EVENTS_PER_BATCH_WITH_CONTENT if content else EVENTS_PER_BATCH
-        if store.checkpoint(NAME) is None:
-            with suppress(Conflict):
-                table = "CREATE TABLE telemetry_turn (owner TEXT NOT NULL)"
-                store.project(TURNS, UNSET, 0, [(table, ())])
-            with suppress(Conflict):  # History from before the first export is left out.
-                store.project(NAME, UNSET, store.position(), [])
+        batch = EVENTS_PER_BATCH_WITH_CONTENT if content else EVENTS_PER_BATCH
+        table = "CREATE TABLE IF NOT EXISTS telemetry_turn (owner TEXT NOT NULL)", ()
+        self._follower = Follower(NAME, self._export, lambda: [table], batch, skips_history=True)
+        self._follower.set_up(store)
         self._lease = store.lease()
 
     def catch_up(self) -> bool:
         """Return False if another process is exporting just now."""
-        newest = self._store.position()
-        if self._exported() >= newest:
+        if self._follower.set_up(self._store) >= self._store.position():
             return True
         if not self._take_turn():
             return False
         try:
-            while (start := self._exported()) < newest:
-                end = min(newest, start + self._batch)
-                batch = self._reader.stretch(start, end)
-                self._sink.send(batch.spans)
-                # Only the reply to our own commit can have been lost, while the turn is ours.
-                with suppress(Conflict):
-                    self._store.project(NAME, start, end, [])
-                self._sink.record(batch.measures)
+            self._follower.catch_up(self._store)
         finally:
             # Also after a failure, since another process may reach the collector.
             self._end_turn()
@@ -66,8 +57,11 @@ class Follower:
     def close(self) -> None:
         self._lease.release()
 
-    def _exported(self) -> int:
-        return self._store.checkpoint(NAME) or 0
+    def _export(self, _: Store, start: int, end: int) -> Iterator[Commit]:
+        batch = self._reader.stretch(start, end)
+        self._sink.send(batch.spans)
+        yield end, []
+        self._sink.record(batch.measures)
 
     def _take_turn(self) -> bool:
         me, turn = self._lease.owner, self._store.checkpoint(TURNS) or 0

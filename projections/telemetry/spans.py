@@ -30,8 +30,6 @@ _MOMENTS = (
     run.RunClaimed,
     run.RunReleased,
     run.RunParked,
-    run.ApprovalRequested,
-    run.CallDoubted,
     run.CallSkipped,
     run.Nudged,
     run.ContextCompressed,
@@ -84,7 +82,7 @@ class RunSpans:
 
     def _ended_by(self, record: Record, before: RunState) -> Iterator[Span]:
         event = record.event
-        if isinstance(event, _MOMENTS) and not isinstance(event, ChildEnded):
+        if (event.waits or isinstance(event, _MOMENTS)) and not isinstance(event, ChildEnded):
             known = (name for name in _FIELDS_WITHOUT_CONTENT if hasattr(event, name))
             details: Attributes = {f"steadrun.{name}": getattr(event, name) for name in known}
             self._moments.append(Moment(record.kind, record.at, details))

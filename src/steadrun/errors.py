@@ -2,6 +2,8 @@
 
 from pydantic import ValidationError
 
+NEEDS_THE_STORE = "this needs the store itself: run it where STEADRUN_SERVER is not set"
+
 
 class SteadrunError(Exception):
     """The base of steadrun's exceptions. The message is one line that says what to do."""

@@ -44,7 +44,7 @@ class LocalRuntime(Runtime):
 
 def save_run(runtime: Runtime, run_id: str, path: str | os.PathLike[str]) -> None:
     """Write a run, with its children and its session's past, to a file for `assert_replays`."""
-    store = runtime._control.store
+    store = runtime.store
     others = [record for other in _needed_by(store, run_id) for record in read_run(store, other)]
     lines = map(codec.to_line, [*others, *read_run(store, run_id)])
     Path(path).write_text("\n".join(lines) + "\n", encoding="utf-8")
@@ -72,7 +72,7 @@ def assert_replays(path: str | os.PathLike[str], agent: AgentOrRef | None = None
     except (ValueError, LookupError, TypeError) as error:
         raise SetupError(f"{path} is not a file from save_run: {explain(error)}") from None
     with LocalRuntime() as runtime:
-        runtime._control.store.append(records)
+        runtime.store.append(records)
         replay = runtime.replay(run_id, agent=agent)
     if diverged := replay.diverged:
         raise AssertionError(

@@ -9,7 +9,7 @@ from steadrun import Agent, tool
 from steadrun.actors import host
 from steadrun.garbage import collector_paused
 from steadrun.projections.runs import load_run
-from steadrun.runtime import control
+from steadrun.runtime import local
 from steadrun.testing import LocalRuntime, ScriptedModel, call
 
 
@@ -30,11 +30,11 @@ def test_an_actor_folds_a_long_run_ahead_and_still_sees_the_decision(
     monkeypatch, threshold, foreseen
 ):
     ahead, load = [], host._load_if_possible
-    monkeypatch.setattr(control, "LONG_RUN_EVENTS", threshold)
+    monkeypatch.setattr(local, "LONG_RUN_EVENTS", threshold)
     agent = Agent(model=ScriptedModel(call("pay"), "Done."), tools=[pay])
     with LocalRuntime() as runtime:
         run_id = runtime.run(agent, "Go.").run_id
-        parked = load(runtime._control.store, run_id)
+        parked = load(runtime.store, run_id)
         monkeypatch.setattr(host, "_load_if_possible", lambda *_: ahead.append(1) or parked)
         assert (runtime.approve(run_id).output, len(ahead)) == ("Done.", foreseen)
 
@@ -44,7 +44,7 @@ def test_loading_a_run_leaves_the_garbage_collector_as_it_was(runtime, enabled):
     run_id = runtime.run(Agent(model="fake"), "Go.").run_id
     gc.enable() if enabled else gc.disable()
     try:
-        assert load_run(runtime._control.store, run_id).ending
+        assert load_run(runtime.store, run_id).ending
         with pytest.raises(ZeroDivisionError), collector_paused():
             _ = 1 / 0
         assert gc.isenabled() is enabled

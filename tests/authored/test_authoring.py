@@ -107,7 +107,7 @@ def test_the_wizard_finds_the_contract_asks_and_mends_its_draft(api, install, ru
     for wanted in ("GET /rate", '"name": "currency"', "60 calls a minute", "a sample"):
         assert wanted in prompts[0]
     assert "doubloons" in prompts[1] and "code, line 1" in prompts[2]
-    installed = registry.find(runtime._control.store, "rate").installed
+    installed = registry.find(runtime.store, "rate").installed
     source = installed.definition.source
     assert (source.url, source.licence) == (f"{api.url}/openapi.json", "CC0")
     assert (installed.model_calls, runtime.replay("r").diverged) == (4, None)
@@ -151,7 +151,7 @@ def test_an_identical_install_changes_nothing_and_asks_nobody(runtime):
     agent = scripted(constant(1), constant(1), "Done.", tools=SMITH)
     assert runtime.run(agent, "go").status == "success"
     assert [json.loads(t)["outcome"] for t in results_seen(agent)] == ["installed", "unchanged"]
-    assert len(runtime._control.store.read("tool:answer")) == 1
+    assert len(runtime.store.read("tool:answer")) == 1
 
 
 def test_a_model_is_told_what_is_wrong_with_its_definition(runtime):
@@ -161,7 +161,7 @@ def test_a_model_is_told_what_is_wrong_with_its_definition(runtime):
     runtime.run(agent, "go")
     for seen, wanted in zip(results_seen(agent), ["line 2", "built-in", "of its own"], strict=True):
         assert seen.startswith("Error") and wanted in seen
-    assert registry.names(runtime._control.store) == []
+    assert registry.names(runtime.store) == []
 
 
 def test_later_runs_start_with_installed_tools_and_children_search(install, runtime):

@@ -30,7 +30,7 @@ def test_no_crash_repeats_a_write_or_an_install(api, tmp_path, after):
         return f'{{"path": "{path}"}}' if path in api.writes else None
 
     with dying(tmp_path / "whole") as whole:
-        store, commits = whole._control.store, []
+        store, commits = whole.store, []
         append = store.append
         store.append = lambda records, *more: (commits.append(records), append(records, *more))
         see_through(whole, agent, took_effect)
@@ -45,7 +45,7 @@ def test_no_crash_repeats_a_write_or_an_install(api, tmp_path, after):
         with LocalRuntime(store=tmp_path / str(commit)) as runtime:
             assert see_through(runtime, agent, took_effect).status == "success"
             assert (api.writes, results_seen(agent)[-1]) == (["/a", "/b"], '{"path":"/b"}')
-            assert [record.kind for record in runtime._control.store.read("tool:post")] == [
+            assert [record.kind for record in runtime.store.read("tool:post")] == [
                 "revision_installed",
                 "revision_verified",
             ]

@@ -80,6 +80,6 @@ def test_answering_over_mcp(asker, runtime):
             await client.call_tool("asker", {"prompt": "go", "id": "r"})
             return await client.call_tool("run_answer", {"run_id": "r", "answers": {"unit": "km"}})
 
-    with Service(runtime._control, [asker]) as service:
+    with Service(runtime.local, [asker]) as service:
         result = asyncio.run(converse(mcp_server(service)))
     assert json.loads(result.structured_content["output"]) == ANSWERED

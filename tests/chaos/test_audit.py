@@ -31,7 +31,7 @@ def test_each_contradiction_is_a_violation(vendor, runtime, monkeypatch):
     driver.see_through(runtime, 1)
 
     def violations():
-        return "\n".join(Audit(runtime._control.store, witness).violations())
+        return "\n".join(Audit(runtime.store, witness).violations())
 
     assert violations() == ""
     for words, what, facts in CONTRADICTIONS:

@@ -5,6 +5,7 @@ import pytest
 from steadrun.events.store import StoreAddress
 from steadrun.events.stores import open_store
 from support.postgres import shared_server
+from support.stores import location  # noqa: F401
 
 
 @pytest.fixture
@@ -14,14 +15,7 @@ def server():
         postgres.start()
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
-def location(request, tmp_path):
-    if request.param == "sqlite":
-        return str(tmp_path / "a b?#%.sqlite")
-    return shared_server().new_database()
-
-
 @pytest.fixture
-def store(location):
+def store(location):  # noqa: F811
     with closing(open_store(StoreAddress(location))) as opened:
         yield opened

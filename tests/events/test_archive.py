@@ -21,7 +21,7 @@ def refund(cents: int) -> str:
 
 
 def exported(runtime, run_id):
-    return [line.encode() for line in export_run(runtime._control.store, run_id)]
+    return [line.encode() for line in export_run(runtime.store, run_id)]
 
 
 @pytest.fixture
@@ -44,7 +44,7 @@ def target():
 def test_a_run_moves_to_another_store_and_replays_there(runtime, lines, location):
     Path("r.jsonl").write_bytes(b"\xef\xbb\xbf" + b"\r\n\r\n".join(lines))
     with LocalRuntime(store=location) as there:
-        store = there._control.store
+        store = there.store
         imported = import_file(store, "r.jsonl")
         assert (imported.runs, imported.events) == (["first", "r~1", "r"], len(lines))
         assert import_file(store, "r.jsonl").events == 0
@@ -58,9 +58,9 @@ def test_a_run_moves_to_another_store_and_replays_there(runtime, lines, location
 def test_a_waiting_run_goes_on_elsewhere_and_comes_back(runtime, target):
     agent = scripted(call("refund", cents=5), "Done.", tools=[refund])
     runtime.run(agent, "go", id="r")
-    import_lines(target._control.store, exported(runtime, "r"))
+    import_lines(target.store, exported(runtime, "r"))
     assert target.approve("r", agent=agent).output == "Done."
-    import_lines(runtime._control.store, exported(target, "r"))
+    import_lines(runtime.store, exported(target, "r"))
     assert runtime.show("r").output == "Done."
 
 
@@ -76,7 +76,7 @@ def test_a_copy_of_a_live_run_has_no_living_owner(runtime, target):
     until(began.is_set)
     lines = exported(runtime, "r")
     renamed = [line.replace(b'"run:r"', b'"run:copy"') for line in lines]
-    here, there = runtime._control.store, target._control.store
+    here, there = runtime.store, target.store
     import_lines(there, lines)
     import_lines(here, renamed)
     owned = [is_owned(s, load_run(s, id)) for s, id in [(here, "r"), (there, "r"), (here, "copy")]]
@@ -88,12 +88,12 @@ def test_a_clash_imports_nothing(lines, target):
     target.run(scripted("Mine."), "go", id="r")
     number = 1 + next(n for n, line in enumerate(lines) if b'"stream":"run:r"' in line)
     with pytest.raises(Refused, match=f"line {number} clashes with event 1 of run:r"):
-        import_lines(target._control.store, lines)
+        import_lines(target.store, lines)
     assert [result.output for result in target.list()] == ["Mine."]
 
 
 def test_a_broken_line_is_refused_by_number(lines, target):
-    store, start = target._control.store, json.loads(lines[2])
+    store, start = target.store, json.loads(lines[2])
     changes = [
         {"seq": 7},
         {"seq": "1"},

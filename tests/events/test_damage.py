@@ -26,7 +26,7 @@ def test_it_is_listed_found_and_erased(location, cli, monkeypatch, damage, seq, 
     monkeypatch.setenv("STEADRUN_STORE", location)
     monkeypatch.setattr(doctor, "_ray", lambda: "not tried")
     with LocalRuntime(store=location) as runtime:
-        store, saving = runtime._control.store, call("memory_save", key="k", content="Tea.")
+        store, saving = runtime.store, call("memory_save", key="k", content="Tea.")
         runtime.run(scripted("Private.", memory=True, strategy=FanOut(["a"])), "Private.", "bad")
         runtime.run(scripted(saving, "Done.", memory=True), "Go.", "sound")
         where = f"WHERE originator_id = 'run:{victim}' AND originator_version = {seq}"
@@ -87,7 +87,7 @@ def test_a_backup_of_a_live_store_asks_before_it_writes(runtime, cli):
 
 
 def test_a_copy_made_by_other_means_can_be_declared_one(runtime, cli, monkeypatch):
-    paid = while_a_run_is_live(runtime, lambda: runtime._control.store.copy_to(Path("copy")))
+    paid = while_a_run_is_live(runtime, lambda: runtime.store.copy_to(Path("copy")))
     monkeypatch.setenv("STEADRUN_STORE", "copy")
     assert cli("restored", "--json").json == {"unfinished": 1}
     assert_asks_before_writing("copy", paid)

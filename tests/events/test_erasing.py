@@ -41,7 +41,7 @@ def files_that_hold_the_secret():
 
 def test_an_erased_run_keeps_its_places_and_its_session_goes_on(location):
     with LocalRuntime(store=location) as runtime:
-        store = runtime._control.store
+        store = runtime.store
         runtime.run(scripted("Hello."), "hi", id="before", session="s")
         runtime.run(delegating(), SECRET, id="r", session="s", sender=SECRET)
         runtime.list()
@@ -58,7 +58,7 @@ def test_an_erased_run_keeps_its_places_and_its_session_goes_on(location):
         assert [one.text for one in agent.model.requests[0].messages] == ["hi", "Hello.", "next"]
         assert (runtime.replay("after").diverged, runtime.rebuild()) == (None, 4)
         with LocalRuntime() as other:
-            import_lines(other._control.store, map(str.encode, export_run(store, "after")))
+            import_lines(other.store, map(str.encode, export_run(store, "after")))
             assert other.replay("after").diverged is None
 
 
@@ -68,7 +68,7 @@ def test_no_trace_stays_in_sqlites_files_while_others_have_them_open(runtime):
     runtime.rebuild()
     assert files_that_hold_the_secret()
     with LocalRuntime(home=".steadrun") as eraser:
-        erase_run(eraser._control.store, "r")
+        erase_run(eraser.store, "r")
     assert (files_that_hold_the_secret(), runtime.replay("other").diverged) == ([], None)
 
 
@@ -78,8 +78,8 @@ def test_an_erase_that_a_reader_held_up_is_finished_by_the_next(runtime, monkeyp
     with closing(sqlite3.connect(".steadrun/store.sqlite")) as reader:
         reader.execute("BEGIN").execute("SELECT * FROM events").fetchall()
         with pytest.raises(StoreError, match="erase again"):
-            erase_run(runtime._control.store, "r")
-    assert erase_older_than(runtime._control.store, timedelta(days=1)).erased == []
+            erase_run(runtime.store, "r")
+    assert erase_older_than(runtime.store, timedelta(days=1)).erased == []
     assert files_that_hold_the_secret() == []
 
 
@@ -88,7 +88,7 @@ def test_the_runs_that_quote_it_are_listed_and_left_alone(runtime):
     runtime.run(agent := delegating(), "go", id="r", session="s")
     runtime.run(scripted("Yes."), "more", id="later", session="s")
     runtime.fork("r", at=seq_of(runtime, "r", "child_ended"), agent=agent, id="fork")
-    store = runtime._control.store
+    store = runtime.store
     assert erase_run(store, "fork", dry_run=True).erased == ["fork"]
     quotes = {(q.run_id, q.how, q.source) for q in erase_run(store, "r~1").quoted_by}
     assert quotes == {("r", "parent", "r~1"), ("later", "session", "r"), ("fork", "fork", "r")}
@@ -102,7 +102,7 @@ def test_memory_loses_it_and_those_who_recalled_it_are_listed(location, forgotte
         return scripted(*steps, "Done.", tools=["memory"], memory="chat")
 
     with LocalRuntime(store=location) as runtime:
-        store = runtime._control.store
+        store = runtime.store
         runtime.run(remembering(call("memory_save", key="pet", content="Owns a cat")), "a", id="a")
         save = call("memory_save", key="name", content=f"Is called {SECRET}")
         runtime.run(remembering(save), "go", id="r")
@@ -127,7 +127,7 @@ def test_a_live_run_and_an_awaited_child_are_refused(runtime):
 
     helper = scripted(call("slow"), call("refund", cents=5), name="helper", tools=[slow, refund])
     agent = scripted(call("helper", prompt="go"), tools=[helper.as_tool()])
-    handle, store = runtime.start(agent, SECRET, id="r"), runtime._control.store
+    handle, store = runtime.start(agent, SECRET, id="r"), runtime.store
     until(began.is_set)
     with pytest.raises(Refused, match="is live"):
         erase_run(store, "r")
@@ -141,7 +141,7 @@ def test_a_live_run_and_an_awaited_child_are_refused(runtime):
 
 def test_an_erased_run_cannot_be_imported_back(runtime):
     runtime.run(scripted("Hello."), SECRET, id="r")
-    lines = export_run(store := runtime._control.store, "r")
+    lines = export_run(store := runtime.store, "r")
     erase_run(store, "r")
     with pytest.raises(Refused, match="which was erased"):
         import_lines(store, map(str.encode, lines))

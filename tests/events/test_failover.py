@@ -72,7 +72,7 @@ def test_a_write_that_cannot_be_put_back_is_repeated_only_by_a_person(monkeypatc
         if paid == [1, 2]:
             with closing(sqlite3.connect("store")) as database, database:
                 database.execute("DELETE FROM events WHERE originator_version > 3")
-            runtime._control.store.append([Record.new("run:r", 4, NOTE)])
+            runtime.store.append([Record.new("run:r", 4, NOTE)])
         return "paid"
 
     agent = scripted(call("pay", number=1), call("pay", number=2), "Done.", tools=[pay])

@@ -39,7 +39,7 @@ def advised(runtime, skill="flow-designer", text=lambda prompt: "ok", **shaped):
         said = shaped.get(shape.name, smallest_value(shape.json_schema))
         return json.dumps(said(request) if callable(said) else said)
 
-    agent = refs.find(skill, runtime._settings).agent
+    agent = refs.find(skill, runtime.settings).agent
     return agent._with(model=ScriptedModel(answer, repeat_last=True))
 
 
@@ -230,7 +230,7 @@ def test_a_designed_flow_runs_on_the_model_that_it_is_given(vendor, cli):
 
 def test_a_design_survives_a_crash_and_announces_each_change_once(tmp_path):
     def finish(runtime):
-        agent = refs.find("flow-designer", runtime._settings).agent._with(model="fake")
+        agent = refs.find("flow-designer", runtime.settings).agent._with(model="fake")
         output = see_through(runtime, agent, None, prompt="Summarize it").output
         return output, events_of(runtime, "r", "flow_changed")
 

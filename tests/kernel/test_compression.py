@@ -182,7 +182,7 @@ def test_every_request_can_be_rebuilt_exactly(runtime):
     )
     result = runtime.run(agent, "go")
     asked = [r.seq for r in runtime.events(result.run_id) if r.kind == "model_requested"]
-    rebuilt = [request_at(runtime._control.store, result.run_id, seq + 1) for seq in asked]
+    rebuilt = [request_at(runtime.store, result.run_id, seq + 1) for seq in asked]
     assert stages(runtime, result.run_id)
     assert rebuilt == list(zip(asked, agent.model.requests, strict=True))
 

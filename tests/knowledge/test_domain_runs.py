@@ -72,7 +72,7 @@ def test_a_well_formatted_answer_with_no_evidence_never_passes(vendor, knowledge
 
 
 def two_have_ended(runtime):
-    return sum(r.kind == "child_ended" for r in runtime._control.store.read("run:m")) >= 2
+    return sum(r.kind == "child_ended" for r in runtime.store.read("run:m")) >= 2
 
 
 def test_mine_over_a_real_package_is_killed_and_redoes_no_finished_module(vendor, tmp_path):

@@ -16,7 +16,7 @@ class Memory:
     """Drives memory as agents do, on a clock that a test can move."""
 
     def __init__(self, runtime):
-        self.runtime, self.store, self.days = runtime, runtime._control.store, 0
+        self.runtime, self.store, self.days = runtime, runtime.store, 0
 
     @property
     def now(self):

@@ -92,7 +92,7 @@ def test_a_crash_at_any_commit_saves_exactly_once(tmp_path):
                 doomed.run(agent, prompt, id="r")
             with LocalRuntime(store=path) as again:
                 assert see_through(again, agent, None, prompt=prompt).status == "success"
-                entries = persistent.list_entries(again._control.store, "default", 0)
+                entries = persistent.list_entries(again.store, "default", 0)
                 assert [(e.content, len(e.mentions)) for e in entries] == [(prompt, 1), ("Rex", 1)]
 
 

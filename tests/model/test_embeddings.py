@@ -18,12 +18,12 @@ def save(runtime, key, content, namespace=None):
 
 
 def found(runtime, text):
-    recalled = persistent.recall(runtime._control.store, "default", text, time.time())
+    recalled = persistent.recall(runtime.store, "default", text, time.time())
     return [one.entry.content for one in recalled]
 
 
 def test_a_paraphrase_is_found_and_follows_changes(runtime, monkeypatch):
-    store, question = runtime._control.store, "What car do I own?"
+    store, question = runtime.store, "What car do I own?"
     save(runtime, "a", "The user drives an electric Volvo")
     save(runtime, "b", "Backups are copied nightly")
     save(runtime, "a", "Owns a red car", namespace="other")

@@ -102,7 +102,7 @@ def test_the_main_job_on_recorded_traffic(vendor, runtime, name):
     assert [it.arguments for it in result.pending] == [blank | it["arguments"] for it in wanted]
     os.kill(owner_pid(runtime, name), signal.SIGKILL)
     for item in result.pending:
-        result = runtime._control.signal(name, Approve(call=item.id), None, streamed).result()
+        result = runtime.client.signal(name, Approve(call=item.id), None, streamed).result()
 
     assert (result.status, result.output) == ("success", exchanges[1]["expect"]["text"])
     assert result.usage.input_tokens == sum(e["expect"]["input_tokens"] for e in exchanges)

@@ -162,7 +162,7 @@ def test_a_skills_script_waits_for_approval_like_any_command(runtime):
 @pytest.mark.parametrize("skill", ["support", "research", "operations"])
 def test_each_sample_works_with_the_coder_and_cannot_write(runtime, skill):
     result = runtime.run("coder", "go", model="fake", skill=skill)
-    names = {spec.name for spec in load_run(runtime._control.store, result.run_id).profile.tools}
+    names = {spec.name for spec in load_run(runtime.store, result.run_id).profile.tools}
     assert (result.status, "code_read" in names, names & {"code_write", "code_edit"}) == (
         "success",
         True,

@@ -21,7 +21,9 @@ from steadrun import (
     Verdict,
     tool,
 )
+from steadrun.actors.draft import signal
 from steadrun.cli.main import exit_code
+from steadrun.events.run import RunRestored
 from steadrun.knowledge import Knowledge
 from steadrun.testing import LocalRuntime, ScriptedModel, call
 from support.analysts import diligent, submission
@@ -286,3 +288,6 @@ def _interruptions(store):
         go_on.set()
         until(lambda: runtime.show("late").status == "success")
         runtime.resume("released")
+        runtime.run(refunder(), "Go.", "restored")
+        signal(runtime.store, "restored", lambda _: RunRestored())
+        runtime.approve("restored")

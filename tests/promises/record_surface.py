@@ -10,5 +10,5 @@ from support.promises import shown_in_the_docs, surface
 here = Path(__file__).resolve().parent
 (release := here / "releases" / sys.argv[1]).mkdir(parents=True)
 with LocalRuntime() as runtime:
-    lines = shown_in_the_docs(surface(LocalService(runtime._control)), here.parents[1])
+    lines = shown_in_the_docs(surface(LocalService(runtime.local)), here.parents[1])
 (release / "surface.txt").write_text("\n".join(lines) + "\n", encoding="utf-8")

@@ -14,6 +14,7 @@ from steadrun.events.kinds import KINDS
 from steadrun.events.run import Stage
 from steadrun.events.strategies import StrategySpec
 from steadrun.kernel.decide import VERSION
+from steadrun.projections.state import begin, evolve
 from steadrun.testing import LocalRuntime
 from support.crashes import see_through
 from support.postgres import shared_server, sql
@@ -52,7 +53,7 @@ def test_each_version_of_the_kernel_has_its_logs():
 
 
 def test_no_kind_strategy_cap_or_stage_is_missing(golden, logs):
-    store = golden._control.store
+    store = golden.store
     streams = {change.stream for change in store.changes(0, store.position())}
     events = [record.event for stream in streams for record in store.read(stream)]
 
@@ -67,6 +68,19 @@ def test_no_kind_strategy_cap_or_stage_is_missing(golden, logs):
     assert seen("run_started", lambda event: event.profile.strategy.kind) == strategies
     assert seen("run_ended", lambda event: event.reason) >= {"rounds", "seconds", "tokens", "usd"}
     assert seen("context_compressed", lambda event: event.stage) == set(get_args(Stage))
+
+
+def test_the_fold_passes_over_no_kind(golden):
+    store, heeded, held = golden.store, {"run_started", "run_erased", "erased"}, set()
+    for stream in (stream for stream in store.streams() if stream.startswith("run:")):
+        state = begin((records := store.read(stream))[0])
+        for record in records[1:]:
+            before, state = state, evolve(state, record)
+            clock = before.spend._replace(out_of_time=state.spend.out_of_time)
+            same = state._replace(seq=before.seq, trail=before.trail, spend=clock) == before
+            held.add(record.kind)
+            heeded |= set() if same else {record.kind}
+    assert held - heeded == set()
 
 
 def test_every_result_reads_as_it_did_and_every_run_replays(golden, logs, database):

@@ -18,14 +18,14 @@ RELEASES = sorted(Path(__file__).with_name("releases").iterdir())
 def test_nothing_public_has_gone(runtime, release):
     promised = set((release / "surface.txt").read_text(encoding="utf-8").splitlines())
     assert len(promised) > 500
-    assert promised - set(surface(LocalService(runtime._control))) == set()
+    assert promised - set(surface(LocalService(runtime.local))) == set()
 
 
 def test_the_first_store_opens_whole_replays_and_resumes():
     with closing(sqlite3.connect("store.sqlite")) as database:
         database.executescript((RELEASES[0] / "store.sql").read_text(encoding="utf-8"))
     with LocalRuntime(store="store.sqlite") as runtime:
-        listed, store = runtime.list(), runtime._control.store
+        listed, store = runtime.list(), runtime.store
         assert {result.run_id: result.status for result in listed} == {
             "finished": "success",
             "waiting": "waiting",

@@ -137,7 +137,7 @@ def test_results_that_came_out_of_order_pair_with_their_calls_after_a_crash(tmp_
 def test_a_store_that_fails_once_retries_the_write_and_not_the_tool(
     runtime, monkeypatch, committed
 ):
-    recorder, faults, shop = runtime._control.store._recorder, [StoreBusy("lost")], Shop()
+    recorder, faults, shop = runtime.store._recorder, [StoreBusy("lost")], Shop()
     insert = recorder.insert_events
 
     def flaky(rows, **checks):
@@ -190,7 +190,7 @@ def test_a_slow_tool_is_not_taken_for_a_dead_one(runtime, tmp_path):
 
 
 def test_an_owner_that_sees_another_claim_stops_at_once(runtime):
-    store, ran = runtime._control.store, []
+    store, ran = runtime.store, []
     rival = store.lease()
 
     def usurped(request):

@@ -60,7 +60,7 @@ def copy_with(runtime, change):
     for index, record in enumerate(records):
         if update := change.get(record.kind):
             records[index] = replace(record, event=record.event.model_copy(update=update))
-    runtime._control.store.append(records)
+    runtime.store.append(records)
 
 
 def test_resuming_folds_and_only_replay_verifies(runtime):

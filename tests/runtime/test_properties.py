@@ -57,7 +57,7 @@ def world(script, budget):
     def finish(runtime):
         result = see_through(runtime, agent, lambda item: written.get(item.id, [None])[0])
         assert runtime.replay("r").diverged is None
-        context = load_run(runtime._control.store, "r").context
+        context = load_run(runtime.store, "r").context
         assert_paired(context)
         assert result.output.strip()
         return result.status, result.output, result.usage, context, written

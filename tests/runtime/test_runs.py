@@ -155,7 +155,7 @@ def test_a_closed_runtime_says_so(runtime):
 def test_the_index_is_a_projection_that_rebuild_recreates(runtime):
     results = [runtime.run(scripted(text), "go") for text in ("a", "b", "c")]
     assert runtime.list() == results[::-1]
-    runtime._control.store.project("damage", None, 0, [("DELETE FROM run_index", ())])
+    runtime.store.project("damage", None, 0, [("DELETE FROM run_index", ())])
     assert (runtime.list(), runtime.rebuild(), runtime.list()) == ([], 3, results[::-1])
     assert (runtime.list(limit=1), runtime.list(status="waiting")) == (results[-1:], [])
 

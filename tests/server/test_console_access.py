@@ -86,7 +86,7 @@ def test_a_fork_may_change_a_tools_result_and_the_instructions(runtime, weather,
         None,
     )
     assert weather.model.requests[-1].preamble.instructions == "Be brief."
-    found = compare(runtime._control.store, "r", "f")
+    found = compare(runtime.store, "r", "f")
     assert (found.shared, found.a.parts_at, found.b.entries[0].text) == (2, at, "snowing")
     assert (
         exit_code(["diff", "r", "f"]),

@@ -71,7 +71,7 @@ def over_mcp(runtime, person, mode, allow_decisions=False):
             await client.call_tool("shop", {"prompt": "Go.", "id": "r"})
             return await client.call_tool("run_approve", {"run_id": "r", "call": "c1"})
 
-    with Service(runtime._control, [shop()]) as service:
+    with Service(runtime.local, [shop()]) as service:
         reply = asyncio.run(converse(mcp_server(service, allow_decisions)))
         return reply, shown, paid(runtime), runtime.show("r").status
 

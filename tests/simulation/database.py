@@ -1,12 +1,14 @@
 """A database in memory under the real `Store`. Each request takes time, and may fail."""
 
+import sqlite3
 from collections import defaultdict
 from contextlib import nullcontext, suppress
+from datetime import timedelta
 from types import SimpleNamespace
 
 from eventsourcing.persistence import IntegrityError, Notification
 
-from simulation.machine import CLOCK_START
+from simulation.machine import CLOCK_START, EPOCH
 from simulation.scheduler import current, sleep
 from steadrun.errors import StoreBusy, StoreError
 from steadrun.events.codec import decode
@@ -72,13 +74,14 @@ class Database:
 
     def lease(self):
         self._travel()
-        holder = self._holders[current().name] = current()
+        holder, owner = current(), f"{current().name}.{next(self._world.scheduler.serial)}"
+        self._holders[owner] = holder
         return SimpleNamespace(
-            owner=holder.name,
+            owner=owner,
             held_since=lambda moment: (
                 not self._world.faults.lapsed_since(holder, moment - CLOCK_START)
             ),
-            release=lambda: self._holders.pop(holder.name),
+            release=lambda: self._holders.pop(owner),
         )
 
     def is_alive(self, owner):
@@ -123,7 +126,9 @@ class SimulatedStore(Store):
 
     def __init__(self, world, name):
         super().__init__(StoreAddress(name), Database(world))
-        self._witness = world.witness
+        self._world, self._witness = world, world.witness
+        self._tables = sqlite3.connect(":memory:", isolation_level=None)
+        self._tables.execute("CREATE TABLE checkpoints (projection PRIMARY KEY, position)")
         # SQLite's reads fail at once, and PostgreSQL's wait.
         self._read_patience = world.random.choice([0, PATIENCE_SECONDS])
 
@@ -142,13 +147,35 @@ class SimulatedStore(Store):
     def reconnections(self):
         return self._recorder.failovers
 
-    def is_alive(self, owner):
+    def is_alive(self, owner, stall=None):
         return self._patiently(lambda: self._recorder.is_alive(owner))
 
-    def query(self, *_):
-        raise StoreError("the simulated store has no projections")
+    def now(self):
+        return EPOCH + timedelta(seconds=self._world.scheduler.now)
 
-    project = query
+    def query(self, sql, parameters=()):
+        return self._sql(lambda db: db.execute(sql, parameters).fetchall())
+
+    def note(self, sql, parameters):
+        return self._sql(lambda db: db.execute(sql, parameters).rowcount)
+
+    def project(self, projection, start, end, statements):
+        def move(db):
+            at = db.execute("SELECT position FROM checkpoints WHERE projection=?", [projection])
+            if (found := at.fetchone()) and start not in (None, found[0]):
+                raise Conflict
+            db.execute("REPLACE INTO checkpoints VALUES (?, ?)", [projection, end])
+            for sql, parameters in statements:
+                db.execute(sql, parameters)
+
+        self._sql(move)
+
+    def _sql(self, work):
+        def attempt():
+            self._recorder._travel(eagerness=0.05)
+            return work(self._tables)
+
+        return self._patiently(attempt)
 
     def require_sound(self):
         pass

@@ -16,6 +16,7 @@ from steadrun.actors import messages
 from steadrun.actors.host import Host
 from steadrun.actors.supervisor import Supervisor
 from steadrun.events.base import Record
+from steadrun.runtime.background import Background as RealBackground
 from steadrun.scheduler.backends import LocalBackend
 
 EPOCH = datetime(2030, 1, 1, tzinfo=UTC)
@@ -100,6 +101,8 @@ class Background:
     def wait(self, coroutine):
         return self.submit(coroutine).result()
 
+    begin = RealBackground.begin
+
     def close(self):
         self._closed = True
 
@@ -127,7 +130,7 @@ def simulated():
     def monotonic():
         return CLOCK_START + process.scheduler.now if (process := current()) else real_monotonic()
 
-    def new_record(stream, seq, event, after=None):
+    def new_record(stream, seq, event, after=None, at=None):
         scheduler = current().scheduler
         at = EPOCH + timedelta(seconds=scheduler.now)
         return Record(stream, seq, event, at, f"{next(scheduler.serial):012x}", after=after)
@@ -137,9 +140,9 @@ def simulated():
         "time.sleep": lambda seconds: (sleep if current() else real_sleep)(seconds),
         "steadrun.events.base.Record.new": new_record,
         "steadrun.actors.loader.Workers": Workers,
-        "steadrun.runtime.control.LONG_RUN_EVENTS": 12,
-        "steadrun.runtime.control.Background": Background,
-        "steadrun.runtime.control.atexit": SimpleNamespace(register=id, unregister=id),
+        "steadrun.runtime.local.LONG_RUN_EVENTS": 12,
+        "steadrun.runtime.local.Background": Background,
+        "steadrun.runtime.local.atexit": SimpleNamespace(register=id, unregister=id),
     }
     with ExitStack() as stack:
         for name, stand_in in stand_ins.items():

@@ -1,4 +1,4 @@
-"""Clients, each a process with the real `Control`, and the people who race through them."""
+"""Clients, each a process with the real `LocalClient`, and the people who race through them."""
 
 import os
 from contextlib import chdir, suppress
@@ -12,7 +12,8 @@ from simulation.scheduler import Process, sleep
 from simulation.witness import INTRUDER, root_of
 from steadrun import Refused, SteadrunError, UnknownRun
 from steadrun.kernel.signals import Approve, Cancel, Reject, Resolve
-from steadrun.runtime.control import Control
+from steadrun.runtime.client import Fork
+from steadrun.runtime.local import LocalClient
 from steadrun.settings import load_settings
 
 CHOICES = {
@@ -93,7 +94,7 @@ class People:
     def _open_client(self):
         client, world = Process(self._world.scheduler, "client"), self._world
         settings, packing = _settings(self._random.choice([1, 2, 4])), self._random.choice([1, 3])
-        client.control = cache(lambda: Control(settings, world.store, Backend(), packing))
+        client.control = cache(lambda: LocalClient(settings, world.store, Backend(), packing))
         client.closing = False
         client.on_death.append(partial(self._replace, client))
         self._clients.append(client)
@@ -159,7 +160,8 @@ class People:
             return
         at = self._random.randint(1, len(world.witness.logs[run_id]))
         with suppress(Refused):
-            control.fork(run_id, at, id=fork, code=world.agents[run_id], instructions=fork).result()
+            asked = Fork(at, id=fork, instructions=fork)
+            control.fork(run_id, asked, code=world.agents[run_id]).result()
 
     def _cancel(self, run_id, control):
         handle = control.signal(run_id, Cancel())

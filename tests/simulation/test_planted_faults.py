@@ -66,7 +66,7 @@ def take_a_rivals_commit_for_ones_own(patch):
 
 
 def never_look_at_a_dead_owner_again(patch):
-    patch(tree, "LIVENESS_POLL_SECONDS", 1e9)
+    patch(tree, "FIRST_LOOK_SECONDS", 1e9)
 
 
 def judge_the_arguments_as_the_model_wrote_them(patch):

@@ -13,7 +13,7 @@ def dying(path, commit=None, after=False, when=None):
     Or at the first commit for which `when(runtime)` holds.
     """
     runtime = LocalRuntime(store=path)
-    store, runtime.commits = runtime._control.store, 0
+    store, runtime.commits = runtime.store, 0
     append = store.append
 
     def mortal_append(records, *patience):

@@ -22,7 +22,7 @@ def serving(*agents, port=0, **settings):
     with (
         LocalRuntime(**settings) as runtime,
         listen("127.0.0.1", port) as listener,
-        Service(runtime._control, agents) as service,
+        Service(runtime.local, agents) as service,
     ):
         server = Server(service, TOKEN)
         thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)

@@ -101,7 +101,7 @@ def test_a_failing_collector_holds_nothing_up_and_loses_nothing(collector, monke
         assert [run(name).status for name in ("first", "erased")] == ["success"] * 2
         assert collector.asked.wait(30) and not collector.spans
     with LocalRuntime(home=".steadrun") as runtime:
-        erase_run(runtime._control.store, "erased")
+        erase_run(runtime.store, "erased")
     run("last")
     assert names(collector) == ["chat fake", "invoke_agent first", "chat fake", "invoke_agent last"]
 

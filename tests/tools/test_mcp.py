@@ -96,7 +96,7 @@ def test_a_real_server_from_its_schemas_to_its_death(play, runtime, address):
     assert "a: 'two' is not of type 'integer'" in wrong
     assert failed.startswith("Error: ") and "timed out" in late
     assert pid == same_pid and pid.isdigit()
-    assert "marked it as failed" in died and "was lost" in play.doubted[0]
+    assert "marked it as failed" in died and "failed during the call" in play.doubted[0]
     assert Path("deaths").read_text() == "x"
     if "url" in address:
         assert "cannot be reached" in afterwards

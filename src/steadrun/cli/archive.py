@@ -32,7 +32,7 @@ HOW = {
 def export(run: Run) -> None:
     """Print a run as JSON lines, with its children and its session's earlier runs."""
     with runtime_for(run) as runtime:
-        lines = archive.export_run(runtime._control.store, run)
+        lines = archive.export_run(runtime.store, run)
     # As bytes, since a terminal's encoding would replace what it cannot show.
     sys.stdout.buffer.writelines(f"{line}\n".encode() for line in lines)
 
@@ -43,7 +43,7 @@ def import_(
 ) -> None:
     """Add exported runs to the store: all of the file, or none of it."""
     with runtime_for() as runtime:
-        store = runtime._control.store
+        store = runtime.store
         if file == "-":
             imported = archive.import_lines(store, bulk_stream(sys.stdin.buffer, "the input"))
         else:
@@ -69,9 +69,9 @@ def erase(
     erasure = erasing.Erasure(erased=[], quoted_by=[])
     with runtime_for(run) as runtime:
         if run is not None:
-            erasure = erasing.erase_run(runtime._control.store, run, dry_run=not yes)
-        elif age is not None and store_exists(runtime._settings):
-            erasure = erasing.erase_older_than(runtime._control.store, age, dry_run=not yes)
+            erasure = erasing.erase_run(runtime.store, run, dry_run=not yes)
+        elif age is not None and store_exists(runtime.settings):
+            erasure = erasing.erase_older_than(runtime.store, age, dry_run=not yes)
     runs = counted(len(erasure.erased), "run")
     if not yes:
         raise Refused(f"this would erase {runs} for good: add --yes to do it")
@@ -114,5 +114,5 @@ def restored(as_json: Json = False) -> None:
 
 def _existing(runtime: Runtime) -> Store:
     if (store := existing_store(runtime)) is None:
-        raise SetupError(f"no store exists at {runtime._settings.store_location}")
+        raise SetupError(f"no store exists at {runtime.settings.store_location}")
     return store

@@ -44,10 +44,10 @@ def install(
 
     with _local() as runtime:
         try:
-            definition = checked(_document(file), Scrubber(runtime._settings.secrets))
+            definition = checked(_document(file), Scrubber(runtime.settings.secrets))
         except ToolError as error:
             raise SetupError(f"{file}: {error}") from None
-        store, name, revision = runtime._control.store, definition.name, definition.revision
+        store, name, revision = runtime.store, definition.name, definition.revision
         offer = RevisionInstalled(revision=revision, definition=definition)
         if (outcome := changes.install(store, offer, lambda _: replace)) == "taken":
             raise Refused(f"another revision of {name} is installed: give --replace to replace it")
@@ -191,8 +191,8 @@ def _document(file: Path) -> Any:
 @contextmanager
 def _local() -> Iterator[Runtime]:
     with runtime_for() as runtime:
-        if runtime._settings.server:
-            from steadrun.runtime.remote_store import NEEDS_THE_STORE
+        if runtime.settings.server:
+            from steadrun.errors import NEEDS_THE_STORE
 
             raise Refused(NEEDS_THE_STORE)
         yield runtime

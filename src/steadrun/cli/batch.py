@@ -43,7 +43,7 @@ def batch(
         disable=not stderr.is_terminal,
     )
     with reserving_stdout(), runtime_for(runs_per_actor=runs_per_actor) as runtime:
-        work = Batch(runtime._control, agent, items, model)
+        work = Batch(runtime.client, agent, items, model)
         try:
             with bar:
                 task = bar.add_task("runs", total=len(items))

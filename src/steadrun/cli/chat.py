@@ -12,7 +12,7 @@ from steadrun.inputs import read_line
 from steadrun.kernel.signals import Approve, Reject
 from steadrun.profiles.root import DEFAULT_AGENT
 from steadrun.projections.result import Result
-from steadrun.runtime.runtime import AnyControl
+from steadrun.runtime.client import RunClient
 from steadrun.runtime.starting import MAX_PROMPT_CHARACTERS
 
 FAREWELLS = ("/exit", "/quit", "exit", "quit")
@@ -30,13 +30,13 @@ def chat(
     name = session or f"chat-{secrets.token_hex(4)}"
     live = sys.stdout.isatty() if stream is None else stream
     with runtime_for() as runtime:
-        control = runtime._control
-        found = control.prepare(agent, model, skill).agent
+        client = runtime.client
+        found = client.prepare(agent, model, skill).agent
         say(f"Ctrl-D leaves. To come back, add --session {shlex.quote(name)}", "dim")
         while (prompt := _ask("> ")) is not None and prompt.lower() not in FAREWELLS:
             if not prompt:
                 continue
-            handle = control.start(
+            handle = client.start(
                 found,
                 prompt,
                 stream=live,
@@ -45,7 +45,7 @@ def chat(
                 skill=skill,
                 namespace=namespace,
             )
-            result = _with_approvals(control, watch(handle, live, show_output=True), live)
+            result = _with_approvals(client, watch(handle, live, show_output=True), live)
             if result.status != "success":
                 say("\n".join(describe.standing(result)))
             if result.status == "waiting":
@@ -53,7 +53,7 @@ def chat(
     return 0
 
 
-def _with_approvals(control: AnyControl, result: Result, live: bool) -> Result:
+def _with_approvals(client: RunClient, result: Result, live: bool) -> Result:
     """Only a person at a terminal is asked: a piped line must never approve by accident."""
     while sys.stdin.isatty() and result.pending and result.pending[0].kind == "approval":
         item = result.pending[0]
@@ -61,7 +61,7 @@ def _with_approvals(control: AnyControl, result: Result, live: bool) -> Result:
         if (answer := _ask("Run it? [y/N] ")) is None:
             break
         decision = Approve if answer.lower() in ("y", "yes") else Reject
-        handle = control.signal(result.run_id, decision(call=item.id), stream=live)
+        handle = client.signal(result.run_id, decision(call=item.id), stream=live)
         result = watch(handle, live, show_output=True)
     return result
 

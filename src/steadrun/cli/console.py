@@ -4,7 +4,7 @@ import secrets
 import threading
 import webbrowser
 from contextlib import closing
-from typing import Annotated, cast
+from typing import Annotated
 from urllib.parse import urlencode
 
 import typer
@@ -14,7 +14,6 @@ from steadrun.cli.options import Json, runtime_for
 from steadrun.cli.output import say, write, write_json
 from steadrun.cli.serving import require_extra
 from steadrun.projections.comparison import Side, compare
-from steadrun.runtime.control import Control
 from steadrun.runtime.runtime import Runtime
 from steadrun.server.service import LocalService
 from steadrun.wording import counted
@@ -34,11 +33,11 @@ def ui(
     from steadrun.server.app import Server, listen
 
     with listen("127.0.0.1", port) as listener, closing(Runtime(server="")) as runtime:
-        given = runtime._settings.token
+        given = runtime.settings.token
         token = given.get_secret_value().strip() if given else secrets.token_urlsafe(24)
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/"
         link = f"{url}?{urlencode({'token': token})}"
-        with LocalService(cast(Control, runtime._control)) as service:
+        with LocalService(runtime.local) as service:
             say(f"The console is at {f'{url}?token=$STEADRUN_TOKEN' if given else link}")
             if browser:
                 threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
@@ -52,7 +51,7 @@ def diff(
 ) -> None:
     """Compare two runs from where they part, with their cost and time."""
     with runtime_for(first) as runtime:
-        found = compare(runtime._control.store, first, second)
+        found = compare(runtime.store, first, second)
     if as_json:
         return write_json(found)
     opening = f"They share {counted(found.shared, 'step')}, and then part."

@@ -22,7 +22,7 @@ def context(
 ) -> None:
     """Print what the model was sent at a step, rebuilt from the log and checked by its hash."""
     with runtime_for(run) as runtime:
-        seq, request = request_at(runtime._control.store, run, at)
+        seq, request = request_at(runtime.store, run, at)
     shown = request_as_data(request)
     if as_json:
         write_json({"run_id": run, "seq": seq, **shown})

@@ -55,7 +55,7 @@ def _refund(runtime: Runtime) -> Result:
     steps = call("find_order", order_id="17"), call("refund", order_id="17", cents=2500)
     run_id = _narrate(runtime.start(_support(*steps, _apology), prompt)).run_id
     _kill_actor(runtime, run_id, "while the refund waits for approval")
-    handle = runtime._control.signal(run_id, Approve(), None)
+    handle = runtime.client.signal(run_id, Approve(), None)
     return _narrate(handle, killer=runtime)
 
 

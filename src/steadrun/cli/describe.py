@@ -9,6 +9,7 @@ from steadrun.events.base import Event
 from steadrun.events.spending import Usage
 from steadrun.projections.result import Pending, Result
 from steadrun.projections.timeline import CAUSES, signature
+from steadrun.scheduler.attention import is_unserved
 from steadrun.wording import counted
 
 PREVIEW = 100
@@ -99,6 +100,11 @@ def spending(usage: Usage) -> str:
 def pending_call(item: Pending) -> str:
     """In full, since a person decides on it."""
     return f"{item.id} {item.tool}({json.dumps(item.arguments, ensure_ascii=False)})"
+
+
+def status(result: Result) -> str:
+    notes = ["interrupted"] * result.interrupted + ["no worker"] * is_unserved(result)
+    return f"{result.status} ({', '.join(notes)})" if notes else result.status
 
 
 def standing(result: Result) -> Iterator[str]:

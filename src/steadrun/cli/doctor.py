@@ -74,12 +74,12 @@ def _versions() -> str:
 
 def _store() -> str:
     with runtime_for() as runtime:
-        location = StoreAddress(runtime._settings.store_location).shown
-        if not store_exists(runtime._settings):
+        location = StoreAddress(runtime.settings.store_location).shown
+        if not store_exists(runtime.settings):
             raise Advice(f"the first run will create {location}")
-        runtime._control.store.require_sound()
-        runtime._control.store.require_writable()
-        if problems := list(unreadable_streams(runtime._control.store)):
+        runtime.store.require_sound()
+        runtime.store.require_writable()
+        if problems := list(unreadable_streams(runtime.store)):
             raise StoreError(
                 f"{'; '.join(problems[:PROBLEMS_SHOWN])} ({len(problems):,} in all). Other runs "
                 "are not affected: upgrade, restore a backup, or remove a run with `steadrun erase`"

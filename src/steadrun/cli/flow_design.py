@@ -153,7 +153,7 @@ def _work(
         tasks_by_rule(without_sample(job.request, brief.rules)[0], brief)
     with reserving_stdout(), runtime_for() as runtime:
         result = follow(runtime.start(ref, prompt, run_id, stream=False, model=model))
-        ending = load_run(runtime._control.store, result.run_id).ending
+        ending = load_run(runtime.store, result.run_id).ending
         events = [record.event for record in runtime.events(result.run_id)]
     data = result.output.get("flow") if isinstance(result.output, dict) else None
     flow = Flow.model_validate(data) if data and result.status == "success" else None

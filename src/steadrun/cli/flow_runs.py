@@ -43,8 +43,8 @@ def run(
         with runtime_for() as runtime:
             handle = runtime.start(file, prompt, run_id, stream=False, model=model)
             result = watch(handle, show_text=False, show_output=False)
-            state = load_run(runtime._control.store, result.run_id)
-            records = read_run(runtime._control.store, result.run_id)
+            state = load_run(runtime.store, result.run_id)
+            records = read_run(runtime.store, result.run_id)
     if as_json:
         ran = state.profile.strategy
         report = dict(report_of(records, ran)) if isinstance(ran, FlowSpec) else {}

@@ -39,7 +39,7 @@ def _knowledge(namespace: str | None) -> Iterator["Knowledge"]:
     from steadrun.knowledge import Knowledge
 
     with runtime_for() as runtime:
-        if not store_exists(runtime._settings):
+        if not store_exists(runtime.settings):
             raise _NoStore("there are no recipes: no store exists here. Run `steadrun bootstrap`")
         yield Knowledge(runtime, namespace=namespace)
 
@@ -137,7 +137,7 @@ def export(
 def evidence(run: Run, as_json: Json = False) -> None:
     """Show a run's evidence ledger, and what each of its model calls rested on."""
     with runtime_for(run) as runtime:
-        records = read_run(runtime._control.store, run)
+        records = read_run(runtime.store, run)
     work = Collection((state := fold(records),))
     steps = (
         grounding_record(records)

@@ -67,7 +67,7 @@ class Session:
     def _evaluate(self, runtime: Runtime, run_id: str | None) -> int:
         exam = evaluation.Exam.of(self._root).model_dump_json()
         result = follow(runs.start(runtime, evaluation.REF, exam, self._choices, run_id))
-        folder = Folder(runtime._control.store, self._lab.output, result.run_id)
+        folder = Folder(runtime.store, self._lab.output, result.run_id)
         self._report = {"run_id": result.run_id, "status": result.status, "folder": folder.path}
         if result.status != "success":
             say("\n".join(describe.standing(result)))
@@ -89,7 +89,7 @@ class Session:
             call = result.pending[0]
             allowed = lab_menus.confirm(words("approve", call=describe.pending_call(call)))
             result = (runtime.approve if allowed else runtime.reject)(result.run_id, call.id)
-        folder = Folder(runtime._control.store, self._lab.output, result.run_id)
+        folder = Folder(runtime.store, self._lab.output, result.run_id)
         folder.write_run()
         stop = self._judge(result, folder)
         if result.pending or (self._auto and stop):

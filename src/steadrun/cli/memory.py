@@ -83,8 +83,8 @@ def forget(
 def report(run: Run, as_json: Json = False) -> None:
     """Show what consolidation did when a run ended."""
     with runtime_for(run) as runtime:
-        read_run(runtime._control.store, run)
-        counts = persistent.consolidation_of(runtime._control.store, run)
+        read_run(runtime.store, run)
+        counts = persistent.consolidation_of(runtime.store, run)
     if counts is None:
         raise Refused(f"run {run} has not ended, or uses no memory")
     if as_json:
@@ -96,7 +96,7 @@ def report(run: Run, as_json: Json = False) -> None:
 @contextmanager
 def _opened(namespace: str | None) -> Iterator[tuple[Store | None, str]]:
     with runtime_for() as runtime:
-        name = runtime._settings.memory_namespace if namespace is None else namespace
+        name = runtime.settings.memory_namespace if namespace is None else namespace
         check_name("the namespace", name)
         yield existing_store(runtime), name
 

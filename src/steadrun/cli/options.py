@@ -40,16 +40,16 @@ Stream = Annotated[
 def runtime_for(run_id: str | None = None, runs_per_actor: int = 1) -> Iterator[Runtime]:
     """Ray starts only if a run needs an actor, and asking after a run creates no store."""
     with closing(Runtime(runs_per_actor=runs_per_actor)) as runtime:
-        if run_id is not None and not store_exists(runtime._settings):
-            location = runtime._settings.store_location
+        if run_id is not None and not store_exists(runtime.settings):
+            location = runtime.settings.store_location
             raise UnknownRun(f"there is no run {run_id!r}: no store exists at {location}")
         try:
             yield runtime
         except Terminated:
-            runtime.close(runtime._settings.drain_seconds)
+            runtime.close(runtime.settings.drain_seconds)
             raise
 
 
 def existing_store(runtime: Runtime) -> Store | None:
     """For commands that only read, and so create none."""
-    return runtime._control.store if store_exists(runtime._settings) else None
+    return runtime.store if store_exists(runtime.settings) else None

@@ -16,14 +16,13 @@ from steadrun.cli.output import (
     write_json,
     write_table,
 )
-from steadrun.events.store import Store
-from steadrun.projections.result import Status, result_of
-from steadrun.projections.runs import is_owned, load_run, read_run
-from steadrun.projections.state import RunState, fold
+from steadrun.projections.result import Status
+from steadrun.projections.runs import read_run
+from steadrun.projections.state import fold
 from steadrun.projections.views import view_of
 from steadrun.runtime.handle import resume_command
 from steadrun.runtime.reading import store_exists
-from steadrun.scheduler.updates import places_now
+from steadrun.scheduler.attention import is_unserved
 from steadrun.server.console.assets import shared_page
 from steadrun.wording import counted
 
@@ -46,8 +45,7 @@ def list_runs(
     capped = limit is None and not as_json
     with runtime_for() as runtime:
         store, wanted = existing_store(runtime), TABLE_ROWS + 1 if capped else limit
-        rows = runtime._control.listings(status and status.lower(), wanted) if store else []
-        dead = {row.owner for row in rows if store and row.owner and not store.is_alive(row.owner)}
+        rows = runtime.client.listings(status and status.lower(), wanted) if store else []
     if as_json:
         return write_json([row.result for row in rows])
     if not rows:
@@ -55,7 +53,7 @@ def list_runs(
     cells = (
         (
             row.result.run_id,
-            f"{row.result.status}{' (interrupted)' if row.owner in dead else ''}",
+            describe.status(row.result),
             row.agent,
             f"{row.updated_at.astimezone():%Y-%m-%d %H:%M}",
             describe.brief(row.prompt, 50),
@@ -75,14 +73,13 @@ def show(
 ) -> None:
     """Show a run: its steps, its result and what it waits for."""
     with runtime_for(run) as runtime:
-        records = read_run(runtime._control.store, run)
+        records = read_run(runtime.store, run)
         state = fold(records)
         if html:
-            view = view_of(runtime._control.store, records, state, most=SHARED_ENTRIES)
+            view = view_of(runtime.store, records, state, most=SHARED_ENTRIES)
             sys.stdout.buffer.write(shared_page(view).encode())
             return None
-        stranded = _is_stranded(runtime._control.store, state)
-        result = result_of(runtime._control.store, state)
+        result = runtime.show(run)
     if as_json:
         return write_json(result)
     lines = [f"{state.profile.name} on {state.profile.model}"]
@@ -93,16 +90,9 @@ def show(
     lines += describe.standing(result)
     if result.diagnostics:
         lines.append(", ".join(f"{name}: {times}" for name, times in result.diagnostics.items()))
-    if stranded:
+    if is_unserved(result):
         lines.append(f"No actor holds it. Carry it on with: {resume_command(run)}")
     return write("\n".join(lines))
-
-
-def _is_stranded(store: Store, state: RunState) -> bool:
-    """Whether there is work to do in the tree, and no living actor to do it."""
-    states = [state, *(load_run(store, run_id) for run_id in list(places_now(store, state))[1:])]
-    has_work = any(not one.at_rest for one in states) or any(one.ending for one in states[1:])
-    return has_work and not any(is_owned(store, one) for one in states)
 
 
 def events(
@@ -140,7 +130,7 @@ def replay(run: Run, agent: OtherRef = None, as_json: Json = False) -> int:
 def rebuild(as_json: Json = False) -> None:
     """Recreate the projections from the log."""
     with runtime_for() as runtime:
-        runs = runtime.rebuild() if store_exists(runtime._settings) else 0
+        runs = runtime.rebuild() if store_exists(runtime.settings) else 0
     if as_json:
         write_json({"runs": runs})
     else:

@@ -30,8 +30,8 @@ from steadrun.errors import Refused, SetupError
 from steadrun.kernel.signals import Answer, Approve, Reject, Resolve
 from steadrun.profiles.root import DEFAULT_AGENT
 from steadrun.projections.result import Result
+from steadrun.runtime.client import Fork, RunClient
 from steadrun.runtime.handle import RunHandle
-from steadrun.runtime.runtime import AnyControl
 from steadrun.runtime.starting import RunOptions
 
 
@@ -164,22 +164,8 @@ def fork(
     as_json: Json = False,
 ) -> int:
     """Start a new run from the first events of another."""
-    return carry(
-        run,
-        as_json,
-        stream,
-        lambda on, live: on.fork(
-            run,
-            at,
-            agent,
-            model,
-            allow_writes,
-            fork_id,
-            live,
-            instructions=instructions,
-            tool_result=tool_result,
-        ),
-    )
+    asked = Fork(at, agent, model, instructions, tool_result, allow_writes, fork_id)
+    return carry(run, as_json, stream, lambda on, live: on.fork(run, asked, live))
 
 
 def cancel(run: Run, by: By = None, note: Note = None, as_json: Json = False) -> None:
@@ -192,12 +178,12 @@ def carry(
     run_id: str | None,
     as_json: bool,
     stream: bool | None,
-    begin: Callable[[AnyControl, bool], RunHandle],
+    begin: Callable[[RunClient, bool], RunHandle],
 ) -> int:
     if stream is None:
         stream = sys.stdout.isatty() and not as_json
     with reserving_stdout(as_json), runtime_for(run_id) as runtime:
-        result = watch(begin(runtime._control, stream), stream, show_output=not as_json)
+        result = watch(begin(runtime.client, stream), stream, show_output=not as_json)
     _report(result, as_json)
     return exit_code_of(result)
 

@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from importlib.util import find_spec
-from typing import Annotated, cast
+from typing import Annotated
 
 import typer
 
 from steadrun.cli.options import RunsPerActor
 from steadrun.cli.output import reserving_stdout, say
 from steadrun.errors import SetupError
-from steadrun.runtime.control import Control
 from steadrun.runtime.refs import FORMS
 from steadrun.runtime.runtime import Runtime
 from steadrun.server.service import Service
@@ -37,9 +36,9 @@ def serve(
         listen(host, port) as listener,
         _service([*agent, *(more or ())], runs_per_actor) as service,
     ):
-        settings = service.control.settings
+        settings = service.client.settings
         server = Server(service, token_of(settings))
-        service.control.warm_up()
+        service.client.warm_up()
         where = "STEADRUN_TOKEN" if settings.token else settings.home / "token"
         address = f"[{host}]" if ":" in host else host
         say(f"Serving {', '.join(service.agents)} on http://{address}:{listener.getsockname()[1]}")
@@ -70,10 +69,10 @@ def mcp(
 def _service(agents: list[str], runs_per_actor: int) -> Iterator[Service]:
     # An empty server, since this one must not be a client of itself.
     with closing(Runtime(runs_per_actor=runs_per_actor, server="")) as runtime:
-        control = cast(Control, runtime._control)
-        control.store.require_writable()
+        client = runtime.local
+        client.store.require_writable()
         with reserving_stdout():
-            service = Service(control, agents)
+            service = Service(client, agents)
         yield service
 
 

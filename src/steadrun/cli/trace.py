@@ -13,7 +13,7 @@ def trace(run: Run, as_json: Json = False) -> None:
     # Or each retry would print a line of its own.
     logging.getLogger("opentelemetry").addHandler(logging.NullHandler())
     with runtime_for(run) as runtime:
-        traced = export_trace(runtime._control.store, run)
+        traced = export_trace(runtime.store, run)
     if as_json:
         write_json(traced)
     else:

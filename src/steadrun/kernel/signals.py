@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any, ClassVar, Self
 
 from pydantic import Field, JsonValue, ValidationError, field_validator
@@ -116,12 +117,6 @@ class Reject(CallRequest):
         )
 
 
-class Expire(CallRequest):
-    def event_for(self, state: RunState) -> run.CallRejected:
-        output = "nobody approved this call before its approval expired, so it was not run."
-        return run.CallRejected(call=self.pending_in(state, "awaiting_approval").id, output=output)
-
-
 class Answer(CallRequest):
     """Answer the questions of a pending call."""
 
@@ -176,6 +171,15 @@ class Cancel(Request):
 
 REQUESTS: tuple[type[Request], ...] = (Approve, Reject, Answer, Resolve, Cancel)
 """Each has a route."""
+
+
+def fallen_due(state: RunState, now: datetime) -> Signal | None:
+    """Return the event by which the run learns that its `due_at` has come."""
+    if (due_at := state.due_at) is None or due_at > now:
+        return None
+    lapsed = next(c for c in state.pending if (c.phase, c.due_at) == ("awaiting_approval", due_at))
+    output = "nobody approved this call before its approval expired, so it was not run."
+    return run.CallRejected(call=lapsed.id, output=output)
 
 
 def choose_pending(run_id: str, tools: Mapping[str, str], call_id: str | None) -> str:

@@ -12,8 +12,8 @@ from steadrun.knowledge.domain import Domain, Task, carry_out
 from steadrun.knowledge.recipes import Recipe
 from steadrun.knowledge.store import one_of
 from steadrun.projections.result import Result
-from steadrun.runtime.control import Control
 from steadrun.runtime.handle import RunHandle
+from steadrun.runtime.local import LocalClient
 from steadrun.runtime.runtime import Runtime
 
 
@@ -31,9 +31,9 @@ class Knowledge:
         namespace: str | None = None,
         backends: Callable[[], Backends] | None = None,
     ) -> None:
-        if not isinstance(control := runtime._control, Control):
+        if not isinstance(client := runtime.client, LocalClient):
             raise Refused("knowledge needs the project's files: unset STEADRUN_SERVER")
-        self._domain, self._model = Domain(control, namespace, backends), model
+        self._domain, self._model = Domain(client, namespace, backends), model
         self._wait: Callable[[RunHandle], Result] = RunHandle.result
 
     def plan(self, stage: str = "coldStart", *, id: str | None = None) -> Result:

@@ -27,8 +27,8 @@ from steadrun.profiles.strategies import FanOut, Item, Single
 from steadrun.projections.result import Result
 from steadrun.runtime import refs
 from steadrun.runtime.agent import Agent
-from steadrun.runtime.control import Control
 from steadrun.runtime.handle import RunHandle
+from steadrun.runtime.local import LocalClient
 from steadrun.tools.project import Project
 from steadrun.tools.results import ToolError
 
@@ -47,13 +47,13 @@ class Task:
 
 class Domain:
     def __init__(
-        self, control: Control, namespace: str | None, backends: Callable[[], Backends] | None
+        self, client: LocalClient, namespace: str | None, backends: Callable[[], Backends] | None
     ) -> None:
-        self._control, self._store, self._factory = control, control.store, backends
+        self._client, self._store, self._factory = client, client.store, backends
         self._project, own = Project.here(), backends() if backends else Backends()
-        self.namespace = namespace or control.settings.memory_namespace
-        self.shelf: KnowledgeStore = own.knowledge or RecipeStore(control.store, self.namespace)
-        self._outputs = Outputs(control.store, self.shelf)
+        self.namespace = namespace or client.settings.memory_namespace
+        self.shelf: KnowledgeStore = own.knowledge or RecipeStore(client.store, self.namespace)
+        self._outputs = Outputs(client.store, self.shelf)
         self._facts = own.facts or (lambda: picture.facts_of(self._project))
 
     def plan(self, stage: str) -> Task:
@@ -146,7 +146,7 @@ class Domain:
 
     def _preset(self, name: str, **changes: Any) -> refs.Found:
         """It keeps the preset's REF, by which it is resumed: what is changed here is in the log."""
-        found = refs.find(name, self._control.settings)
+        found = refs.find(name, self._client.settings)
         origin = found.origin.model_copy(update={"ref": None}) if self._factory else found.origin
         return refs.Found(found.agent._with(resources=self._factory, **changes), origin)
 
@@ -210,7 +210,7 @@ def carry_out(
         )
     else:
         prompt = _prompt_of(domain._store, run_id, task.found.agent.name) or task.prompt
-        start = domain._control.start
+        start = domain._client.start
         result = wait(start(task.found, prompt, run_id, model=model, namespace=domain.namespace))
     typed = task.read(result)
     return result if typed is None else result.model_copy(update={"output": typed})

@@ -9,7 +9,7 @@ from steadrun.runtime.runtime import Runtime
 def start(
     runtime: Runtime, ref: str, prompt: str, choices: Choices, run_id: str | None
 ) -> RunHandle:
-    found = refs.find(ref, runtime._settings)
+    found = refs.find(ref, runtime.settings)
     agent = found.agent._with(lite_model=choices.lite_model or choices.model)
     origin = found.origin.model_copy(update={"import_root": None})
-    return runtime._control.start(refs.Found(agent, origin), prompt, run_id, model=choices.model)
+    return runtime.client.start(refs.Found(agent, origin), prompt, run_id, model=choices.model)

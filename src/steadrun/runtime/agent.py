@@ -4,6 +4,7 @@ from typing import Unpack
 
 from steadrun.profiles.blueprint import Blueprint
 from steadrun.projections.result import Result
+from steadrun.runtime.runtime import default_runtime
 from steadrun.runtime.starting import RunOptions
 
 
@@ -18,13 +19,9 @@ class Agent(Blueprint):
 
     def run(self, prompt: str, *, id: str | None = None, **options: Unpack[RunOptions]) -> Result:
         """Run on the shared default runtime, until the run ends or waits for a person."""
-        from steadrun.runtime.runtime import default_runtime
-
         return default_runtime().run(self, prompt, id, **options)
 
     async def run_async(
         self, prompt: str, *, id: str | None = None, **options: Unpack[RunOptions]
     ) -> Result:
-        from steadrun.runtime.runtime import default_runtime
-
         return await default_runtime().run_async(self, prompt, id, **options)

@@ -33,6 +33,20 @@ class Background:
         finally:
             future.cancel()
 
+    def begin(self, coroutine: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Return a task that has taken its first step."""
+
+        async def begun() -> asyncio.Task[T]:
+            task = asyncio.create_task(coroutine)
+            await asyncio.sleep(0)
+            return task
+
+        try:
+            return self.wait(begun())
+        except SteadrunError:
+            coroutine.close()
+            raise
+
     async def wait_async(self, coroutine: Coroutine[Any, Any, T]) -> T:
         return await asyncio.wrap_future(self.submit(coroutine))
 

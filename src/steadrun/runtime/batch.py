@@ -9,7 +9,7 @@ from functools import cache, partial
 from itertools import count, islice
 from pathlib import Path
 from queue import SimpleQueue
-from typing import IO, TYPE_CHECKING, Any, TypeVar, cast
+from typing import IO, Any, TypeVar, cast
 
 from steadrun.errors import Refused, SetupError
 from steadrun.events.transcript import digest_of
@@ -17,13 +17,10 @@ from steadrun.inputs import bulk_file, read_line, require_within
 from steadrun.profiles.documents import nearest
 from steadrun.projections.result import Result
 from steadrun.runtime import starting
-from steadrun.runtime.control import Control
+from steadrun.runtime.client import RunClient
 from steadrun.runtime.handle import RunHandle, on_rest_of
 from steadrun.runtime.refs import AgentOrRef, Prepared
 from steadrun.runtime.starting import RunOptions
-
-if TYPE_CHECKING:
-    from steadrun.runtime.remote import RemoteControl
 
 T = TypeVar("T")
 
@@ -124,13 +121,13 @@ class Batch:
 
     def __init__(
         self,
-        control: "Control | RemoteControl",
+        client: RunClient,
         agent: AgentOrRef,
         items: list[Item],
         model: str | None,
     ) -> None:
-        self._control, self._agent = control, control.prepare(agent, model).agent
-        self._prepared = cache(partial(control.prepare, self._agent))
+        self._client, self._agent = client, client.prepare(agent, model).agent
+        self._prepared = cache(partial(client.prepare, self._agent))
         self._runs: dict[str, Item] = {}
         self.running: set[RunHandle] = set()
         self._occurrences: Counter[str] = Counter()
@@ -157,7 +154,7 @@ class Batch:
             prepared.name, item.prompt, item.options, starting.attachments_of(own)
         )
         run_id = item.id or self._derived_id(prepared, asked, own)
-        earlier = self._control.existing(run_id, asked)
+        earlier = self._client.existing(run_id, asked)
         if earlier is None or earlier.setup.started.profile.fingerprint == prepared.fingerprint:
             return run_id
         if item.id is None and prepared.only_reads and earlier.setup.started.profile.only_reads:
@@ -179,7 +176,7 @@ class Batch:
         self, concurrency: int | None, on_rest: Callable[[Result], object] = lambda _: None
     ) -> Iterator[Result]:
         """Yield the results in the items' order. `on_rest` is told in the order they come."""
-        width = self._control.settings.model_concurrency if concurrency is None else concurrency
+        width = self._client.settings.model_concurrency if concurrency is None else concurrency
         if width < 1:
             raise SetupError("concurrency must be at least 1")
         unstarted = iter(self._runs.items())
@@ -189,7 +186,7 @@ class Batch:
         for wanted in self._runs:
             while wanted not in results:
                 for run_id, item in islice(unstarted, width - len(running)):
-                    handle = self._control.start(self._agent, item.prompt, run_id, **item.options)
+                    handle = self._client.start(self._agent, item.prompt, run_id, **item.options)
                     running.add(handle)
                     on_rest_of(handle, rested.put)
                 running.remove(handle := rested.get())

@@ -48,7 +48,7 @@ class RunHandle:
             raise
 
     async def result_async(self) -> Result:
-        """Cancelling this releases the run, to be resumed later."""
+        """Cancelling this releases the run, to be resumed later. A write in flight finishes."""
         if self._task.done():
             return self._outcome()
         try:
@@ -115,6 +115,26 @@ class RunHandle:
 def wait_for(handle: RunHandle) -> Result:
     """Like `result`, but an interrupt leaves the run to whoever closes the runtime."""
     return handle._background.wait(handle._rested())
+
+
+def result_within(watch: RunHandle, seconds: float | None) -> Result:
+    """For a handle that only looks on, and is of no more use afterwards."""
+    return watch._background.wait(_within(watch, seconds))
+
+
+async def result_within_async(watch: RunHandle, seconds: float | None) -> Result:
+    return await watch._background.wait_async(_within(watch, seconds))
+
+
+async def _within(watch: RunHandle, seconds: float | None) -> Result:
+    try:
+        # Even with no time at all, a run that has ended is found to have.
+        await asyncio.wait([watch._task], timeout=None if seconds is None else max(seconds, 0.1))
+        if not watch._task.done():
+            raise TimeoutError(f"run {watch.run_id} has not ended after {seconds:g} s")
+        return watch._outcome()
+    finally:
+        watch._task.cancel()
 
 
 def on_rest_of(handle: RunHandle, callback: Callable[[RunHandle], object]) -> None:

@@ -1,49 +1,49 @@
 """What a run is carried on with: its agent, found, compiled and checked against its log."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
 
+from steadrun.errors import SetupError, SteadrunError
 from steadrun.events.profile import Profile
 from steadrun.events.store import Store
+from steadrun.profiles.blueprint import Blueprint
 from steadrun.profiles.compiler import Compiled, compile_agent
 from steadrun.projections.state import RunState
 from steadrun.providers.endpoints import routes_of
 from steadrun.runtime import refs
-from steadrun.runtime.agent import Agent
 from steadrun.runtime.compatibility import check_tree
 from steadrun.scheduler.backends import Backend
-from steadrun.scheduler.dispatcher import Equipment
+from steadrun.scheduler.dispatcher import LoadedAgent
+from steadrun.scheduler.hooks import HooksByPath
 from steadrun.settings import Settings
 
 REMEMBERED_RUNS = 10_000
 
-_agents: dict[tuple[str, str], Agent] = {}
+_agents: dict[tuple[str, str], Blueprint] = {}
 """This process's agents by store and run: one made in a notebook or a function has no REF."""
 
 
 @dataclass(frozen=True)
-class Kit:
-    agent: Agent
-    compiled: Compiled
-    equipment: Equipment
-
-
-@dataclass(frozen=True)
-class Kits:
+class AgentLoader:
     settings: Settings
     store: Store
     backend: Backend
+    served: dict[str, refs.Found] = field(default_factory=dict)
 
-    def for_new_run(self, found: refs.Found, model: str | None, skill: str | None = None) -> Kit:
+    def for_new_run(
+        self, found: refs.Found, model: str | None, skill: str | None = None
+    ) -> LoadedAgent:
         compiled = compile_agent(found.agent, self.settings, model=model, skill=skill)
-        return self._kit(found.agent, compiled, compiled.profile, found.origin.cwd)
+        return self._loaded(found.agent, compiled, compiled.profile, found.origin.cwd)
 
     def for_run(
         self,
         state: RunState,
         given: refs.AgentOrRef | refs.Found | None = None,
         proposed: RunState | None = None,
-    ) -> Kit:
+    ) -> LoadedAgent:
         """The recorded profile stays, and only the code is today's. `state` is a root's."""
         agent, setup = self.agent_of(state, given), state.setup
         compiled = compile_agent(
@@ -51,30 +51,57 @@ class Kits:
         )
         check_tree(self.store, compiled.code, state, proposed)
         cwd = setup.origin.cwd if os.path.isdir(setup.origin.cwd) else os.getcwd()
-        return self._kit(agent, compiled, setup.given, cwd)
+        return self._loaded(agent, compiled, setup.given, cwd)
 
-    def agent_of(self, state: RunState, given: refs.AgentOrRef | refs.Found | None) -> Agent:
+    def agent_of(self, state: RunState, given: refs.AgentOrRef | refs.Found | None) -> Blueprint:
         if given is not None:
             return refs.find(given, self.settings).agent
-        return self.known(state.run_id) or refs.find_again(
-            state.setup.origin, state.run_id, self.settings
-        )
+        return self.known(state) or refs.find_again(state.setup.origin, state.run_id, self.settings)
 
-    def known(self, run_id: str) -> Agent | None:
-        return _agents.get((self.store.address.location, run_id))
+    def known(self, state: RunState) -> Blueprint | None:
+        """Return a root's agent, if that takes no import: one that is served, or was used here."""
+        if state.root_id != state.run_id:
+            return None
+        served = self.served.get(state.profile.name)
+        return served.agent if served else _agents.get((self.store.address.location, state.run_id))
 
-    def remember(self, run_id: str, agent: Agent) -> None:
+    def hooks_of(self, state: RunState, loaded: LoadedAgent | None) -> HooksByPath:
+        if loaded:
+            return loaded.compiled.hooks
+        with suppress(SteadrunError):  # A cancel, and a run that is followed, need no code.
+            if state.root_id == state.run_id and (self.known(state) or not state.halt):
+                return self._compiled(self.agent_of(state, None), state).hooks
+        return {}
+
+    def answer_type_of(self, state: RunState) -> type | None:
+        agent = self.known(state)
+        is_shaped = any(part.output for part in state.profile.tree())
+        return self._compiled(agent, state).answer_type if agent and is_shaped else None
+
+    def _compiled(self, agent: Blueprint, state: RunState) -> Compiled:
+        return compile_agent(agent, self.settings, model=state.setup.given.model)
+
+    def serve(self, agents: Iterable[refs.AgentOrRef]) -> None:
+        for found in (refs.find(agent, self.settings) for agent in agents):
+            if (name := found.agent.name) in self.served:
+                raise SetupError(f"two served agents are named {name!r}: give each its own name")
+            self.for_new_run(found, None)
+            self.served[name] = found
+
+    def remember(self, run_id: str, agent: Blueprint) -> None:
         _agents[self.store.address.location, run_id] = agent
         if len(_agents) > REMEMBERED_RUNS:
             _agents.pop(next(iter(_agents)), None)
 
-    def _kit(self, agent: Agent, compiled: Compiled, profile: Profile, cwd: str) -> Kit:
+    def _loaded(
+        self, agent: Blueprint, compiled: Compiled, profile: Profile, cwd: str
+    ) -> LoadedAgent:
         routes = {
             name: route
             for part in profile.tree()
             for name, route in routes_of(part, self.settings).items()
         }
-        return Kit(agent, compiled, Equipment(*self.backend.ship(compiled.code, cwd), routes))
+        return LoadedAgent(agent, compiled, *self.backend.ship(compiled.code, cwd), routes)
 
 
 def skill_to_load(state: RunState) -> str | None:

@@ -1,11 +1,8 @@
-"""Pending calls, in a run or below it: where each is, and when it lapses."""
+"""Pending calls, in a run or below it: which run holds each, and what it is called there."""
 
-from contextlib import suppress
-from datetime import UTC, datetime
 from functools import reduce
 from typing import TypeVar
 
-from steadrun.actors.draft import signal
 from steadrun.errors import Refused
 from steadrun.events.store import Store
 from steadrun.events.tree import CHILD_MARK, child_id
@@ -47,18 +44,3 @@ def _times_asked(store: Store, state: RunState) -> int:
         c.run_id for c in state.children.values() if c.run_id.startswith(state.run_id + CHILD_MARK)
     )
     return own + sum(_times_asked(store, fold(read_run(store, child))) for child in below)
-
-
-def has_lapsed(due_at: datetime | None) -> bool:
-    return due_at is not None and due_at <= datetime.now(UTC)
-
-
-def reject_lapsed(store: Store, state: RunState) -> RunState:
-    if state.setup.started.approval_seconds is None:
-        return state
-    for item in result_of(store, state).pending:
-        if has_lapsed(item.due_at):
-            with suppress(Refused):  # Someone decided just now.
-                holder, expiry = holder_of(store, state, signals.Expire(call=item.id))
-                signal(store, holder.run_id, expiry.event_for)
-    return load_run(store, state.run_id)

@@ -13,23 +13,23 @@ from urllib.parse import quote, unquote_to_bytes
 from steadrun.errors import Refused, SetupError
 from steadrun.events.flows import FLOW_SKILLS
 from steadrun.events.run import Origin
+from steadrun.profiles.blueprint import Blueprint
 from steadrun.profiles.documents import plain_key, read_text
 from steadrun.profiles.modules import importing, load_module
 from steadrun.profiles.parts import agents_below
 from steadrun.profiles.profile_files import ProfileFile
 from steadrun.profiles.root import SUFFIXES, Root
-from steadrun.runtime.agent import Agent
 from steadrun.settings import Settings
 from steadrun.yaml_input import parse_yaml
 
 FORMS = "a preset (such as chat or coder), file.yaml, file.py, file.py:name or module:name"
 
-AgentOrRef = Agent | str | os.PathLike[str]
+AgentOrRef = Blueprint | str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
 class Found:
-    agent: Agent
+    agent: Blueprint
     origin: Origin
 
 
@@ -46,14 +46,14 @@ class Prepared:
 def find(agent: AgentOrRef | Found, settings: Settings) -> Found:
     if isinstance(agent, Found):
         return agent
-    if isinstance(agent, Agent):
+    if isinstance(agent, Blueprint):
         return Found(agent, _origin_of(agent, agent._declared_in))
     if not isinstance(agent, (str, os.PathLike)):
         raise SetupError(f"an agent is an Agent or a REF, not {type(agent).__name__}")
     return _load(Root.of(settings), os.fspath(agent).strip(), Path.cwd())
 
 
-def find_again(origin: Origin, run_id: str, settings: Settings) -> Agent:
+def find_again(origin: Origin, run_id: str, settings: Settings) -> Blueprint:
     remedy = f"name the agent of run {run_id} with --agent (in Python, agent=)"
     if origin.ref is None:
         raise Refused(f"the agent was not a top-level variable of a file: {remedy}")
@@ -85,7 +85,7 @@ def _load(root: Root, ref: str, folder: Path, within: tuple[Path, ...] = ()) -> 
     return Found(agent, _origin_of(agent, variables))
 
 
-def _from_profile(root: Root, path: Path, within: tuple[Path, ...]) -> Agent:
+def _from_profile(root: Root, path: Path, within: tuple[Path, ...]) -> Blueprint:
     if _is_a_flow(path):
         from steadrun.flows.agents import flow_arguments
 
@@ -93,7 +93,7 @@ def _from_profile(root: Root, path: Path, within: tuple[Path, ...]) -> Agent:
     else:
         arguments = ProfileFile(path, root, partial(_agent_of, root), within).arguments()
     try:
-        return Agent(**arguments)
+        return Blueprint(**arguments)
     except SetupError as error:
         raise SetupError(f"{path}: {error}") from None
 
@@ -108,7 +108,7 @@ def _flow_skill(root: Root, ref: str, folder: Path) -> Found:
 
     skill, *files = ref.split("+")
     paths = [folder / Path(os.fsdecode(unquote_to_bytes(file))).expanduser() for file in files]
-    agent = Agent(**skill_arguments(skill.lower(), paths, root, partial(_agent_of, root)))
+    agent = Blueprint(**skill_arguments(skill.lower(), paths, root, partial(_agent_of, root)))
     return Found(agent, Origin(ref=flow_skill_ref(skill.lower(), paths), cwd=os.getcwd()))
 
 
@@ -117,12 +117,12 @@ def _is_a_flow(path: Path) -> bool:
     return isinstance(data, dict) and not {"nodes", "edges"}.isdisjoint(map(plain_key, data))
 
 
-def _agent_of(root: Root, ref: str, folder: Path, within: tuple[Path, ...]) -> Agent:
+def _agent_of(root: Root, ref: str, folder: Path, within: tuple[Path, ...]) -> Blueprint:
     return _load(root, ref, folder, within).agent
 
 
-def _pick(variables: dict[str, Any], source: str, wanted: str) -> Agent:
-    agents = {name: value for name, value in variables.items() if isinstance(value, Agent)}
+def _pick(variables: dict[str, Any], source: str, wanted: str) -> Blueprint:
+    agents = {name: value for name, value in variables.items() if isinstance(value, Blueprint)}
     if wanted in agents:
         return agents[wanted]
     if not agents:
@@ -137,7 +137,7 @@ def _pick(variables: dict[str, Any], source: str, wanted: str) -> Agent:
     raise SetupError(f"{source} {problem}: use {' or '.join(f'{source}:{n}' for n in agents)}")
 
 
-def _origin_of(agent: Agent, variables: dict[str, Any]) -> Origin:
+def _origin_of(agent: Blueprint, variables: dict[str, Any]) -> Origin:
     """Work out a REF from the module in which the agent was made, or else from the script."""
     for scope in (variables, vars(sys.modules["__main__"])):
         name = next((name for name, value in list(scope.items()) if value is agent), None)

@@ -14,18 +14,20 @@ from steadrun.errors import Refused
 from steadrun.events import codec, run
 from steadrun.events.base import Record
 from steadrun.kernel.signals import CallRequest, Request, choose_pending
+from steadrun.profiles.blueprint import Blueprint
 from steadrun.projections.index import Listing
 from steadrun.projections.result import Result
-from steadrun.projections.runs import load_run
+from steadrun.projections.runs import load_run, read_run
 from steadrun.projections.state import RunState
 from steadrun.runtime import refs, starting
-from steadrun.runtime.agent import Agent
 from steadrun.runtime.background import Background
+from steadrun.runtime.client import Fork
 from steadrun.runtime.handle import RunHandle, typed
 from steadrun.runtime.refs import AgentOrRef
 from steadrun.runtime.remote_store import RemoteStore, checked, explaining_errors, path_of
 from steadrun.runtime.starting import RunOptions
 from steadrun.runtime.telemetry import caller_trace
+from steadrun.scheduler.reservations import Worker
 from steadrun.scheduler.text import TextDelta
 from steadrun.settings import Settings
 
@@ -35,7 +37,7 @@ RECONNECT_PAUSES = (0.2, 0.5, 1, 2, 4, 8, 15)
 """Enough to outlast a restart of the server, which resumes its runs."""
 
 
-class RemoteControl:
+class RemoteClient:
     """The server runs its own code, so an agent here only says which, by its name."""
 
     def __init__(self, settings: Settings) -> None:
@@ -58,7 +60,7 @@ class RemoteControl:
         served = {entry["name"]: entry for entry in listed}
         if name not in served:
             raise Refused(f"the server has no agent {name!r}; it serves: {', '.join(served)}")
-        entry, given = served[name], agent if isinstance(agent, Agent) else name
+        entry, given = served[name], agent if isinstance(agent, Blueprint) else name
         identity = name, model or entry["model"]
         return refs.Prepared(given, identity, name, entry["fingerprint"], entry["only_reads"])
 
@@ -74,58 +76,49 @@ class RemoteControl:
         stream: bool = False,
         **options: Unpack[RunOptions],
     ) -> RunHandle:
-        starting.check_start(prompt, options)
-        files = [
-            {"name": item.name, "data": item.data} for item in starting.attachments_of(options)
-        ]
-        body = {
-            **options,
-            "agent": self._name_of(agent),
-            "prompt": prompt,
-            "id": id,
-            "stream": stream,
-        }
-        body |= {"attachments": files, "traceparent": options.get("traceparent") or caller_trace()}
-        return self._handle(self._post("/v1/runs", body), 0, agent)
+        return self._handle(self._start(agent, prompt, id, stream, options), 0, agent)
+
+    def submit(
+        self,
+        agent: AgentOrRef | refs.Found,
+        prompt: str,
+        id: str | None = None,
+        **options: Unpack[RunOptions],
+    ) -> Result:
+        return Result.model_validate_json(self._start(agent, prompt, id, False, options).content)
 
     def resume(
         self, run_id: str, agent: AgentOrRef | None = None, stream: bool = False
     ) -> RunHandle:
-        return self._act(run_id, "resume", agent, stream=stream)
+        return self._carrying_on(self._post(path_of(run_id, "resume"), {"stream": stream}), agent)
 
     def signal(
         self, run_id: str, request: Request, agent: AgentOrRef | None = None, stream: bool = False
     ) -> RunHandle:
-        if isinstance(request, CallRequest) and request.call is None:
-            # As on a local store, it is the one that is pending now.
-            result = Result.model_validate_json(self.store.request("GET", path_of(run_id)).content)
-            if result.pending:
-                call = choose_pending(run_id, {it.id: it.tool for it in result.pending}, None)
-                request = request.model_copy(update={"call": call})
-        return self._act(run_id, request.verb, agent, stream=stream, **dict(request))
+        return self._carrying_on(self._tell(run_id, request, stream), agent)
+
+    def send(self, run_id: str, request: Request, agent: AgentOrRef | None = None) -> Result:
+        return Result.model_validate_json(self._tell(run_id, request, False).content)
 
     def call_tool(self, *_: object) -> RunHandle:
         raise Refused("a server runs only its agents: call tools where STEADRUN_SERVER is not set")
 
-    def fork(
-        self,
-        run_id: str,
-        at: int,
-        agent: AgentOrRef | None = None,
-        model: str | None = None,
-        allow_writes: bool = False,
-        id: str | None = None,
-        stream: bool = False,
-        *,
-        instructions: str | None = None,
-        tool_result: str | None = None,
-    ) -> RunHandle:
-        name = None if agent is None else self._name_of(agent)
-        body = {"at": at, "agent": name, "model": model, "allow_writes": allow_writes, "id": id}
-        body |= {"instructions": instructions, "tool_result": tool_result}
-        return self._handle(
-            self._post(path_of(run_id, "fork"), {**body, "stream": stream}), at, agent
-        )
+    def fork(self, run_id: str, fork: Fork, stream: bool = False) -> RunHandle:
+        name = None if fork.agent is None else self._name_of(fork.agent)
+        body = {**vars(fork), "agent": name, "stream": stream}
+        return self._handle(self._post(path_of(run_id, "fork"), body), fork.at, fork.agent)
+
+    def watch(self, run_id: str, after: int | None, to_the_end: bool) -> RunHandle:
+        seq = len(read_run(self.store, run_id)) if after is None else after
+        task = self._background.begin(self._rested(run_id, None, to_the_end))
+        return RunHandle(run_id, self._background, task, lambda: self._updates(run_id, seq))
+
+    def show(self, run_id: str) -> Result:
+        return Result.model_validate_json(self.store.request("GET", path_of(run_id)).content)
+
+    def workers(self) -> list[Worker]:
+        listed = self.store.request("GET", "/v1/workers").content
+        return TypeAdapter(list[Worker]).validate_json(listed)
 
     def listings(self, status: str | None, limit: int | None) -> list[Listing]:
         rows: list[Listing] = []
@@ -151,8 +144,29 @@ class RemoteControl:
         is_name = isinstance(agent, str) and not (":" in agent or os.path.isfile(agent))
         return str(agent) if is_name else refs.find(agent, self.settings).agent.name
 
-    def _act(self, run_id: str, action: str, agent: AgentOrRef | None, **body: Any) -> RunHandle:
-        response = self._post(path_of(run_id, action), body)
+    def _start(
+        self,
+        agent: AgentOrRef | refs.Found,
+        prompt: str,
+        id: str | None,
+        stream: bool,
+        options: RunOptions,
+    ) -> httpx.Response:
+        starting.check_start(prompt, options)
+        files = [{"name": one.name, "data": one.data} for one in starting.attachments_of(options)]
+        body = {**options, "agent": self._name_of(agent), "prompt": prompt, "id": id}
+        body |= {"attachments": files, "traceparent": options.get("traceparent") or caller_trace()}
+        return self._post("/v1/runs", {**body, "stream": stream})
+
+    def _tell(self, run_id: str, request: Request, stream: bool) -> httpx.Response:
+        # As on a local store, a call that is not named is the one that is pending now.
+        unnamed = isinstance(request, CallRequest) and request.call is None
+        if unnamed and (pending := self.show(run_id).pending):
+            call = choose_pending(run_id, {item.id: item.tool for item in pending}, None)
+            request = request.model_copy(update={"call": call})
+        return self._post(path_of(run_id, request.verb), {**dict(request), "stream": stream})
+
+    def _carrying_on(self, response: httpx.Response, agent: AgentOrRef | None) -> RunHandle:
         return self._handle(response, int(response.headers["steadrun-after"]), agent)
 
     def _post(self, path: str, body: dict[str, Any]) -> httpx.Response:
@@ -164,23 +178,23 @@ class RemoteControl:
     def _handle(self, response: httpx.Response, after: int, agent: object) -> RunHandle:
         run_id = response.json()["run_id"]
         shape = (
-            agent.output if isinstance(agent, Agent) and isinstance(agent.output, type) else None
+            agent.output
+            if isinstance(agent, Blueprint) and isinstance(agent.output, type)
+            else None
         )
-
-        async def begin() -> asyncio.Task[Result]:
-            return asyncio.create_task(self._rested(run_id, shape))
-
-        task = self._background.wait(begin())
+        task = self._background.begin(self._rested(run_id, shape))
         return RunHandle(run_id, self._background, task, lambda: self._updates(run_id, after))
 
-    async def _rested(self, run_id: str, shape: type | None) -> Result:
+    async def _rested(self, run_id: str, shape: type | None, to_the_end: bool = False) -> Result:
         pauses = iter(RECONNECT_PAUSES)
+        query: dict[str, str | int] = {
+            "wait": WAIT_SECONDS,
+            "until": "end" if to_the_end else "rest",
+        }
         with explaining_errors(self.store.address.location):
             while True:
                 try:
-                    response = await self._client.get(
-                        path_of(run_id), params={"wait": WAIT_SECONDS}
-                    )
+                    response = await self._client.get(path_of(run_id), params=query)
                 except httpx.TransportError:
                     if (pause := next(pauses, None)) is None:
                         raise
@@ -190,7 +204,7 @@ class RemoteControl:
                     Result.model_validate_json(checked(response).content),
                     iter(RECONNECT_PAUSES),
                 )
-                if result.status not in ("queued", "running"):
+                if result.ended_at or (result.status == "waiting" and not to_the_end):
                     return typed(result, shape)
 
     async def _updates(self, run_id: str, after: int) -> AsyncGenerator[Record | TextDelta]:

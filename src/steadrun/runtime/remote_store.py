@@ -8,14 +8,20 @@ from urllib.parse import quote, urlsplit
 
 import httpx
 
-from steadrun.errors import Refused, SetupError, SteadrunError, StoreError, UnknownRun
+from steadrun.errors import (
+    NEEDS_THE_STORE,
+    Refused,
+    SetupError,
+    SteadrunError,
+    StoreError,
+    UnknownRun,
+)
 from steadrun.events import codec
 from steadrun.events.base import Record
 from steadrun.events.scrub import Scrubber
 from steadrun.events.store import Store, StoreAddress
 from steadrun.settings import Settings
 
-NEEDS_THE_STORE = "this needs the store itself: run it where STEADRUN_SERVER is not set"
 PATIENCE = httpx.Timeout(60, connect=5)
 
 _ERRORS: dict[int, type[SteadrunError]] = {
@@ -101,7 +107,7 @@ class RemoteStore(Store):
     def last(self, stream: str) -> Record | None:
         return next(reversed(self.read(stream)), None)
 
-    def is_alive(self, owner: str) -> bool:
+    def is_alive(self, owner: str, stall: float = 0) -> bool:
         return True  # The server takes over from the dead by itself.
 
     def close(self) -> None:
@@ -113,5 +119,5 @@ class RemoteStore(Store):
     def _only_local(self, *_: Any, **__: Any) -> NoReturn:
         raise Refused(NEEDS_THE_STORE)
 
-    append = position = changes = lease = project = query = _only_local
+    append = position = changes = lease = note = project = query = _only_local
     require_sound = require_writable = copy_to = salvage = _only_local

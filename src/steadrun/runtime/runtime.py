@@ -5,35 +5,39 @@ import builtins
 import logging
 import os
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeAlias, Unpack
+from typing import Any, Self, Unpack
 
-from steadrun.errors import SetupError, SteadrunError
+from steadrun.durations import Duration, seconds_in
+from steadrun.errors import NEEDS_THE_STORE, Refused, SetupError, SteadrunError
 from steadrun.events.base import Record
+from steadrun.events.store import Store
 from steadrun.kernel.signals import Answer, Approve, Cancel, Reject, Resolve
 from steadrun.profiles.modules import refuse_while_loading
 from steadrun.projections import index, memory
-from steadrun.projections.result import Result, Status, result_of
-from steadrun.projections.runs import load_run, read_run
+from steadrun.projections.result import Result, Status
+from steadrun.projections.runs import read_run
 from steadrun.runtime import archive, erasing, reading, refs
 from steadrun.runtime.batch import Batch, items_in_file, items_of
-from steadrun.runtime.control import Control
-from steadrun.runtime.handle import RunHandle, release_all
+from steadrun.runtime.client import Fork, RunClient
+from steadrun.runtime.handle import RunHandle, release_all, result_within, result_within_async
+from steadrun.runtime.local import LocalClient
 from steadrun.runtime.refs import AgentOrRef
 from steadrun.runtime.starting import RunOptions
+from steadrun.scheduler import due
 from steadrun.scheduler.backends import Backend, RayBackend
+from steadrun.scheduler.reservations import Worker
 from steadrun.settings import Settings, load_settings
 
-if TYPE_CHECKING:
-    from steadrun.runtime.remote import RemoteControl
-
-AnyControl: TypeAlias = "Control | RemoteControl"
 PathLike = str | os.PathLike[str]
 
 
 class Runtime:
-    """Keeps Ray warm between runs. Each argument overrides the setting of the same name.
+    """Keeps Ray warm between runs, and while it is open is a worker for the agents in `serve`.
+
+    Each other argument overrides the setting of the same name.
 
     Methods that carry a run on return when it ends or waits, and have an `_async` twin. Where an
     agent is optional, it is found in this process or by the run's recorded REF.
@@ -42,6 +46,7 @@ class Runtime:
     def __init__(
         self,
         *,
+        serve: Iterable[AgentOrRef] = (),
         runs_per_actor: int = 1,
         home: PathLike | None = None,
         store: PathLike | None = None,
@@ -65,37 +70,68 @@ class Runtime:
             server=server,
             token=token,
         )
-        self._settings = settings.anchored()
+        self.settings = settings.anchored()
         logging.getLogger("steadrun").setLevel(settings.log_level.upper())
-        self._opened: AnyControl | None = None
+        self._opened: RunClient | None = None
         self._closed = False
         self._lock = threading.Lock()
+        if isinstance(serve, str) or not isinstance(serve, Iterable):
+            raise SetupError("serve must be a list of agents")
+        if served := [*serve]:
+            refuse_while_loading()
+            with self._closing_on_failure():
+                self.local.serve(served)
 
     def _backend(self) -> Backend:
-        return RayBackend(self._settings)
+        return RayBackend(self.settings)
 
     @property
-    def _control(self) -> "AnyControl":
+    def client(self) -> RunClient:
+        """The way to the store or the server, which is opened on first use."""
         with self._lock:
             if self._closed:
                 raise SteadrunError("this runtime is closed: make another")
-            if self._opened is None and self._settings.server:
-                from steadrun.runtime.remote import RemoteControl
-
-                self._opened = RemoteControl(self._settings)
-            elif self._opened is None:
-                store = reading.store_of(self._settings)
-                self._opened = Control(self._settings, store, self._backend(), self._runs_per_actor)
+            self._opened = self._opened or self._open()
             return self._opened
+
+    @property
+    def local(self) -> LocalClient:
+        """The client, for what cannot be done through a server."""
+        if not isinstance(client := self.client, LocalClient):
+            raise Refused(NEEDS_THE_STORE)
+        return client
+
+    @property
+    def store(self) -> Store:
+        return self.client.store
+
+    def _open(self) -> RunClient:
+        if self.settings.server:
+            from steadrun.runtime.remote import RemoteClient
+
+            return RemoteClient(self.settings)
+        store = reading.store_of(self.settings)
+        return LocalClient(self.settings, store, self._backend(), self._runs_per_actor)
+
+    def warm_up(self) -> None:
+        """Start Ray now. Otherwise the first run that is hosted here does."""
+        self.client.warm_up()
 
     def __enter__(self) -> Self:
         refuse_while_loading()
+        with self._closing_on_failure():
+            # A cluster or a server that will not do is best found out at once.
+            if self.client and (self.settings.server or self.settings.ray_address):
+                self.warm_up()
+        return self
+
+    @contextmanager
+    def _closing_on_failure(self) -> Iterator[None]:
         try:
-            self._control.warm_up()
+            yield
         except BaseException:
             self.close()
             raise
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -125,7 +161,7 @@ class Runtime:
         **options: Unpack[RunOptions],
     ) -> RunHandle:
         """Record the run and return at once. An id that exists joins that run."""
-        return self._control.start(agent, prompt, id, stream, **options)
+        return self.client.start(agent, prompt, id, stream, **options)
 
     def run(
         self,
@@ -134,7 +170,7 @@ class Runtime:
         id: str | None = None,
         **options: Unpack[RunOptions],
     ) -> Result:
-        return self._control.start(agent, prompt, id, **options).result()
+        return self.client.start(agent, prompt, id, **options).result()
 
     async def run_async(
         self,
@@ -143,14 +179,47 @@ class Runtime:
         id: str | None = None,
         **options: Unpack[RunOptions],
     ) -> Result:
-        return await _result(lambda: self._control.start(agent, prompt, id, **options))
+        return await _result(lambda: self.client.start(agent, prompt, id, **options))
+
+    def submit(
+        self,
+        agent: AgentOrRef,
+        prompt: str,
+        id: str | None = None,
+        **options: Unpack[RunOptions],
+    ) -> Result:
+        """Record the run for a worker to take, and return at once. Starts no Ray."""
+        return self.client.submit(agent, prompt, id, **options)
+
+    async def submit_async(
+        self,
+        agent: AgentOrRef,
+        prompt: str,
+        id: str | None = None,
+        **options: Unpack[RunOptions],
+    ) -> Result:
+        return await asyncio.to_thread(lambda: self.submit(agent, prompt, id, **options))
+
+    def wait(self, run_id: str, timeout: Duration | None = None) -> Result:
+        """Return the result once the run has ended, or raise TimeoutError. Only looks on."""
+        seconds = None if timeout is None else seconds_in(timeout, "the timeout")
+        return result_within(self.client.watch(run_id, None, to_the_end=True), seconds)
+
+    async def wait_async(self, run_id: str, timeout: Duration | None = None) -> Result:
+        seconds = None if timeout is None else seconds_in(timeout, "the timeout")
+        watch = await asyncio.to_thread(lambda: self.client.watch(run_id, None, to_the_end=True))
+        return await result_within_async(watch, seconds)
+
+    def workers(self) -> builtins.list[Worker]:
+        """Return the living processes that take runs from this store."""
+        return self.client.workers()
 
     def resume(self, run_id: str, *, agent: AgentOrRef | None = None) -> Result:
         """Carry an unfinished run on, or follow it if it is alive elsewhere."""
-        return self._control.resume(run_id, agent).result()
+        return self.client.resume(run_id, agent).result()
 
     async def resume_async(self, run_id: str, *, agent: AgentOrRef | None = None) -> Result:
-        return await _result(lambda: self._control.resume(run_id, agent))
+        return await _result(lambda: self.client.resume(run_id, agent))
 
     def approve(
         self,
@@ -168,7 +237,7 @@ class Runtime:
         If an authored tool asks, `grant` also lets its later calls through: "2h", or "always".
         """
         request = Approve.of(call=call, arguments=edit, grant=grant, by=by, note=note)
-        return self._control.signal(run_id, request, agent).result()
+        return self.client.signal(run_id, request, agent).result()
 
     async def approve_async(
         self,
@@ -182,7 +251,7 @@ class Runtime:
         note: str | None = None,
     ) -> Result:
         request = Approve.of(call=call, arguments=edit, grant=grant, by=by, note=note)
-        return await _result(lambda: self._control.signal(run_id, request, agent))
+        return await _result(lambda: self.client.signal(run_id, request, agent))
 
     def answer(
         self,
@@ -196,7 +265,7 @@ class Runtime:
     ) -> Result:
         """Answer a pending call's questions, each under its id."""
         request = Answer.of(call=call, answers=answers, by=by, note=note)
-        return self._control.signal(run_id, request, agent).result()
+        return self.client.signal(run_id, request, agent).result()
 
     async def answer_async(
         self,
@@ -209,7 +278,7 @@ class Runtime:
         note: str | None = None,
     ) -> Result:
         request = Answer.of(call=call, answers=answers, by=by, note=note)
-        return await _result(lambda: self._control.signal(run_id, request, agent))
+        return await _result(lambda: self.client.signal(run_id, request, agent))
 
     def call_tool(
         self,
@@ -221,7 +290,7 @@ class Runtime:
         unattended: bool = False,
     ) -> Result:
         """Run an installed tool. The result's output is what it returned."""
-        return self._control.call_tool(name, arguments, id, model, unattended).result()
+        return self.client.call_tool(name, arguments, id, model, unattended).result()
 
     async def call_tool_async(
         self,
@@ -232,9 +301,7 @@ class Runtime:
         model: str | None = None,
         unattended: bool = False,
     ) -> Result:
-        return await _result(
-            lambda: self._control.call_tool(name, arguments, id, model, unattended)
-        )
+        return await _result(lambda: self.client.call_tool(name, arguments, id, model, unattended))
 
     def reject(
         self,
@@ -248,7 +315,7 @@ class Runtime:
     ) -> Result:
         """Turn a call down. The model is told, with the reason, and goes on."""
         request = Reject.of(call=call, reason=reason, by=by, note=note)
-        return self._control.signal(run_id, request, agent).result()
+        return self.client.signal(run_id, request, agent).result()
 
     async def reject_async(
         self,
@@ -261,7 +328,7 @@ class Runtime:
         note: str | None = None,
     ) -> Result:
         request = Reject.of(call=call, reason=reason, by=by, note=note)
-        return await _result(lambda: self._control.signal(run_id, request, agent))
+        return await _result(lambda: self.client.signal(run_id, request, agent))
 
     def resolve(
         self,
@@ -277,7 +344,7 @@ class Runtime:
     ) -> Result:
         """Settle a call in doubt: give its result, run it again, or mark it as failed."""
         request = Resolve.of(call=call, result=result, retry=retry, fail=fail, by=by, note=note)
-        return self._control.signal(run_id, request, agent).result()
+        return self.client.signal(run_id, request, agent).result()
 
     async def resolve_async(
         self,
@@ -292,16 +359,16 @@ class Runtime:
         note: str | None = None,
     ) -> Result:
         request = Resolve.of(call=call, result=result, retry=retry, fail=fail, by=by, note=note)
-        return await _result(lambda: self._control.signal(run_id, request, agent))
+        return await _result(lambda: self.client.signal(run_id, request, agent))
 
     def cancel(self, run_id: str, *, by: str | None = None, note: str | None = None) -> Result:
         """End a run as `aborted`. One that has ended stays as it is."""
-        return self._control.signal(run_id, Cancel.of(by=by, note=note)).result()
+        return self.client.signal(run_id, Cancel.of(by=by, note=note)).result()
 
     async def cancel_async(
         self, run_id: str, *, by: str | None = None, note: str | None = None
     ) -> Result:
-        return await _result(lambda: self._control.signal(run_id, Cancel.of(by=by, note=note)))
+        return await _result(lambda: self.client.signal(run_id, Cancel.of(by=by, note=note)))
 
     def fork(
         self,
@@ -316,16 +383,8 @@ class Runtime:
         id: str | None = None,
     ) -> Result:
         """Start a new run from events 1 to `at`. Its writes need approval unless allowed."""
-        return self._control.fork(
-            run_id,
-            at,
-            agent,
-            model,
-            allow_writes,
-            id,
-            instructions=instructions,
-            tool_result=tool_result,
-        ).result()
+        fork = Fork(at, agent, model, instructions, tool_result, allow_writes, id)
+        return self.client.fork(run_id, fork).result()
 
     async def fork_async(
         self,
@@ -339,18 +398,8 @@ class Runtime:
         allow_writes: bool = False,
         id: str | None = None,
     ) -> Result:
-        return await _result(
-            lambda: self._control.fork(
-                run_id,
-                at,
-                agent,
-                model,
-                allow_writes,
-                id,
-                instructions=instructions,
-                tool_result=tool_result,
-            )
-        )
+        fork = Fork(at, agent, model, instructions, tool_result, allow_writes, id)
+        return await _result(lambda: self.client.fork(run_id, fork))
 
     def batch(
         self,
@@ -363,47 +412,48 @@ class Runtime:
         """Run each prompt, or each line of a JSON Lines file. Done again, it finishes the rest."""
         is_file = isinstance(items, (str, os.PathLike))
         checked = items_in_file(Path(items)) if is_file else items_of(items)  # type: ignore[arg-type]
-        batch = Batch(self._control, agent, checked, model)
+        batch = Batch(self.client, agent, checked, model)
         try:
             return [*batch.results(concurrency)]
         finally:
             release_all(batch.running)
 
     def show(self, run_id: str) -> Result:
-        return result_of(self._control.store, load_run(self._control.store, run_id))
+        return self.client.show(run_id)
 
     def list(
         self, *, status: Status | None = None, limit: int | None = None
     ) -> builtins.list[Result]:
         """Return the runs, newest first."""
-        return [row.result for row in self._control.listings(status, limit)]
+        return [row.result for row in self.client.listings(status, limit)]
 
     def events(self, run_id: str, *, follow: bool = False) -> Iterable[Record]:
         """Return the run's events. With `follow`, go on yielding new ones until it ends."""
-        records = read_run(self._control.store, run_id)
-        return reading.follow(self._control.store, run_id, records) if follow else records
+        records = read_run(self.store, run_id)
+        return reading.follow(self.store, run_id, records) if follow else records
 
     def replay(self, run_id: str, *, agent: AgentOrRef | None = None) -> reading.Replay:
         """Decide every step again and compare with the record. Calls no model and no tool."""
-        found = None if agent is None else refs.find(agent, self._settings).agent
-        return reading.replay(self._control.store, run_id, found, self._settings)
+        found = None if agent is None else refs.find(agent, self.settings).agent
+        return reading.replay(self.store, run_id, found, self.settings)
 
     def export(self, run_id: str) -> builtins.list[str]:
         """Return the JSON lines of a run, with its children and its session's earlier runs."""
-        return archive.export_run(self._control.store, run_id)
+        return archive.export_run(self.store, run_id)
 
     def import_(self, path: PathLike) -> archive.Imported:
         """Add an exported file's events to the store: all of them, or none."""
-        return archive.import_file(self._control.store, path)
+        return archive.import_file(self.store, path)
 
     def erase(self, run_id: str) -> erasing.Erasure:
         """Overwrite the content of a run and its children, for good."""
-        return erasing.erase_run(self._control.store, run_id)
+        return erasing.erase_run(self.store, run_id)
 
     def rebuild(self) -> int:
         """Recreate the projections from the log, and return the number of runs."""
-        memory.rebuild(self._control.store)
-        return index.rebuild(self._control.store)
+        memory.rebuild(self.store)
+        due.FOLLOWER.rebuild(self.store)
+        return index.rebuild(self.store)
 
 
 async def _result(begin: Callable[[], RunHandle]) -> Result:
@@ -423,4 +473,4 @@ def default_runtime() -> Runtime:
     """Return the runtime that `Agent.run` shares. It follows the settings as they are now."""
     refuse_while_loading()
     runtime = Runtime()
-    return _defaults.setdefault(runtime._settings, runtime)
+    return _defaults.setdefault(runtime.settings, runtime)

@@ -1,9 +1,9 @@
-"""Bringing a run into being: afresh, in a session, or as a fork."""
+"""Bringing a run into being: afresh, or in a session."""
 
 import os
 import secrets
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from hashlib import sha256
 from itertools import islice
 from typing import TypedDict
@@ -11,7 +11,7 @@ from typing import TypedDict
 from steadrun.errors import Refused, SetupError
 from steadrun.events.base import Record
 from steadrun.events.messages import Attachment
-from steadrun.events.run import Origin, RunForked, RunStarted, ToolReturned, run_stream
+from steadrun.events.run import Origin, RunStarted, run_stream
 from steadrun.events.scrub import Scrubber
 from steadrun.events.session import SessionContinued, session_stream
 from steadrun.events.store import Conflict, Store
@@ -20,8 +20,7 @@ from steadrun.inputs import require_within
 from steadrun.kernel.decide import VERSION
 from steadrun.profiles.compiler import Compiled
 from steadrun.profiles.documents import nearest
-from steadrun.projections.children import unfinished
-from steadrun.projections.runs import history_before, load_run, read_run, read_until
+from steadrun.projections.runs import history_before, load_run, read_run
 from steadrun.projections.state import RunState, begin, fold
 from steadrun.providers.attachments import attachment_of, check_attachments
 from steadrun.providers.endpoints import chosen_model
@@ -194,47 +193,10 @@ def open_run(store: Store, run_id: str, started: RunStarted) -> RunState | None:
         records.append(
             Record.new(stream, last.seq + 1 if last else 1, SessionContinued(run_id=run_id))
         )
-    first = Record.new(run_stream(run_id), 1, store.scrub(started))
+    first = Record.new(run_stream(run_id), 1, store.scrub(started), at=store.now())
     history = history_before(store, first)
     try:
         store.append([first, *records])
     except Conflict:
         return None
     return begin(first, history)
-
-
-def draft_fork(
-    store: Store,
-    run_id: str,
-    at: int,
-    forked: RunForked,
-    tool_result: str | None = None,
-) -> tuple[list[Record], RunState]:
-    """Return a fork's first records, for the caller to commit, and the state that they give."""
-    source, stream = read_until(store, forked.source, at), run_stream(run_id)
-    cut = fold(source)
-    if cut.ending:
-        raise Refused(f"run {forked.source} has ended by event {at}: fork it earlier")
-    for child in unfinished(cut.children):
-        raise Refused(
-            f"event {at} is inside the child {child.run_id}: fork before it starts or after it ends"
-        )
-    for call in cut.calls:
-        if call.effect == "write" and call.phase != "done":
-            raise Refused(
-                f"event {at} is inside the write {call.id} ({call.tool}): "
-                "fork before it starts or after its result"
-            )
-    records = [
-        replace(Record.new(stream, record.seq, record.event), at=record.at, inherited=True)
-        for record in source
-    ]
-    if tool_result is not None:
-        if not isinstance(returned := records[-1].event, ToolReturned):
-            raise Refused(
-                f"event {at} is {records[-1].kind}: a tool's result replaces a tool_returned"
-            )
-        other = store.scrub(ToolReturned(call=returned.call, output=tool_result))
-        records[-1] = replace(records[-1], event=other)
-    records.append(Record.new(stream, at + 1, store.scrub(forked)))
-    return records, fold(records, history_before(store, records[0]))

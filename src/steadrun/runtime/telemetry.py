@@ -15,7 +15,7 @@ from steadrun.events.base import Value
 from steadrun.events.store import Store
 from steadrun.projections.runs import read_run
 from steadrun.projections.telemetry.destinations import is_wanted, wants_content
-from steadrun.projections.telemetry.following import Follower, Undelivered
+from steadrun.projections.telemetry.following import Exporter, Undelivered
 from steadrun.projections.telemetry.ids import parse_traceparent, place_of
 from steadrun.projections.telemetry.measures import Measure
 from steadrun.projections.telemetry.reading import Reader
@@ -71,7 +71,7 @@ class _Export:
         from steadrun.projections.telemetry.sdk import Metrics, Traces
 
         self._traces = Traces() if is_wanted("TRACES") else None
-        self._follower = Follower(store, self, wants_content())
+        self._exporter = Exporter(store, self, wants_content())
         self._metrics = Metrics(store) if is_wanted("METRICS") else None
         self._closing = threading.Event()
         self._failures, self._abandoned = 0, False
@@ -90,7 +90,7 @@ class _Export:
         self._closing.set()
         self._thread.join(CLOSE_SECONDS)
         self._abandoned = True
-        self._follower.close()
+        self._exporter.close()
         if self._traces:
             self._traces.close()  # Ends its retries.
         if self._metrics:
@@ -111,7 +111,7 @@ class _Export:
     def _catch_up(self) -> bool:
         """Return False if it is worth trying again at once."""
         try:
-            done = self._follower.catch_up()
+            done = self._exporter.catch_up()
         except Exception as error:
             self._failures += 1
             if self._failures == 1 and not self._closing.is_set():

@@ -14,19 +14,25 @@ from steadrun.actors.pool import Limits
 from steadrun.actors.workspace import Workspace
 from steadrun.errors import SteadrunError
 from steadrun.events.store import Store
+from steadrun.profiles.blueprint import Blueprint
 from steadrun.profiles.code import Code
+from steadrun.profiles.compiler import Compiled
 from steadrun.providers.endpoints import Endpoint
 from steadrun.scheduler.backends import Backend
 
 STOP_PATIENCE_SECONDS = 5
+WRITE_GRACE_SECONDS = 2
+"""The least that a closing process waits for a write, which would otherwise be left in doubt."""
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Equipment:
+class LoadedAgent:
     """All that a run needs besides its log, checked before anything is started."""
 
+    agent: Blueprint
+    compiled: Compiled
     code: Code | PickledCode
     workspace: Workspace | None
     routes: Mapping[str, Endpoint]
@@ -39,19 +45,23 @@ class Dispatcher:
         backend: Backend,
         limits: Limits,
         on_start: Callable[[], None],
-        on_woke: Callable[[str], None],
     ) -> None:
         self._store, self._backend, self._limits, self._on_start = store, backend, limits, on_start
-        self._on_woke = on_woke
         self._supervisor: messages.Mailbox | None = None
         self._listening: asyncio.Task[None] | None = None
+        self._nodes = 1
         self._starting = asyncio.Lock()
         self._waiting: defaultdict[str, list[asyncio.Future[messages.JobDone]]] = defaultdict(list)
-        self.drain = 0.0
-        """How long a released run's calls in flight may take to finish."""
+        self._drain: float | None = None
+        """Set once the process is closing."""
         self.replies: dict[str, tuple[int, str]] = {}
         """For each run, the `seq` of the request in flight and the text so far."""
         self.readers: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
+
+    @property
+    def places(self) -> int:
+        """How many runs can be hosted at once."""
+        return self._limits.max_actors * self._limits.runs_per_actor * self._nodes
 
     async def start(self) -> messages.Mailbox:
         async with self._starting:
@@ -62,21 +72,27 @@ class Dispatcher:
                 self._listening = asyncio.create_task(self._listen(self._supervisor))
             return self._supervisor
 
-    async def run(self, run_id: str, equipment: Equipment, stream: bool) -> messages.JobDone:
+    async def run(self, run_id: str, agent: LoadedAgent, stream: bool) -> messages.JobDone:
+        """Cancelling this releases the run, and returns when its writes in flight have."""
         supervisor = await self.start()
-        models = {name: self._backend.model(route) for name, route in equipment.routes.items()}
-        rested: asyncio.Future[messages.JobDone] = asyncio.get_running_loop().create_future()
-        self._waiting[run_id].append(rested)
-        supervisor.send(messages.Job(run_id, equipment.code, models, equipment.workspace, stream))
+        models = {name: self._backend.model(route) for name, route in agent.routes.items()}
+        done: asyncio.Future[messages.JobDone] = asyncio.get_running_loop().create_future()
+        self._waiting[run_id].append(done)
+        supervisor.send(messages.Job(run_id, agent.code, models, agent.workspace, stream))
         try:
-            return await asyncio.shield(rested)
+            return await asyncio.shield(done)
         except asyncio.CancelledError:
-            if self._waiting.get(run_id) == [rested]:
-                supervisor.send(messages.Release(run_id, self.drain))
-                await asyncio.wait([rested], timeout=self.drain + STOP_PATIENCE_SECONDS)
-            with suppress(ValueError):
-                self._waiting.get(run_id, []).remove(rested)
+            if self._drain is None and not done.done():
+                supervisor.send(messages.Release(run_id))
+            await asyncio.wait([done])
             raise
+
+    async def release_all(self, drain: float) -> None:
+        self._drain, waits = drain, [done for some in self._waiting.values() for done in some]
+        if self._supervisor and waits:
+            for run_id in self._waiting:
+                self._supervisor.send(messages.Release(run_id, drain, WRITE_GRACE_SECONDS))
+            await asyncio.wait(waits, timeout=drain + STOP_PATIENCE_SECONDS)
 
     async def prefetch(self, run_id: str) -> None:
         if self._supervisor:
@@ -124,9 +140,8 @@ class Dispatcher:
                 self.replies[item.run_id] = item.seq, text[: item.offset] + item.text
                 for reader in self.readers.get(item.run_id, ()):
                     reader.set()
-            case messages.Woke():
-                with suppress(RuntimeError):  # The interpreter is exiting.
-                    asyncio.get_running_loop().run_in_executor(None, self._on_woke, item.run_id)
+            case messages.Resized():
+                self._nodes = item.nodes
             case messages.Printed():
                 with suppress(OSError, ValueError):  # The user's stream is closed.
                     print(item.text, end="", file=getattr(sys, item.channel), flush=True)

@@ -7,10 +7,11 @@ from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from steadrun.actors.draft import signal
 from steadrun.errors import explain
 from steadrun.events import run
-from steadrun.events.authored import QuestionAsked
-from steadrun.events.base import Record
+from steadrun.events.base import Record, Signal
 from steadrun.events.store import Store
 from steadrun.profiles.hooks import Hook, Hooks
+from steadrun.projections.children import unfinished
+from steadrun.projections.runs import load_run
 from steadrun.projections.state import RunState, begin, evolve, fold
 
 HooksByPath = Mapping[tuple[str, ...], Sequence[Hook]]
@@ -23,12 +24,23 @@ _MOMENTS = {
     run.ToolReturned: "after_tool",
     run.ToolInterrupted: "after_tool",
     run.ContextCompressed: "on_compression",
-    run.ApprovalRequested: "on_waiting",
-    run.CallDoubted: "on_waiting",
-    QuestionAsked: "on_waiting",
     run.RunEnded: "on_exit",
 }
 _FROM_BELOW = ("on_event", "on_waiting")
+
+
+def unseen_by_hooks(store: Store, state: RunState) -> dict[str, int]:
+    """Return where hooks take up each run of a tree: after what its last owner wrote.
+
+    Only the scheduler that drives a tree shows it to hooks, so the signals that came while nobody
+    did, and a start that nobody has acted on, are still news.
+    """
+    written = (record for record in state.trail if not isinstance(record.event, Signal))
+    last = next(written)
+    places = {state.run_id: last.seq - isinstance(last.event, (run.RunStarted, run.RunForked))}
+    for child in unfinished(state.children):
+        places |= unseen_by_hooks(store, load_run(store, child.run_id))
+    return places
 
 
 async def observe(
@@ -69,7 +81,7 @@ def _moments(record: Record, before: RunState, after: RunState) -> Iterator[str]
     yield "on_event"
     if isinstance(event, run.ModelRequested) and event.purpose == "round":
         yield "before_round"
-    if moment := _MOMENTS.get(type(event)):
+    if moment := "on_waiting" if event.waits else _MOMENTS.get(type(event)):
         yield moment
     replied = isinstance(event, run.ModelReplied) and progress.purpose == "round"
     if (replied or before.calls) and not after.calls:

@@ -1,10 +1,10 @@
-"""Seeing a run and its children to rest, here or wherever they are alive.
+"""Seeing a run and its children to rest.
 
-Nothing here is remembered: what to wake is worked out from the logs, so any resumer can take over.
+What to do next is always worked out from the logs, so any other scheduler can take over.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -13,108 +13,124 @@ from steadrun.actors.draft import Draft, signal, without_an_actor
 from steadrun.actors.failover import caught_up
 from steadrun.errors import Refused, SetupError
 from steadrun.events import run, tree
-from steadrun.events.base import Record
 from steadrun.events.store import Appended, Store
 from steadrun.events.watcher import Watcher
-from steadrun.kernel.signals import Cancel
+from steadrun.kernel.signals import Cancel, fallen_due
 from steadrun.projections.children import Child, unfinished
 from steadrun.projections.result import Result, result_of
 from steadrun.projections.runs import is_owned, load_run
 from steadrun.projections.state import RunState
-from steadrun.scheduler.dispatcher import Dispatcher, Equipment
-from steadrun.scheduler.hooks import HooksByPath, observe
-from steadrun.scheduler.updates import Places, Updates
+from steadrun.scheduler.dispatcher import Dispatcher, LoadedAgent
+from steadrun.scheduler.hooks import HooksByPath
 
 T = TypeVar("T")
 
-LIVENESS_POLL_SECONDS = 0.05
+FIRST_LOOK_SECONDS, LAST_LOOK_SECONDS = 0.05, 1.0
+"""Between looks at whether another's actor still lives."""
 
-_STIRRING = [event.kind for event in (run.CancelRequested, tree.ChildStarted, tree.ChildStopped)]
+_ENDS_A_JOB = {run.RunParked.kind, run.RunReleased.kind, run.RunEnded.kind}
 
 
 @dataclass(frozen=True)
-class Errand:
+class Assignment:
+    """A tree to carry on, from its root's `state`."""
+
     state: RunState
-    equip: Callable[[], Equipment]
+    load: Callable[[], LoadedAgent]
     """Called only if a run of the tree has to be hosted here."""
-    after: Places
-    hooks: HooksByPath
-    stream: bool
+    hooks: Callable[[], HooksByPath]
+    stream: bool = False
+    yields_to_a_worker: bool = False
+    """It is a cancel, which a worker should see through if it is quick to."""
 
 
-class Engine:
-    def __init__(self, store: Store, dispatcher: Dispatcher) -> None:
-        self.store, self.dispatcher = store, dispatcher
-        self.watcher = Watcher(store, _STIRRING)
-        self.updates = Updates(store, dispatcher)
-
-    async def carry_on(self, errand: Errand) -> Result:
-        if not errand.hooks:
-            return await self._result(errand)
-        run_id, resting = errand.state.run_id, asyncio.create_task(self._result(errand))
-        try:
-            await observe(self.store, run_id, self._records(errand, resting), errand.hooks)
-            await resting
-        finally:
-            await _end([resting])
-        return await asyncio.to_thread(lambda: result_of(self.store, load_run(self.store, run_id)))
-
-    async def _result(self, errand: Errand) -> Result:
-        drive = _Drive(self, errand, errand.state)
-        while True:
-            await drive.to_rest()
-            result = drive.ending or await asyncio.to_thread(result_of, self.store, drive.state)
-            if result.status not in ("queued", "running"):
-                return result
-            # Someone decided for a child meanwhile, and may be carrying it on.
-            await asyncio.sleep(LIVENESS_POLL_SECONDS)
-            await drive.catch_up()
-
-    async def _records(self, errand: Errand, until: asyncio.Future[Any]) -> AsyncIterator[Record]:
-        async for update in self.updates.of(errand.state.run_id, errand.after, until):
-            if isinstance(update, Record):
-                yield update
+@dataclass
+class TreeContext:
+    store: Store
+    dispatcher: Dispatcher
+    watcher: Watcher
+    assignment: Assignment
 
 
-class _Drive:
-    """One run of a tree, until it has ended or all that is left in it waits for a person."""
+class TreeDriver:
+    """Drives one run, and through drivers of their own, its unfinished children."""
 
-    def __init__(self, engine: Engine, errand: Errand, state: RunState) -> None:
-        self._engine, self._errand, self._store = engine, errand, engine.store
-        self.state = state
-        self.ending: Result | None = None
-        """The top run's result, if its actor reported it. `state` is then left behind."""
+    state: RunState
+
+    def __init__(self, context: TreeContext, run_id: str, root: "TreeDriver | None" = None) -> None:
+        self._context, self._store, self._run_id = context, context.store, run_id
+        self._root = root or self
+        self._ending: Result | None = None
+        """The root's result, if its actor reported it. `state` is then left behind."""
         self._stirred = asyncio.Event()
+        self._is_parked = False
+        self._look_in = FIRST_LOOK_SECONDS
         self._hosting: asyncio.Task[None] | None = None
-        self._children: dict[str, asyncio.Task[RunState]] = {}
+        self._children: dict[str, tuple[TreeDriver, asyncio.Task[None]]] = {}
         self._cancelled: set[str] = set()
 
-    async def to_rest(self) -> None:
-        self._children.clear()
-        with self._engine.watcher.watching(self.state.stream, self._notice):
+    async def to_rest(self, state: RunState) -> Result:
+        """Return once the root has ended, or all that is left in its tree waits."""
+        self.state = state
+        while True:
+            await self._drive()
+            result = self._ending or await asyncio.to_thread(result_of, self._store, self.state)
+            if result.status not in ("queued", "running"):
+                return result
+            await self._catch_up()  # Someone has decided just now.
+
+    def stir(self) -> None:
+        """Have every run of the tree look at its log and the clock."""
+        self._stirred.set()
+        for driver, _ in self._children.values():
+            driver.stir()
+
+    @property
+    def _is_still(self) -> bool:
+        below = (driver._is_still for driver, _ in self._children.values())
+        return self._is_parked and not self._stirred.is_set() and all(below)
+
+    async def _drive(self) -> None:
+        """A root's driver returns when the tree is still, and a child's when its run has ended."""
+        with self._context.watcher.watching(run.run_stream(self._run_id), self._notice):
             try:
-                while not (self.ending or (self.state.ending and not self._hosting)):
+                if self is not self._root:
+                    self.state = await asyncio.to_thread(load_run, self._store, self._run_id)
+                while not (self._ending or (self.state.ending and not self._hosting)):
                     self._stirred.clear()
-                    if not await self._tend_children() and not await self._tend_self():
+                    if await self._tend_children() or await self._tell_the_time():
+                        continue
+                    if not await self._tend_self():
                         break
             finally:
-                await _end([*self._children.values(), *filter(None, [self._hosting])])
+                tasks = [task for _, task in self._children.values()]
+                await end_all([*tasks, *filter(None, [self._hosting])])
+                self._children.clear()
 
     def _notice(self, change: Appended | None) -> None:
-        if change is None or change.seq > self.state.seq:
+        if change and self._hosting and change.kind in _ENDS_A_JOB:
+            return  # The actor's own word comes sooner, and spares a fold.
+        if change is None or not hasattr(self, "state") or change.seq > self.state.seq:
             self._stirred.set()
 
-    async def catch_up(self) -> None:
+    async def _catch_up(self) -> None:
         self.state = await asyncio.to_thread(caught_up, self._store, self.state)
 
     async def _commit(self, draft: Draft) -> None:
         if await asyncio.to_thread(draft.commit):
             self.state = draft.state
         else:
-            await self.catch_up()
+            await self._catch_up()
+
+    async def _tell_the_time(self) -> bool:
+        if event := fallen_due(self.state, self._store.now()):
+            draft = Draft(self._store, self.state)
+            draft.add(event)
+            await self._commit(draft)
+        return event is not None
 
     async def _tend_self(self) -> bool:
-        """Make one move, or wait for something to change. Return False if nothing ever will."""
+        """Make one move, or wait for something to change. Return False if the tree is still."""
         state, patience = self.state, None
         if self._hosting and self._hosting.done():
             hosting, self._hosting = self._hosting, None
@@ -122,72 +138,84 @@ class _Drive:
         else:
             if self._hosting:
                 if state.halt:
-                    self._engine.dispatcher.withdraw(state.run_id)
+                    self._context.dispatcher.withdraw(state.run_id)
             elif state.at_rest:
-                if all(task.done() for task in self._children.values()):
-                    return self._stirred.is_set()
-            elif is_owned(self._store, state):
-                patience = LIVENESS_POLL_SECONDS
+                self._is_parked = True
+                if self._root._is_still:
+                    if self is self._root:
+                        self._is_parked = False
+                        return False
+                    self._root._stirred.set()
+            elif await self._is_anothers():
+                patience, self._look_in = self._look_in, min(2 * self._look_in, LAST_LOOK_SECONDS)
             elif draft := without_an_actor(self._store, state):
                 await self._commit(draft)
                 return True
             else:
                 self._hosting = self._watched(asyncio.create_task(self._host(state)))
-            with suppress(TimeoutError):
-                async with asyncio.timeout(patience):
-                    await self._stirred.wait()
-        if not self.ending:
-            await self.catch_up()
+            await self._wait(patience)
+        if not self._ending:
+            await self._catch_up()
         return True
+
+    async def _is_anothers(self) -> bool:
+        if self.state.ownership.owner is None:
+            return False
+        return await asyncio.to_thread(is_owned, self._store, self.state)
+
+    async def _wait(self, seconds: float | None) -> None:
+        if due_at := self.state.due_at:
+            left = (due_at - self._store.now()).total_seconds()
+            seconds = left if seconds is None else min(seconds, left)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._stirred.wait()
+        self._is_parked = False
 
     async def _tend_children(self) -> bool:
         """Start or cancel each child as the log says, and report those that ended."""
-        draft = Draft(self._store, self.state)
-        for child in unfinished(self.state.children):
-            key, task = child.started.key, self._children.get(child.started.key)
-            if task and task.done() and task.result().ending:
-                draft.add(_ending_of(child, task.result(), self._store))
-                continue
-            if (child.stopping or self.state.halt) and key not in self._cancelled:
+        draft, running = Draft(self._store, self.state), unfinished(self.state.children)
+        for key in self._children.keys() - {child.started.key for child in running}:
+            self._children.pop(key)[1].cancel()
+        for child in running:
+            if (key := child.started.key) not in self._children:
+                driver = TreeDriver(self._context, child.run_id, self._root)
+                self._children[key] = driver, self._watched(asyncio.create_task(driver._drive()))
+            driver, task = self._children[key]
+            if task.done():
+                task.result()
+                draft.add(_ending_of(child, driver.state, self._store))
+            elif (child.stopping or self.state.halt) and key not in self._cancelled:
                 self._cancelled.add(key)
                 await asyncio.to_thread(signal, self._store, child.run_id, Cancel().event_for)
-            if task is None or (task.done() and key in self._cancelled):
-                self._children[key] = self._watched(asyncio.create_task(self._drive(child)))
+                driver.stir()
         if draft.records:
             await self._commit(draft)
-            running = {child.started.key for child in unfinished(self.state.children)}
-            self._children = {key: task for key, task in self._children.items() if key in running}
         return bool(draft.records)
 
     def _watched(self, task: asyncio.Task[T]) -> asyncio.Task[T]:
         task.add_done_callback(lambda _: self._stirred.set())
         return task
 
-    async def _drive(self, child: Child) -> RunState:
-        state = await asyncio.to_thread(load_run, self._store, child.run_id)
-        drive = _Drive(self._engine, self._errand, state)
-        await drive.to_rest()
-        return drive.state
-
     async def _host(self, state: RunState) -> None:
-        errand, is_top = self._errand, state.run_id == self._errand.state.run_id
-        equipment = await asyncio.to_thread(errand.equip)
-        rested = await self._engine.dispatcher.run(
-            state.run_id, equipment, errand.stream and is_top
+        assignment, is_root = self._context.assignment, self is self._root
+        agent = await asyncio.to_thread(assignment.load)
+        done = await self._context.dispatcher.run(
+            state.run_id, agent, assignment.stream and is_root
         )
-        if isinstance(rested.error, (SetupError, Refused)) and not state.ownership.claims:
+        if isinstance(done.error, (SetupError, Refused)) and not state.ownership.claims:
             # A run with work behind it stays resumable. One that never began has failed.
-            failed = run.HostFailed(message=str(rested.error))
+            failed = run.HostFailed(message=str(done.error))
             await asyncio.to_thread(
                 signal,
                 self._store,
                 state.run_id,
                 lambda now: None if now.ownership.claims else failed,
             )
-        elif rested.error:
-            raise rested.error
-        elif is_top:
-            self.ending = rested.ending
+        elif done.error:
+            raise done.error
+        elif is_root:
+            self._ending = done.ending
 
 
 def _ending_of(child: Child, state: RunState, store: Store) -> tree.ChildEnded:
@@ -206,7 +234,7 @@ def _ending_of(child: Child, state: RunState, store: Store) -> tree.ChildEnded:
     )
 
 
-async def _end(tasks: list[asyncio.Task[Any]]) -> None:
-    for task in tasks:
+async def end_all(tasks: Iterable[asyncio.Task[Any]]) -> None:
+    for task in (ending := list(tasks)):
         task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)
+    await asyncio.gather(*ending, return_exceptions=True)

@@ -29,8 +29,9 @@ def places_now(store: Store, state: RunState) -> dict[str, int]:
 
 
 class Updates:
-    def __init__(self, store: Store, dispatcher: Dispatcher) -> None:
-        self._store, self._dispatcher = store, dispatcher
+    def __init__(self, store: Store, dispatcher: Dispatcher, milestones: Watcher) -> None:
+        """`milestones` leaves out the events within a step, which cannot bring a run to rest."""
+        self._store, self._dispatcher, self._milestones = store, dispatcher, milestones
         self._watcher = Watcher(store)
 
     async def of(
@@ -76,7 +77,7 @@ class Updates:
     async def rested(self, state: RunState, to_the_end: bool) -> Result:
         """Wait until the run has ended or, unless `to_the_end`, waits for a person."""
         changed = asyncio.Event()
-        with self._watcher.watching(state.stream, lambda _: changed.set(), with_children=True):
+        with self._milestones.watching(state.stream, lambda _: changed.set(), with_children=True):
             while True:
                 changed.clear()
                 state = await asyncio.to_thread(caught_up, self._store, state)

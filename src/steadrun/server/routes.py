@@ -12,11 +12,12 @@ from pydantic import create_model
 from steadrun.events import codec
 from steadrun.events.run import run_stream
 from steadrun.kernel import signals
-from steadrun.projections import index
 from steadrun.projections.result import Result, Status
 from steadrun.projections.runs import load_run
+from steadrun.runtime.client import Fork
 from steadrun.runtime.handle import abandon
 from steadrun.runtime.starting import RunOptions
+from steadrun.scheduler.reservations import Worker
 from steadrun.server import bodies
 from steadrun.server.service import Service
 from steadrun.server.streams import frames, within
@@ -97,7 +98,7 @@ def page(
     offset: Offset = 0,
 ) -> list[Result]:
     """A page of results, newest first. The Link header leads to the next."""
-    rows = index.list_runs(service.store, status, limit + 1, offset)
+    rows = service.client.listings(status, limit + 1, offset)
     if len(rows) > limit:
         query = {"limit": limit, "offset": offset + limit, **({"status": status} if status else {})}
         response.headers["link"] = f'</v1/runs?{urlencode(query)}>; rel="next"'
@@ -111,10 +112,13 @@ async def show(
     wait: Annotated[
         float, Query(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for it to rest.")
     ] = 0,
+    until: Annotated[
+        Literal["rest", "end"], Query(description="`end` also waits while the run does.")
+    ] = "rest",
 ) -> Result:
     """One result."""
     if wait:
-        watch = await asyncio.to_thread(service.control.watch, run_id, None, to_the_end=False)
+        watch = await asyncio.to_thread(service.client.watch, run_id, None, until == "end")
         rested = asyncio.ensure_future(watch.result_async())
         try:
             if await within(service, rested, wait):
@@ -142,7 +146,7 @@ def events(
     stored: Annotated[bool, Query(description="Send events as `export` writes them.")] = False,
 ) -> StreamingResponse:
     """The run's events as server-sent events, whose ids are their `seq`s."""
-    watch = service.control.watch(run_id, last_event_id or after, to_the_end=until == "end")
+    watch = service.client.watch(run_id, last_event_id or after, to_the_end=until == "end")
     headers = {"cache-control": "no-store", "x-accel-buffering": "no"}
     return StreamingResponse(
         frames(service, watch, live, stored), 200, headers, "text/event-stream"
@@ -190,9 +194,7 @@ def resume(
 ) -> Result:
     """Carry an unfinished run on now. The server also does so by itself."""
     state = load_run(service.store, run_id)
-    service.keep(
-        service.control.resume(run_id, service.agent_of(state), bool(body and body.stream))
-    )
+    service.keep(service.client.resume(run_id, service.agent_of(state), bool(body and body.stream)))
     response.headers["steadrun-after"] = str(state.seq)
     return service.result(run_id)
 
@@ -202,9 +204,12 @@ def fork(service: Served, run_id: RunId, body: bodies.Fork) -> Result:
     """Start a new run from the first events of this one."""
     own = service.agent_of(load_run(service.store, run_id)) if body.agent is None else None
     other = None if body.agent is None else service.named(body.agent).agent
-    begin = partial(service.control.fork, run_id, body.at, other, body.model, body.allow_writes)
-    return service.result(
-        service.admit(
-            partial(begin, body.id, body.stream, own, body.instructions, body.tool_result)
-        ).run_id
-    )
+    asked = Fork(**body.model_dump(exclude={"agent", "stream"}), agent=other)
+    handle = service.admit(partial(service.client.fork, run_id, asked, body.stream, own))
+    return service.result(handle.run_id)
+
+
+@router.get("/workers")
+def workers(service: Served) -> list[Worker]:
+    """The living processes that take runs from the store, this server among them."""
+    return service.client.workers()

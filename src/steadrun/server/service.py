@@ -2,27 +2,21 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from datetime import UTC, datetime
+from collections.abc import Callable, Sequence
 
-from steadrun.errors import Refused, SetupError, SteadrunError, StoreBusy, StoreError
+from steadrun.errors import Refused
 from steadrun.events.profile import Profile
-from steadrun.events.tree import is_child
 from steadrun.kernel.signals import CallRequest, Request
-from steadrun.projections import index
-from steadrun.projections.result import Result, result_of
+from steadrun.profiles.blueprint import Blueprint
+from steadrun.projections.result import Result
 from steadrun.projections.runs import load_run
 from steadrun.projections.state import RunState
 from steadrun.runtime import refs
-from steadrun.runtime.agent import Agent
-from steadrun.runtime.control import Control
 from steadrun.runtime.handle import RunHandle, failure_of, on_rest_of
+from steadrun.runtime.local import LocalClient
 from steadrun.runtime.pending import named
 from steadrun.runtime.starting import RunOptions, checked_id, private_namespace
 from steadrun.settings import DEFAULT_NAMESPACE
-
-SWEEP_SECONDS = 2
-
 
 log = logging.getLogger(__name__)
 
@@ -36,29 +30,20 @@ class Overloaded(Refused):
 
 
 class Service:
-    def __init__(self, control: Control, agents: Sequence[refs.AgentOrRef]) -> None:
-        self.control, self.store = control, control.store
-        self.agents: dict[str, refs.Found] = {}
-        for found in (refs.find(agent, control.settings) for agent in agents):
-            if (name := found.agent.name) in self.agents:
-                raise SetupError(f"two served agents are named {name!r}: give each its own name")
-            self.agents[name] = found
-            self.profile_of(name)
+    def __init__(self, client: LocalClient, agents: Sequence[refs.AgentOrRef]) -> None:
+        self.client, self.store = client, client.store
+        client.agents.serve(agents)
+        self.agents = client.agents.served
         self.stopping = threading.Event()
         self._carrying: set[RunHandle] = set()
-        self._unfit: set[tuple[str, datetime]] = set()
-        self._sweeper = threading.Thread(target=self._sweep, name="steadrun-sweeper", daemon=True)
 
     def __enter__(self) -> "Service":
-        if self.agents:
-            self._sweeper.start()
+        self.client.serve(() if self.agents else None)
         return self
 
     def __exit__(self, *_: object) -> None:
         self.stopping.set()
-        if self.agents:
-            self._sweeper.join()
-        self.control.close(drain=self.control.settings.drain_seconds)
+        self.client.close(drain=self.client.settings.drain_seconds)
 
     def named(self, name: str) -> refs.Found:
         if name not in self.agents:
@@ -67,25 +52,25 @@ class Service:
             )
         return self.agents[name]
 
-    def agent_of(self, state: RunState) -> Agent:
+    def agent_of(self, state: RunState) -> Blueprint:
         """A run's recorded REF is never loaded: only what the server was given runs here."""
         root = state if state.root_id == state.run_id else load_run(self.store, state.root_id)
         return self.named(root.profile.name).agent
 
     def profile_of(self, name: str, model: str | None = None, skill: str | None = None) -> Profile:
-        kit = self.control.kits.for_new_run(self.named(name), model, skill)
-        return self.store.scrub(kit.compiled.profile)
+        loaded = self.client.agents.for_new_run(self.named(name), model, skill)
+        return self.store.scrub(loaded.compiled.profile)
 
     def start(
         self, name: str, prompt: str, id: str | None, stream: bool, options: RunOptions
     ) -> RunHandle:
         """Callers who do not say who they are may be anyone, so they share no memory."""
         found, run_id = self.named(name), checked_id(id)
-        unnamed = self.control.settings.memory_namespace == DEFAULT_NAMESPACE
+        unnamed = self.client.settings.memory_namespace == DEFAULT_NAMESPACE
         if unnamed and options.get("sender") is None and options.get("namespace") is None:
             session = options.get("session")
             options = options | {"namespace": private_namespace(session, run_id)}
-        return self.admit(lambda: self.control.start(found, prompt, run_id, stream, **options))
+        return self.admit(lambda: self.client.start(found, prompt, run_id, stream, **options))
 
     def signal(self, run_id: str, request: Request, by: str, stream: bool = False) -> RunHandle:
         agent = None
@@ -93,13 +78,13 @@ class Service:
             agent = self.agent_of(load_run(self.store, run_id))
             request = named(self.store, run_id, request)
         signed = request.model_copy(update={"by": request.by or by})
-        return self.keep(self.control.signal(run_id, signed, agent, stream))
+        return self.keep(self.client.signal(run_id, signed, agent, stream))
 
     def result(self, run_id: str) -> Result:
-        return result_of(self.store, load_run(self.store, run_id))
+        return self.client.show(run_id)
 
     def admit(self, begin: Callable[[], RunHandle]) -> RunHandle:
-        limit = self.control.settings.max_queue
+        limit = self.client.settings.max_queue
         if self.stopping.is_set():
             raise Overloaded("the server is stopping: try again")
         if len(self._carrying) >= limit:
@@ -116,46 +101,12 @@ class Service:
         if failure := failure_of(handle):
             log.warning("run %s could not be carried on: %s", handle.run_id, failure)
 
-    def _sweep(self) -> None:
-        """Adopt orphans, at the start and ever after, and reject approvals that have lapsed."""
-        while True:
-            try:
-                for row in self._neglected():
-                    self._adopt(row)
-            except StoreError as error:
-                log.warning("cannot look for unfinished runs just now: %s", error)
-            if self.stopping.wait(SWEEP_SECONDS):
-                return
-
-    def _neglected(self) -> Iterator[index.Listing]:
-        ours = {handle.run_id for handle in self._carrying.copy()}
-
-        def adoptable(row: index.Listing) -> bool:
-            run_id = row.result.run_id
-            if row.agent not in self.agents or run_id in ours or is_child(run_id):
-                return False
-            return not (self.stopping.is_set() or (row.owner and self.store.is_alive(row.owner)))
-
-        yield from filter(adoptable, index.with_work(self.store))
-        yield from filter(adoptable, index.due_by(self.store, datetime.now(UTC)))
-
-    def _adopt(self, row: index.Listing) -> None:
-        if (key := (row.result.run_id, row.updated_at)) in self._unfit:
-            return
-        try:
-            self.keep(self.control.resume(row.result.run_id, self.agents[row.agent].agent))
-        except StoreBusy:
-            raise
-        except SteadrunError as error:
-            self._unfit.add(key)
-            log.warning("run %s is left as it is: %s", row.result.run_id, error)
-
 
 class LocalService(Service):
     """For `steadrun ui`. Like the commands, it finds each run's agent by its recorded REF."""
 
-    def __init__(self, control: Control) -> None:
-        super().__init__(control, [])
+    def __init__(self, client: LocalClient) -> None:
+        super().__init__(client, [])
 
-    def agent_of(self, state: RunState) -> Agent:
-        return self.control.kits.agent_of(load_run(self.store, state.root_id), None)
+    def agent_of(self, state: RunState) -> Blueprint:
+        return self.client.agents.agent_of(load_run(self.store, state.root_id), None)

@@ -32,7 +32,7 @@ def listings(
     offset: Offset = 0,
 ) -> list[index.Listing]:
     """A page of results, each with its agent, prompt and times. `q` searches those and the id."""
-    return index.list_runs(service.store, status, limit, offset, q)
+    return service.client.listings(status, limit, offset, q)
 
 
 class Inbox(BaseModel):
@@ -75,7 +75,7 @@ def diff(service: Served, a: str, b: str) -> Comparison:
 @views.get("/providers")
 def providers(service: Served) -> list[ProviderStatus]:
     """The queue, cooldown and breaker of each endpoint that this server has called."""
-    return service.control.kits.backend.providers()
+    return service.client.backend.providers()
 
 
 @views.get("/memory")
@@ -83,7 +83,7 @@ def memory(
     service: Served, namespace: Words = "", q: Words = "", limit: Limit = 100
 ) -> list[dict[str, Any]]:
     """A namespace's entries: the newest, or those that match."""
-    check_name("the namespace", name := namespace or service.control.settings.memory_namespace)
+    check_name("the namespace", name := namespace or service.client.settings.memory_namespace)
     store, now = service.store, time.time()
     if q.strip():
         return [

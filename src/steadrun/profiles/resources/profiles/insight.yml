@@ -12,7 +12,7 @@ strategy:
       phases: analyst
       tools: [{pack: reading}, graph, evidence, knowledge_search, memory_note_finding, memory_get_previous_evidence]
       retry_budget: {rounds: 24, seconds: 480}
-      gate: steadrun.profiles.knowledge.gates:candidate_quality
+      gate: steadrun.knowledge.gates:candidate_quality
     - name: produce
       phases: generator
       instructions: |
@@ -21,4 +21,4 @@ strategy:
         any core_code exactly from the cited lines. Add nothing that the evidence does not show.
       tools: [knowledge_submit, knowledge_search, evidence, memory_recall, meta_output]
       budget: {rounds: 24, seconds: 900}
-      gate: steadrun.profiles.knowledge.gates:rejections
+      gate: steadrun.knowledge.gates:rejections

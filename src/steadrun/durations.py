@@ -1,0 +1,31 @@
+"""Durations, as people write them."""
+
+import math
+import re
+from datetime import timedelta
+
+from steadrun.errors import SetupError
+
+Duration = float | timedelta | str
+"""Seconds, or text such as "90s", "10m", "2h" or "3d"."""
+
+LONGEST_SECONDS = 100 * 366 * 86_400
+
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
+_WRITTEN = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?([smhd]?)")
+
+
+def seconds_in(duration: object, what: str) -> float:
+    seconds = math.nan
+    if isinstance(duration, timedelta):
+        seconds = duration.total_seconds()
+    elif isinstance(duration, int | float) and not isinstance(duration, bool):
+        seconds = duration
+    elif isinstance(duration, str) and (found := _WRITTEN.fullmatch(duration.strip().lower())):
+        seconds = float(found[1]) * _UNITS[found[2]]
+    if not 0 <= seconds <= LONGEST_SECONDS:
+        raise SetupError(
+            f"{what} must be a duration of up to 100 years, such as 90s, 10m, 2h or 3d, "
+            f"and not {str(duration)[:50]!r}"
+        )
+    return float(seconds)

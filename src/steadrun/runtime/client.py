@@ -1,0 +1,93 @@
+"""What a runtime asks of wherever its runs are: in a store of its own, or behind a server."""
+
+from dataclasses import dataclass
+from typing import Protocol, Unpack
+
+from steadrun.events.store import Store
+from steadrun.kernel.signals import Request
+from steadrun.projections.index import Listing
+from steadrun.projections.result import Result
+from steadrun.projections.state import RunState
+from steadrun.runtime.handle import RunHandle
+from steadrun.runtime.refs import AgentOrRef, Found, Prepared
+from steadrun.runtime.starting import Asked, RunOptions
+from steadrun.scheduler.reservations import Worker
+from steadrun.settings import Settings
+
+
+@dataclass(frozen=True)
+class Fork:
+    """Where a fork leaves its source, and what it changes."""
+
+    at: int
+    agent: AgentOrRef | None = None
+    model: str | None = None
+    instructions: str | None = None
+    tool_result: str | None = None
+    allow_writes: bool = False
+    id: str | None = None
+
+
+class RunClient(Protocol):
+    """Each method checks, then records. Those that return a handle also carry the run on."""
+
+    settings: Settings
+
+    @property
+    def store(self) -> Store: ...
+
+    def warm_up(self) -> None: ...
+
+    def prepare(
+        self, agent: AgentOrRef | Found, model: str | None, skill: str | None = None
+    ) -> Prepared:
+        """Check an agent once, ahead of many runs."""
+
+    def existing(self, run_id: str, asked: Asked) -> RunState | None: ...
+
+    def start(
+        self,
+        agent: AgentOrRef | Found,
+        prompt: str,
+        id: str | None = None,
+        stream: bool = False,
+        **options: Unpack[RunOptions],
+    ) -> RunHandle: ...
+
+    def submit(
+        self,
+        agent: AgentOrRef | Found,
+        prompt: str,
+        id: str | None = None,
+        **options: Unpack[RunOptions],
+    ) -> Result:
+        """Like `start`, but leave the run to a worker."""
+
+    def call_tool(
+        self, name: str, arguments: object, id: str | None, model: str | None, unattended: bool
+    ) -> RunHandle: ...
+
+    def resume(
+        self, run_id: str, agent: AgentOrRef | None = None, stream: bool = False
+    ) -> RunHandle: ...
+
+    def signal(
+        self, run_id: str, request: Request, agent: AgentOrRef | None = None, stream: bool = False
+    ) -> RunHandle:
+        """The one door for all that anyone tells a run."""
+
+    def send(self, run_id: str, request: Request, agent: AgentOrRef | None = None) -> Result:
+        """Like `signal`, but leave the run to a worker."""
+
+    def fork(self, run_id: str, fork: Fork, stream: bool = False) -> RunHandle: ...
+
+    def watch(self, run_id: str, after: int | None, to_the_end: bool) -> RunHandle:
+        """Return a handle that only looks on, from event `after` or else from now."""
+
+    def show(self, run_id: str) -> Result: ...
+
+    def listings(self, status: str | None, limit: int | None) -> list[Listing]: ...
+
+    def workers(self) -> list[Worker]: ...
+
+    def close(self, drain: float = 0) -> None: ...

@@ -1,0 +1,71 @@
+"""Forks: a new run whose first events are another's."""
+
+from dataclasses import replace
+
+from steadrun.errors import Refused
+from steadrun.events.base import Record
+from steadrun.events.run import RunForked, ToolReturned, run_stream
+from steadrun.events.store import Store
+from steadrun.profiles.compiler import compile_agent
+from steadrun.projections.children import unfinished
+from steadrun.projections.runs import history_before, read_until
+from steadrun.projections.state import RunState, fold
+from steadrun.runtime.client import Fork
+from steadrun.runtime.loading import skill_to_load
+from steadrun.runtime.refs import Found
+from steadrun.settings import Settings
+
+
+def forking_event(source: RunState, fork: Fork, found: Found, settings: Settings) -> RunForked:
+    """Unless the fork names an agent, `found` is only code, and the recorded profile stays."""
+    given = source.setup.given
+    today = compile_agent(
+        found.agent,
+        settings,
+        model=fork.model or (None if fork.agent else given.model),
+        default_model=given.model,
+        skill=skill_to_load(source),
+    ).profile
+    profile = today if fork.agent else given.with_models_of(today) if fork.model else given
+    if fork.instructions is not None:
+        profile = profile.model_copy(update={"instructions": fork.instructions})
+    return RunForked(
+        source=source.run_id, profile=profile, origin=found.origin, allow_writes=fork.allow_writes
+    )
+
+
+def draft_fork(
+    store: Store,
+    run_id: str,
+    at: int,
+    forked: RunForked,
+    tool_result: str | None = None,
+) -> tuple[list[Record], RunState]:
+    """Return a fork's first records, for the caller to commit, and the state that they give."""
+    source, stream = read_until(store, forked.source, at), run_stream(run_id)
+    cut = fold(source)
+    if cut.ending:
+        raise Refused(f"run {forked.source} has ended by event {at}: fork it earlier")
+    for child in unfinished(cut.children):
+        raise Refused(
+            f"event {at} is inside the child {child.run_id}: fork before it starts or after it ends"
+        )
+    for call in cut.calls:
+        if call.effect == "write" and call.phase != "done":
+            raise Refused(
+                f"event {at} is inside the write {call.id} ({call.tool}): "
+                "fork before it starts or after its result"
+            )
+    records = [
+        replace(Record.new(stream, record.seq, record.event), at=record.at, inherited=True)
+        for record in source
+    ]
+    if tool_result is not None:
+        if not isinstance(returned := records[-1].event, ToolReturned):
+            raise Refused(
+                f"event {at} is {records[-1].kind}: a tool's result replaces a tool_returned"
+            )
+        other = store.scrub(ToolReturned(call=returned.call, output=tool_result))
+        records[-1] = replace(records[-1], event=other)
+    records.append(Record.new(stream, at + 1, store.scrub(forked), at=store.now()))
+    return records, fold(records, history_before(store, records[0]))

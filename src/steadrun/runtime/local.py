@@ -1,0 +1,372 @@
+"""The client of a store: it checks, records, and then hands the run to this process's scheduler.
+
+Each method blocks only for the store and the user's imports.
+"""
+
+import asyncio
+import atexit
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any, Unpack
+
+from steadrun.actors.pool import Limits
+from steadrun.authored import direct, registry
+from steadrun.errors import Refused, SteadrunError, StoreError
+from steadrun.events import run
+from steadrun.events.store import Conflict, Store
+from steadrun.kernel import signals
+from steadrun.kernel.decide import require_known_kernel
+from steadrun.profiles.compiler import Compiled, compile_agent
+from steadrun.profiles.modules import refuse_while_loading
+from steadrun.projections import index
+from steadrun.projections.result import Result, result_of
+from steadrun.projections.runs import is_owned, load_run
+from steadrun.projections.state import RunState
+from steadrun.runtime import forking, refs, starting
+from steadrun.runtime.background import Background
+from steadrun.runtime.client import Fork
+from steadrun.runtime.door import delivery_of, top_of
+from steadrun.runtime.handle import RunHandle, typed
+from steadrun.runtime.loading import AgentLoader
+from steadrun.runtime.refs import AgentOrRef, Found
+from steadrun.runtime.starting import Asked, RunOptions
+from steadrun.runtime.telemetry import Telemetry
+from steadrun.scheduler import reservations
+from steadrun.scheduler.attention import with_liveness
+from steadrun.scheduler.backends import Backend
+from steadrun.scheduler.dispatcher import Dispatcher, LoadedAgent
+from steadrun.scheduler.due import due_time
+from steadrun.scheduler.scheduler import Scheduler
+from steadrun.scheduler.tree import Assignment
+from steadrun.scheduler.updates import Places, places_now
+from steadrun.settings import Settings, secrets_in_reach
+
+if TYPE_CHECKING:
+    from steadrun.runtime.webhook import Webhook
+
+LONG_RUN_EVENTS = 1000
+
+
+class LocalClient:
+    def __init__(self, settings: Settings, store: Store, backend: Backend, runs_per_actor: int):
+        self.settings, self.store, self.backend = settings, store, backend
+        self.agents = AgentLoader(settings, store, backend)
+        self._webhook = _webhook_of(store, settings)
+        self.background = Background()
+        limits = Limits(settings.max_actors, runs_per_actor)
+        self._dispatcher = Dispatcher(store, backend, limits, self._close_first_at_exit)
+        self.scheduler = Scheduler(store, self._dispatcher, self._assignment_when_due)
+        self._telemetry = Telemetry(store)
+        self._closed = False
+        self._close_first_at_exit()
+
+    def warm_up(self) -> None:
+        refuse_while_loading()
+        self.background.wait(self._dispatcher.start())
+
+    def serve(self, agents: Iterable[AgentOrRef] | None) -> None:
+        """Be a worker for the agents. With None, for every run whose REF can be loaded."""
+        self.store.require_writable()
+        self.agents.serve(agents or ())
+        names = None if agents is None else list(self.agents.served)
+        self.background.wait(self.scheduler.serve(names))
+
+    def prepare(
+        self, agent: AgentOrRef | Found, model: str | None, skill: str | None = None
+    ) -> refs.Prepared:
+        found = refs.find(agent, self.settings)
+        profile = self.store.scrub(self._compiled(found, model, skill).profile)
+        identity = found.origin.ref, found.agent.name, profile.model
+        return refs.Prepared(found, identity, profile.name, profile.fingerprint, profile.only_reads)
+
+    def existing(self, run_id: str, asked: Asked) -> RunState | None:
+        return starting.existing_run(self.store, run_id, asked, self.settings)
+
+    def start(
+        self,
+        agent: AgentOrRef | Found,
+        prompt: str,
+        id: str | None = None,
+        stream: bool = False,
+        **options: Unpack[RunOptions],
+    ) -> RunHandle:
+        run_id, found, asked = self._checked(agent, prompt, id, options)
+        return self._start(run_id, found, asked, stream, partial(self._first_event, found, asked))
+
+    def submit(
+        self,
+        agent: AgentOrRef | Found,
+        prompt: str,
+        id: str | None = None,
+        **options: Unpack[RunOptions],
+    ) -> Result:
+        run_id, found, asked = self._checked(agent, prompt, id, options)
+        while not (state := self.existing(run_id, asked)):
+            compiled = self._compiled(found, options.get("model"), options.get("skill"))
+            started = self._first_event(found, asked, compiled)
+            if state := starting.open_run(self.store, run_id, started):
+                break
+        self.agents.remember(run_id, found.agent)
+        return self._left_to_a_worker(state)
+
+    def call_tool(
+        self, name: str, arguments: object, id: str | None, model: str | None, unattended: bool
+    ) -> RunHandle:
+        refuse_while_loading()
+        run_id = starting.checked_id(id)
+        plan = direct.plan(self.store, self.settings, name, arguments, model, unattended)
+        found = refs.find(direct.PRESET, self.settings)
+        agent = found.agent._with(name=direct.AGENT_NAME, model=plan.model, lite_model=plan.model)
+        found, asked = replace(found, agent=agent), Asked(direct.AGENT_NAME, plan.prompt, {})
+
+        def first_event(compiled: Compiled) -> run.RunStarted:
+            started = starting.first_event(compiled, found.origin, asked, self.settings)
+            return started.model_copy(update={"direct": plan.call, "authored": plan.tools})
+
+        return self._start(run_id, found, asked, False, first_event)
+
+    def resume(
+        self, run_id: str, agent: AgentOrRef | None = None, stream: bool = False
+    ) -> RunHandle:
+        refuse_while_loading()
+        return self._resume(self._load_to_carry_on(run_id), agent, stream)
+
+    def signal(
+        self,
+        run_id: str,
+        request: signals.Request,
+        agent: AgentOrRef | None = None,
+        stream: bool = False,
+    ) -> RunHandle:
+        refuse_while_loading()
+        delivery = delivery_of(self.store, self._load_to_carry_on(run_id), request)
+        top, loaded = delivery.top, None
+        after = places_now(self.store, top)
+        if delivery.proposed:
+            loaded = self.agents.for_run(top, agent, delivery.proposed)
+        elif not self.agents.known(top) and self._is_served_elsewhere(top):
+            # That worker has the agent's hooks.
+            assignment = replace(self._assignment(delivery.record()), yields_to_a_worker=True)
+            return self._launch(assignment, None, after, run_id)
+        with self._reserving(top.run_id):
+            assignment = self._assignment(delivery.record(), loaded, stream)
+            return self._launch(assignment, loaded, after, run_id)
+
+    def send(
+        self, run_id: str, request: signals.Request, agent: AgentOrRef | None = None
+    ) -> Result:
+        delivery_of(self.store, load_run(self.store, run_id), request).record()
+        return self._left_to_a_worker(load_run(self.store, run_id))
+
+    def fork(
+        self, run_id: str, fork: Fork, stream: bool = False, code: AgentOrRef | None = None
+    ) -> RunHandle:
+        """`code` stands in for the recorded REF, and leaves the profile as it is."""
+        refuse_while_loading()
+        fork_id, source = starting.checked_id(fork.id), load_run(self.store, run_id)
+        require_known_kernel(source)
+        if source.root_id != run_id:
+            raise Refused(f"run {run_id} is a child: fork its root, {source.root_id}")
+        found = refs.find(
+            fork.agent or Found(self.agents.agent_of(source, code), source.setup.origin),
+            self.settings,
+        )
+        forked = forking.forking_event(source, fork, found, self.settings)
+        records, state = forking.draft_fork(self.store, fork_id, fork.at, forked, fork.tool_result)
+        loaded = self.agents.for_run(state, found)
+        with self._reserving(fork_id):
+            try:
+                self.store.append(records)
+            except Conflict:
+                raise Refused(f"run {fork_id} exists: choose another id") from None
+            return self._launch(self._assignment(state, loaded, stream), loaded, {fork_id: fork.at})
+
+    def watch(self, run_id: str, after: int | None, to_the_end: bool) -> RunHandle:
+        state = load_run(self.store, run_id)
+        places = places_now(self.store, state) | ({} if after is None else {run_id: after})
+        answer_type = self.agents.answer_type_of(state)
+
+        async def rested() -> Result:
+            return typed(await self.scheduler.updates.rested(state, to_the_end), answer_type)
+
+        return self._handle(run_id, rested(), run_id, places)
+
+    def show(self, run_id: str) -> Result:
+        return self._shown(load_run(self.store, run_id))
+
+    def listings(
+        self, status: str | None, limit: int | None, offset: int = 0, text: str = ""
+    ) -> list[index.Listing]:
+        return with_liveness(self.store, index.list_runs(self.store, status, limit, offset, text))
+
+    def workers(self) -> list[reservations.Worker]:
+        return reservations.workers(self.store)
+
+    def close(self, drain: float = 0) -> None:
+        """Release the runs in progress, and stop every actor."""
+        if self._closed:
+            return
+        self._closed = True
+        atexit.unregister(self.close)
+        try:
+            self.background.wait(self.scheduler.close(drain))
+            self.background.close()
+        finally:
+            self.scheduler.reservations.close()
+            self.backend.stop()
+        self._telemetry.close()
+        if self._webhook:
+            self._webhook.close()
+        with suppress(StoreError):  # Any reader can do this, so it only saves the next one time.
+            index.catch_up(self.store)
+        self.store.close()
+
+    def _close_first_at_exit(self) -> None:
+        # Exit handlers run last in, first out, and importing Ray adds one that disconnects.
+        atexit.unregister(self.close)
+        atexit.register(self.close)
+
+    def _checked(
+        self, agent: AgentOrRef | Found, prompt: str, id: str | None, options: RunOptions
+    ) -> tuple[str, Found, Asked]:
+        refuse_while_loading()
+        run_id = starting.checked_id(id)
+        starting.check_start(prompt, options)
+        found, files = refs.find(agent, self.settings), starting.attachments_of(options)
+        self.store.scrub.learn(secrets_in_reach())
+        return run_id, found, Asked(found.agent.name, prompt, options, files)
+
+    def _compiled(self, found: Found, model: str | None, skill: str | None) -> Compiled:
+        return compile_agent(found.agent, self.settings, model=model, skill=skill)
+
+    def _first_event(self, found: Found, asked: Asked, compiled: Compiled) -> run.RunStarted:
+        started = starting.first_event(compiled, found.origin, asked, self.settings)
+        if compiled.profile.tool(registry.SEARCH_TOOL):
+            return started.model_copy(update={"authored": registry.offered(self.store)})
+        return started
+
+    def _start(
+        self,
+        run_id: str,
+        found: Found,
+        asked: Asked,
+        stream: bool,
+        first_event: Callable[[Compiled], run.RunStarted],
+    ) -> RunHandle:
+        model, skill = asked.options.get("model"), asked.options.get("skill")
+        while not (state := self.existing(run_id, asked)):
+            loaded = self.agents.for_new_run(found, model, skill)
+            started = first_event(loaded.compiled)
+            if self.settings.ray_address:
+                self.warm_up()  # A cluster that will not do is a mistake in the set-up.
+            with self._reserving(run_id):
+                if state := starting.open_run(self.store, run_id, started):
+                    assignment = self._assignment(state, loaded, stream)
+                    return self._launch(assignment, loaded, {run_id: 0})
+        return self._resume(state, found, stream)
+
+    def _load_to_carry_on(self, run_id: str) -> RunState:
+        last = self.store.last(run.run_stream(run_id)) if run_id.isprintable() else None
+        if last and last.seq > LONG_RUN_EVENTS and not isinstance(last.event, run.RunEnded):
+            self.background.submit(self._dispatcher.prefetch(run_id))
+        return load_run(self.store, run_id)
+
+    def _resume(self, named: RunState, given: AgentOrRef | Found | None, stream: bool) -> RunHandle:
+        require_known_kernel(named)
+        state, loaded = top_of(self.store, named), None
+        after, due = places_now(self.store, state), due_time(self.store, state)
+        if due is None or due > self.store.now().timestamp():
+            if given is not None and (not state.ending or state.ending.value is not None):
+                self.agents.remember(state.run_id, self.agents.agent_of(state, given))
+            answer_type = self.agents.answer_type_of(state) if state.ending else None
+            resting = self._result(
+                partial(self.scheduler.standing, state), named.run_id, answer_type
+            )
+            return self._handle(named.run_id, resting, state.run_id, after)
+        # Following a run that is alive elsewhere needs no code, unless its owner dies.
+        if not state.halt and (given is not None or not self._is_attended(state)):
+            self.store.require_writable()
+            loaded = self.agents.for_run(state, given)
+        return self._launch(self._assignment(state, loaded, stream), loaded, after, named.run_id)
+
+    def _is_attended(self, state: RunState) -> bool:
+        held = reservations.reserved(self.store, [state.run_id])
+        return bool(held) or is_owned(self.store, state)
+
+    def _is_served_elsewhere(self, state: RunState) -> bool:
+        return state.profile.name in reservations.served_agents(self.store)
+
+    def _shown(self, state: RunState) -> Result:
+        return with_liveness(self.store, [index.Listing.of(self.store, state)])[0].result
+
+    def _left_to_a_worker(self, state: RunState) -> Result:
+        self.background.submit(self.scheduler.look_now())
+        return self._shown(state)
+
+    @contextmanager
+    def _reserving(self, root: str) -> Iterator[None]:
+        """Ahead of the event that gives a run work, so that no worker takes it from its caller."""
+        try:
+            self.scheduler.reservations.take(root)
+            yield
+        finally:
+            with suppress(SteadrunError):  # It has closed, which frees them all.
+                self.background.submit(self.scheduler.let_go(root))
+
+    def _assignment_when_due(self, state: RunState) -> Assignment | None:
+        require_known_kernel(state)
+        if not self.agents.known(state) and self._is_served_elsewhere(state):
+            return None
+        return self._assignment(state, None if state.halt else self.agents.for_run(state))
+
+    def _assignment(
+        self, state: RunState, loaded: LoadedAgent | None = None, stream: bool = False
+    ) -> Assignment:
+        self._telemetry.start()
+
+        @cache
+        def load() -> LoadedAgent:
+            return loaded or self.agents.for_run(load_run(self.store, state.root_id))
+
+        hooks = partial(self.agents.hooks_of, state, loaded)
+        return Assignment(state, load, hooks, stream)
+
+    def _launch(
+        self,
+        assignment: Assignment,
+        loaded: LoadedAgent | None,
+        after: Places,
+        report_on: str | None = None,
+    ) -> RunHandle:
+        """The result is that of `report_on`, which may be one of the children."""
+        top = assignment.state.run_id
+        if loaded:
+            self.agents.remember(top, loaded.agent)
+        answer_type = loaded.compiled.answer_type if loaded else None
+        carry_on = partial(self.scheduler.carry_on, assignment)
+        resting = self._result(carry_on, report_on or top, answer_type)
+        return self._handle(report_on or top, resting, top, after)
+
+    async def _result(
+        self, to_rest: Callable[[], Awaitable[Result]], run_id: str, answer_type: type | None
+    ) -> Result:
+        if (result := await to_rest()).run_id == run_id:
+            return typed(result, answer_type)
+        return await asyncio.to_thread(lambda: result_of(self.store, load_run(self.store, run_id)))
+
+    def _handle(
+        self, run_id: str, resting: Coroutine[Any, Any, Result], top: str, after: Places
+    ) -> RunHandle:
+        task = self.background.begin(resting)
+        updates = partial(self.scheduler.updates.of, top, after, task)
+        return RunHandle(run_id, self.background, task, updates)
+
+
+def _webhook_of(store: Store, settings: Settings) -> "Webhook | None":
+    if settings.webhook_url is None:
+        return None
+    from steadrun.runtime.webhook import Webhook
+
+    return Webhook(store, settings)

@@ -1,0 +1,323 @@
+"""`Scheduler`: the one answer to what runs next.
+
+It carries on the trees that its callers ask for, wakes those again when they fall due, and takes
+the due runs of the agents that it serves. All that it holds in memory can be lost.
+"""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Callable, Collection, Coroutine
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from steadrun.errors import Refused, SteadrunError, StoreError, UnknownRun, explain
+from steadrun.events.kinds import KINDS, SCHEDULING_KINDS
+from steadrun.events.run import RunEnded
+from steadrun.events.store import Appended, Store
+from steadrun.events.tree import root_of
+from steadrun.events.watcher import EVERY_STREAM, Watcher
+from steadrun.projections.result import Result, result_of
+from steadrun.projections.runs import load_run
+from steadrun.projections.state import RunState
+from steadrun.scheduler import due
+from steadrun.scheduler.attendance import Attendance, Vacancies
+from steadrun.scheduler.dispatcher import Dispatcher
+from steadrun.scheduler.reservations import Reservations, Worker
+from steadrun.scheduler.tree import Assignment, TreeContext
+from steadrun.scheduler.updates import Updates
+
+SWEEP_SECONDS = 1
+"""Between looks for dead schedulers, whose going leaves no event."""
+RELEASE_PATIENCE_SECONDS = 1
+"""How long a caller that gives up stays to see its run released. A write may take longer."""
+FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 2, 300
+
+log = logging.getLogger(__name__)
+
+
+class Scheduler:
+    """Lives on one event loop. `assign` finds the code for a run that no caller brought.
+
+    It returns None for one that is better left to another worker.
+    """
+
+    def __init__(
+        self, store: Store, dispatcher: Dispatcher, assign: Callable[[RunState], Assignment | None]
+    ) -> None:
+        self._store, self._dispatcher, self._assign = store, dispatcher, assign
+        self._watcher = Watcher(store, SCHEDULING_KINDS)
+        self.reservations = Reservations(store)
+        self._vacancies = Vacancies(self.reservations)
+        self.updates = Updates(store, dispatcher, self._watcher)
+        self.worker: Worker | None = None
+        """Set while it serves agents."""
+        self._attending: dict[str, Attendance] = {}
+        self._taking_up: set[str] = set()
+        self._leaving: dict[str, asyncio.Task[None]] = {}
+        self._own: set[str] = set()
+        """Trees that were left waiting here."""
+        self._own_due: dict[str, float] = {}
+        self._setbacks: dict[str, tuple[float, float]] = {}
+        """For a tree that could not be carried on: the pause, and when it is over."""
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._watching: asyncio.Task[None] | None = None
+        self._stirred = asyncio.Event()
+        self._swept_at = -math.inf
+        self._closing = False
+
+    async def carry_on(self, assignment: Assignment) -> Result:
+        """See a tree to rest. If its last caller cancels this, it is released, unless served."""
+        root, state = assignment.state.run_id, assignment.state
+        while (attendance := self._attending.get(root)) and attendance.task.cancelling():
+            await asyncio.wait([attendance.task])
+        if attendance:
+            attendance.join(assignment)
+        else:
+            attendance = self._attend(assignment)
+        attendance.callers += 1
+        try:
+            return await asyncio.shield(attendance.task)
+        except asyncio.CancelledError:
+            if attendance.callers == 1 and not self._serves(state) and not self._closing:
+                self._forget(root)
+                attendance.task.cancel()
+                await asyncio.wait([attendance.task], timeout=RELEASE_PATIENCE_SECONDS)
+            raise
+        finally:
+            attendance.callers -= 1
+
+    async def standing(self, state: RunState) -> Result:
+        """Return the result of a tree that has nothing to do just now."""
+        if not state.ending:
+            self._keep_in_mind(state)
+        return await asyncio.to_thread(result_of, self._store, state)
+
+    async def serve(self, agents: Collection[str] | None) -> None:
+        """Take due runs of these agents from now on. With None, any whose code can be loaded."""
+        worker = self.reservations.describe(agents)
+        await asyncio.to_thread(self.reservations.sweep, worker)
+        self.worker = worker
+        await self.look_now()
+
+    async def look_now(self) -> None:
+        self._stirred.set()
+        if self._watching is None and (self.worker or self._own) and not self._closing:
+            self._watching = self._spawn(self._keep_watch())
+
+    async def let_go(self, root: str) -> None:
+        """Give up a reservation that was made ahead of a run which may not have followed."""
+        if root not in self._attending:
+            self._leave(root)
+
+    async def settle(self, until: float) -> float | None:
+        """Carry all that is due to rest. Return the next due time, if it is by `until`."""
+        self._own_due |= dict.fromkeys(sorted(self._own), due.NOW)
+        for attendance in self._attending.values():
+            attendance.stir()
+        while True:
+            busy = self._busy_tasks()
+            next_at = await self._take_up_due(until)
+            if not (busy := busy + self._busy_tasks()):
+                return next_at if next_at <= until else None
+            await asyncio.wait(busy)
+
+    async def close(self, drain: float) -> None:
+        """Release every run. Their calls in flight get `drain` seconds to finish."""
+        self._closing = True
+        for task in self._tasks:
+            task.cancel()
+        await self._dispatcher.release_all(drain)
+        await self._dispatcher.stop()
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=SWEEP_SECONDS + RELEASE_PATIENCE_SECONDS)
+
+    def _busy_tasks(self) -> list[asyncio.Task[Any]]:
+        return [task for task in self._tasks if task is not self._watching and not task.done()]
+
+    def _spawn(self, coroutine: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+        self._tasks.add(task := asyncio.create_task(coroutine))
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    def _serves(self, state: RunState) -> bool:
+        return self.worker is not None and state.profile.name in (self.worker.agents or ())
+
+    def _attend(self, assignment: Assignment) -> Attendance:
+        state, root = assignment.state, assignment.state.run_id
+        context = TreeContext(self._store, self._dispatcher, self._watcher, assignment)
+        attendance = Attendance(context, self.reservations, self._vacancies, self.updates)
+
+        async def attend() -> Result:
+            try:
+                if leaving := self._leaving.get(root):
+                    await asyncio.wait([leaving])
+                result = await attendance.to_rest()
+            finally:
+                del self._attending[root]
+                self._leave(root)
+            if result.status == "waiting":
+                self._keep_in_mind(state)
+            return result
+
+        attendance.task = self._spawn(attend())
+        attendance.task.add_done_callback(partial(self._attended, root, attendance))
+        self._attending[root] = attendance
+        return attendance
+
+    def _attended(self, root: str, attendance: Attendance, task: asyncio.Task[Result]) -> None:
+        if self._attending.get(root) is attendance:  # It was cancelled before it began.
+            del self._attending[root]
+            self._leave(root)
+        if not task.cancelled() and (error := task.exception()):
+            self._set_back(root, error, is_told=attendance.callers > 0)
+        else:
+            self._setbacks.pop(root, None)
+
+    def _leave(self, root: str) -> None:
+        earlier = self._leaving.get(root)
+
+        async def leave() -> None:
+            try:
+                if earlier:
+                    await asyncio.wait([earlier])
+                # Until it is done, since no other scheduler would ever touch the tree.
+                while not await self._gave_up(root) and root not in self._attending:
+                    await asyncio.sleep(SWEEP_SECONDS)
+            finally:
+                if self._leaving.get(root) is asyncio.current_task():
+                    del self._leaving[root]
+                self._stirred.set()
+
+        if not self._closing:  # The end of the lease frees them all.
+            self._leaving[root] = self._spawn(leave())
+
+    async def _gave_up(self, root: str) -> bool:
+        with suppress(StoreError):
+            await asyncio.to_thread(self.reservations.give_up, root)
+            return True
+        return False
+
+    def _keep_in_mind(self, state: RunState) -> None:
+        if not self._serves(state):
+            self._own.add(state.run_id)
+            self._own_due[state.run_id] = due.NOW  # For one look, which finds its time.
+            self._spawn(self.look_now())
+
+    def _forget(self, root: str) -> None:
+        self._own.discard(root)
+        self._own_due.pop(root, None)
+
+    def _set_back(self, root: str, error: BaseException, is_told: bool = False) -> None:
+        if not (self.worker or root in self._own):
+            return
+        before, _ = self._setbacks.get(root, (0, 0))
+        pause = min(2 * before or FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS)
+        pause = FIRST_PAUSE_SECONDS if isinstance(error, StoreError) else pause
+        self._setbacks[root] = pause, time.monotonic() + pause
+        if root in self._own:
+            self._own_due[root] = due.NOW
+        if not before and not is_told:
+            cause = error if isinstance(error, SteadrunError) else explain(error)
+            log.warning("run %s cannot be carried on here just now: %s", root, cause)
+
+    def _notice(self, change: Appended | None) -> None:
+        if change is None:
+            self._own_due |= dict.fromkeys(sorted(self._own), due.NOW)
+        else:
+            root = root_of(change.stream.partition(":")[2])
+            if KINDS[change.kind].wakes or change.kind == RunEnded.kind:
+                self._setbacks.pop(root, None)
+                if root in self._own:
+                    self._own_due[root] = due.NOW
+        self._stirred.set()
+
+    async def _keep_watch(self) -> None:
+        complained = False
+        try:
+            while self.worker or self._own:
+                try:
+                    with self._watcher.watching(EVERY_STREAM, self._notice):
+                        self._notice(None)
+                        while self.worker or self._own:
+                            await self._take_up_and_wait()
+                            complained = False
+                except StoreError as error:
+                    if not complained:
+                        log.warning("cannot look for due runs just now: %s", error)
+                    complained = True
+                    await asyncio.sleep(SWEEP_SECONDS)
+        finally:
+            self._watching = None
+
+    async def _take_up_and_wait(self) -> None:
+        self._stirred.clear()
+        if self.worker and time.monotonic() - self._swept_at >= SWEEP_SECONDS:
+            await asyncio.to_thread(self.reservations.sweep, self.worker)
+            self._swept_at = time.monotonic()
+        next_at = await self._take_up_due(self._store.now().timestamp() + SWEEP_SECONDS)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(min(SWEEP_SECONDS, next_at - self._store.now().timestamp())):
+                await self._stirred.wait()
+
+    async def _take_up_due(self, horizon: float) -> float:
+        """Begin on what is due, and return when more will be, if that is by the `horizon`."""
+        paused = {root for root, (_, end) in self._setbacks.items() if end > time.monotonic()}
+        rows, room = list(self._own_due.items()), 0
+        if self.worker and (room := self._room()) > 0:
+            limit = room + len(paused) + len(self._taking_up) + 1
+            found = partial(due.unreserved, self._store, self.worker.agents, horizon, limit)
+            rows += await asyncio.to_thread(found)
+        now, next_at = self._store.now().timestamp(), math.inf
+        for root, at in rows:
+            if at > now:
+                next_at = min(next_at, at)
+            elif root in paused or root in self._attending or root in self._taking_up:
+                continue
+            elif root in self._own or (room := room - 1) >= 0:
+                self._own_due.pop(root, None)
+                self._taking_up.add(root)
+                self._spawn(self._take_up(root))
+        return next_at
+
+    def _room(self) -> int:
+        """It takes no more than it can host at once, and leaves the rest to other workers."""
+        driving = sum(not one.is_looking_on for one in self._attending.values())
+        return self._dispatcher.places - driving - len(self._taking_up)
+
+    async def _take_up(self, root: str) -> None:
+        try:
+            if assignment := await self._assignment_for(root):
+                if root not in self._attending:
+                    self._attend(assignment)
+                return
+        except UnknownRun as error:
+            self._forget(root)
+            self._set_back(root, error, is_told=True)
+        except Exception as error:
+            self._set_back(root, error)
+        finally:
+            self._taking_up.discard(root)
+        if root not in self._own:
+            await self.let_go(root)
+
+    async def _assignment_for(self, root: str) -> Assignment | None:
+        """Return None if the tree is another worker's, or is not due after all."""
+        if leaving := self._leaving.get(root):
+            await asyncio.wait([leaving])
+        if root not in self._own and not await asyncio.to_thread(self.reservations.take, root):
+            return None
+        state = await asyncio.to_thread(load_run, self._store, root)
+        at = await asyncio.to_thread(due.due_time, self._store, state)
+        if at is not None and at <= self._store.now().timestamp():
+            if not (assignment := await asyncio.to_thread(self._assign, state)):
+                self._set_back(root, Refused("another worker serves its agent"), is_told=True)
+            return assignment
+        if state.ending:
+            self._forget(root)
+        elif root in self._own and at is not None:
+            self._own_due.setdefault(root, at)
+            self._stirred.set()
+        return None
