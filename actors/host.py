@@ -12,7 +12,7 @@ from steadrun.actors.check_work import Checker
 from steadrun.actors.draft import signal
 from steadrun.actors.failover import caught_up
 from steadrun.actors.journal import Journal
-from steadrun.actors.loader import Loader
+from steadrun.actors.loader import Loader, ResourcesDown
 from steadrun.actors.runner import ActorContext, RunContext, Runner
 from steadrun.errors import SetupError, SteadrunError, UnknownRun, explain
 from steadrun.events.base import Outcome
@@ -36,9 +36,10 @@ class Host:
         self, store: Store, flush_prints: Callable[[], None] = lambda: None, own_loop: bool = False
     ) -> None:
         """With its `own_loop`, blocking holds up only this host's runs."""
-        self.outbox = messages.Outbox()
         self._store, self._flush_prints = store, flush_prints
         self._lease = store.lease()
+        self.outbox = messages.Outbox(self._lease.owner)
+        self._beat: asyncio.TimerHandle | None = None
         journal = Journal(store, may_block=lambda: own_loop and len(self._runners) == 1)
         self._actor = ActorContext(store, journal, Watcher(store, FOREIGN_KINDS), self._lease)
         self._loader = Loader(store)
@@ -55,6 +56,7 @@ class Host:
             case messages.Job():
                 self._runners[command.run_id] = None
                 _keep(self._jobs, self._host(command))
+                self._beat = self._beat or self._next_beat()
             case messages.Prefetch():
                 folding = asyncio.to_thread(_load_if_possible, self._store, command.run_id)
                 self._prefetched = {command.run_id: asyncio.create_task(folding)}
@@ -69,9 +71,18 @@ class Host:
     def kill(self) -> None:
         for task in (*self._jobs, *self._late_writes, *self._stopping):
             task.cancel()
+        if self._beat:
+            self._beat.cancel()
         self._loader.close()
         self._actor.journal.close()
         self._lease.release()
+
+    def _next_beat(self) -> asyncio.TimerHandle:
+        def beat() -> None:
+            self.outbox.post(messages.Heartbeat())
+            self._beat = self._next_beat() if self._runners else None
+
+        return asyncio.get_running_loop().call_later(messages.HEARTBEAT_SECONDS, beat)
 
     def _release(self, release: messages.Release) -> None:
         if release.run_id in self._runners:
@@ -88,10 +99,13 @@ class Host:
             )
         except Exception as error:
             log.debug("run %s failed in its actor", job.run_id, exc_info=True)
-            # The run may still name this owner, and only the lease's end can free it.
-            self.outbox.post(messages.Retiring())
+            if self._runners[job.run_id]:
+                # The run may still name this owner, and only the lease's end can free it.
+                self.outbox.post(messages.Retiring())
             known = error if isinstance(error, SteadrunError) else SteadrunError(explain(error))
-            rested = messages.JobDone(job.run_id, error=known)
+            rested = messages.JobDone(
+                job.run_id, error=known, may_pass=isinstance(error, ResourcesDown)
+            )
         del self._runners[job.run_id]
         self._released.discard(job.run_id)
         self._flush_prints()

@@ -16,9 +16,26 @@ from steadrun.tools.workers import Workers
 
 UNPICKLED_AGENTS = 32
 
+_MISTAKES = (
+    AssertionError,
+    AttributeError,
+    FileNotFoundError,
+    ImportError,
+    LookupError,
+    NameError,
+    NotImplementedError,
+    SystemExit,
+    TypeError,
+    ValueError,
+)
+
 
 class Raised(Exception):
     """A user's code raised. The message says what."""
+
+
+class ResourcesDown(SetupError):
+    """The resources factory failed, and not in a way that points to a mistake in it."""
 
 
 class Loader:
@@ -38,7 +55,11 @@ class Loader:
                 if code.resources and code.resources_key not in self._resources:
                     self._resources[code.resources_key] = await self.call(code.resources)
         except Raised as error:
-            raise SetupError(f"{doing} failed in the actor: {error}") from None
+            may_pass = doing == "the resources factory" and not isinstance(
+                error.__context__, _MISTAKES
+            )
+            kind = ResourcesDown if may_pass else SetupError
+            raise kind(f"{doing} failed in the actor: {error}") from None
         return code, Toolbox(
             code.tools, self._resources.get(code.resources_key), self._workers, self._store
         )

@@ -16,6 +16,8 @@ from steadrun.profiles.code import Code
 from steadrun.projections.result import Result
 from steadrun.providers.model import Model
 
+HEARTBEAT_SECONDS = 1
+
 
 @dataclass(frozen=True)
 class Job:
@@ -34,6 +36,11 @@ class Prefetch:
     """A job for this long run is likely to follow: fold its log meanwhile."""
 
     run_id: str
+
+
+@dataclass(frozen=True)
+class WarmUp:
+    """Have an actor ready for the first job."""
 
 
 @dataclass(frozen=True)
@@ -61,12 +68,18 @@ class Stop:
     grace: float = 0
 
 
-Command = Job | Prefetch | Release | Withdraw | Stop
+Command = Job | Prefetch | WarmUp | Release | Withdraw | Stop
 
 
 @dataclass(frozen=True)
 class Ready:
-    pass
+    owner: str | None = None
+    """A run actor's name in the claims that it makes."""
+
+
+@dataclass(frozen=True)
+class Heartbeat:
+    """A busy actor's event loop still turns."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +89,8 @@ class JobDone:
     run_id: str
     ending: Result | None = None
     error: SteadrunError | None = None
+    may_pass: bool = False
+    """The error is of the agent's resources, and a later try may succeed."""
 
 
 @dataclass(frozen=True)
@@ -109,7 +124,7 @@ class Wrote:
     text: str
 
 
-Reply = Ready | JobDone | Resized | Retiring | Stopped | Printed | Wrote
+Reply = Ready | Heartbeat | JobDone | Resized | Retiring | Stopped | Printed | Wrote
 
 
 class Lost(Exception):
@@ -129,8 +144,8 @@ class Mailbox(Protocol):
 
 
 class Outbox:
-    def __init__(self) -> None:
-        self._items: list[Reply] = [Ready()]
+    def __init__(self, owner: str | None = None) -> None:
+        self._items: list[Reply] = [Ready(owner)]
         self._posted = asyncio.Event()
 
     def post(self, item: Reply) -> None:

@@ -1,7 +1,6 @@
 """The pool of run actors: which one takes a run, and when to grow or shrink. Starts nothing."""
 
 import math
-import os
 import time
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
@@ -9,8 +8,11 @@ from dataclasses import dataclass, field
 
 from steadrun.actors.messages import Job, Mailbox
 from steadrun.actors.workspace import Workspace
+from steadrun.machine import cores
 
 IDLE_SECONDS = 60
+FEWEST_LINGERING = 8
+"""Retired actors that may wait for their late writes, however low the limit on actors is."""
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,7 @@ class Limits:
     max_actors: int
     """For each node."""
     runs_per_actor: int = 1
-    starting_at_once: int = os.cpu_count() or 1
+    starting_at_once: int = field(default_factory=cores)
 
 
 @dataclass(eq=False)
@@ -30,6 +32,7 @@ class Ticket:
     seq: int = 0
     """Where the log stood at the last crash."""
     crashed_at: float = -math.inf
+    released: bool = False
 
     @property
     def alone(self) -> bool:
@@ -46,6 +49,10 @@ class Member:
     workspace: Workspace | None
     tickets: dict[str, Ticket] = field(default_factory=dict)
     started_at: float = field(default_factory=lambda: time.monotonic())
+    owner: str | None = None
+    heard_at: float = 0
+    unused: bool = False
+    """It was started ahead of any job, and takes the workspace of its first."""
     ready: bool = False
     spent: bool = False
     stopping: bool = False
@@ -77,6 +84,16 @@ class Pool:
             self._handovers.popleft()
         return Counter(workspace for _, workspace in self._handovers)
 
+    @property
+    def _in_service(self) -> int:
+        """One that only waits for a hung write keeps no place from other runs."""
+        return sum(not member.stopping for member in self.members)
+
+    def lingering_too_long(self) -> list[Member]:
+        """Return the oldest of the retired, if there are more than memory should hold."""
+        lingering = sorted((m for m in self.members if m.stopping), key=lambda m: m.idle_since)
+        return lingering[: -max(FEWEST_LINGERING, self.nodes * self._limits.max_actors)]
+
     def with_room(self) -> list[Member]:
         return [
             member
@@ -90,7 +107,8 @@ class Pool:
     @staticmethod
     def fit(ticket: Ticket, members: Iterable[Member]) -> Member | None:
         for member in members:
-            if member.workspace == ticket.job.workspace and not (ticket.alone and member.tickets):
+            suits = member.unused or member.workspace == ticket.job.workspace
+            if suits and not (ticket.alone and member.tickets):
                 return member
         return None
 
@@ -102,7 +120,7 @@ class Pool:
         starting = Counter(member.workspace for member in self.members if not member.ready)
         allowed = min(
             self.nodes * self._limits.starting_at_once - starting.total(),
-            self.nodes * self._limits.max_actors - len(self.members),
+            self.nodes * self._limits.max_actors - self._in_service,
         )
         places: Counter[Workspace | None] = Counter()
         places.subtract(self._places_coming())
@@ -120,7 +138,7 @@ class Pool:
         """Choose among actors with no run: the spent, the long idle, and one that is in the way."""
         empty = [m for m in self.members if m.ready and not m.tickets and not m.stopping]
         warm = sorted((member for member in empty if not member.spent), key=lambda m: m.idle_since)
-        if runs_are_queued and len(self.members) >= self.nodes * self._limits.max_actors:
+        if runs_are_queued and self._in_service >= self.nodes * self._limits.max_actors:
             surplus = warm[:1]
         else:
             surplus = [m for m in warm[:-1] if time.monotonic() - m.idle_since > IDLE_SECONDS]

@@ -76,7 +76,7 @@ class RemoteModel:
 
     @cached_property
     def _conversation(self) -> Conversation:
-        return Conversation(_line_to(self._name))
+        return Conversation(_client_of(self._name))
 
     async def ask(
         self, request: ModelRequest, seconds: float | None, on_text: OnText | None
@@ -85,13 +85,23 @@ class RemoteModel:
 
 
 @cache
-def _line_to(name: str) -> ProviderClient:
-    return ProviderClient(partial(_exchange, ray.get_actor(name, NAMESPACE)))
+def _client_of(name: str) -> ProviderClient:
+    return ProviderClient(partial(_exchange, name))
 
 
-async def _exchange(actor: Any, said: Request) -> Response | None:
+_handles: dict[str, Any] = {}
+
+
+async def _exchange(name: str, request: Request) -> Response | None:
     try:
-        heard: Response | None = pickle.loads(await actor.exchange.remote(pickle.dumps(said)))
-    except RayActorError:
+        if name not in _handles:
+            _handles[name] = ray.get_actor(name, NAMESPACE)
+    except ValueError:  # There is none just now.
         return None
-    return heard
+    try:
+        pickled = await _handles[name].exchange.remote(pickle.dumps(request))
+    except RayActorError:
+        _handles.pop(name, None)  # Another may have taken its name.
+        return None
+    response: Response | None = pickle.loads(pickled)
+    return response

@@ -7,8 +7,9 @@ from contextlib import suppress
 
 from steadrun.actors import messages
 from steadrun.actors.pool import Limits, Member, Pool, Ticket
+from steadrun.actors.watchdog import outstays, release_for
 from steadrun.actors.workspace import Workspace
-from steadrun.errors import SetupError, StoreError
+from steadrun.errors import SetupError, SteadrunError, StoreError
 from steadrun.events.run import run_stream
 from steadrun.events.store import Store
 
@@ -16,6 +17,8 @@ LATE_WRITE_SECONDS = 60
 """How long a retired actor lives on for a write that timed out."""
 MAX_FRUITLESS_CRASHES = 3
 SWEEP_SECONDS = 5
+SILENCE_SECONDS = 3 * messages.HEARTBEAT_SECONDS
+"""After this long without a heartbeat, the supervisor keeps a busy actor's time for it."""
 TIMER_SLACK_SECONDS = 0.01
 
 
@@ -31,7 +34,10 @@ class Supervisor:
         self._pool = Pool(limits)
         self._outbox = messages.Outbox()
         self._queue: dict[str, Ticket] = {}
-        self._attending: set[asyncio.Task[None]] = set()
+        self._attending: dict[Member, asyncio.Task[None]] = {}
+        self._watching: asyncio.Task[None] | None = None
+        self._settling: dict[str, Ticket] = {}
+        """Runs whose actor was just ended."""
         self._stopping = False
         self._second_look: asyncio.TimerHandle | None = None
         self._sweep_idle()
@@ -43,7 +49,12 @@ class Supervisor:
             case messages.Release() | messages.Withdraw() if self._queue.pop(command.run_id, None):
                 self._outbox.post(messages.JobDone(command.run_id))
             case messages.Release() if member := self._host_of(command.run_id):
+                member.tickets[command.run_id].released = True
                 member.mailbox.send(command)
+            case messages.Release() if command.run_id in self._settling:
+                self._settling[command.run_id].released = True
+            case messages.WarmUp() if not self._pool.members:
+                self._start(None).unused = True
             case messages.Prefetch() if room := self._pool.with_room():
                 room[0].mailbox.send(command)
             case messages.Stop():
@@ -59,14 +70,14 @@ class Supervisor:
     def kill(self) -> None:
         self._stopping = True
         self._sweep.cancel()
-        for task in self._attending:
+        for task in (*self._attending.values(), *filter(None, [self._watching])):
             task.cancel()
 
     def _host_of(self, run_id: str) -> Member | None:
         return next((member for member in self._pool.members if run_id in member.tickets), None)
 
     def _admit(self, job: messages.Job) -> None:
-        if not self._host_of(job.run_id):
+        if not (self._host_of(job.run_id) or job.run_id in self._settling):
             self._queue.setdefault(job.run_id, Ticket(job))
 
     def _dispatch(self) -> None:
@@ -79,7 +90,11 @@ class Supervisor:
             if not room:
                 break
             if member := self._pool.fit(ticket, room):
+                if not member.tickets:
+                    member.heard_at = time.monotonic()
                 member.tickets[run_id] = ticket
+                member.workspace, member.unused = ticket.job.workspace, False
+                self._watching = self._watching or asyncio.create_task(self._watch())
                 member.mailbox.send(ticket.job)
                 placed.append(run_id)
                 room = self._pool.with_room()
@@ -89,6 +104,36 @@ class Supervisor:
             self._start(workspace)
         for member in self._pool.to_stop(bool(self._queue)):
             self._stop(member, LATE_WRITE_SECONDS)
+        for member in self._pool.lingering_too_long():
+            self._attending[member].cancel()
+
+    async def _watch(self) -> None:
+        while busy := [member for member in self._pool.members if member.tickets]:
+            silent = [m for m in busy if time.monotonic() - m.heard_at > SILENCE_SECONDS]
+            checks = map(self._end_if_overdue, silent)
+            await asyncio.gather(asyncio.sleep(messages.HEARTBEAT_SECONDS), *checks)
+        self._watching = None
+
+    async def _end_if_overdue(self, member: Member) -> None:
+        store, heard_at = self._store, member.heard_at
+        with suppress(SteadrunError):
+            if not await asyncio.to_thread(outstays, store, member.owner, list(member.tickets)):
+                return
+            # It may only be waiting for the store, with a result in hand.
+            await asyncio.to_thread(store.require_writable)
+            await asyncio.sleep(2 * messages.HEARTBEAT_SECONDS)
+            if member.heard_at != heard_at or member not in self._attending:
+                return
+            member.spent, attending = True, self._attending[member]
+            attending.cancel()
+            await asyncio.wait([attending])
+            self._settling |= member.tickets
+            try:
+                for run_id in member.tickets:
+                    await asyncio.to_thread(release_for, store, member.owner, run_id)
+            finally:
+                self._requeue({run_id: self._settling.pop(run_id) for run_id in member.tickets})
+                self._dispatch()
 
     def _sweep_idle(self) -> None:
         if (nodes := self._count_nodes()) != self._pool.nodes:
@@ -104,12 +149,11 @@ class Supervisor:
         seconds = self._pool.seconds_to_start + TIMER_SLACK_SECONDS
         self._second_look = asyncio.get_running_loop().call_later(seconds, self._dispatch)
 
-    def _start(self, workspace: Workspace | None) -> None:
+    def _start(self, workspace: Workspace | None) -> Member:
         member = Member(self._spawn(), workspace)
         self._pool.members.append(member)
-        task = asyncio.create_task(self._attend(member))
-        self._attending.add(task)
-        task.add_done_callback(self._attending.discard)
+        self._attending[member] = asyncio.create_task(self._attend(member))
+        return member
 
     def _stop(self, member: Member, grace: float) -> None:
         member.spent = member.stopping = True
@@ -124,13 +168,18 @@ class Supervisor:
         finally:
             member.mailbox.kill()
             self._pool.members.remove(member)
+            del self._attending[member]
         self._dispatch()
 
     def _hear(self, member: Member, item: messages.Reply) -> bool:
         """Return whether the actor is still in service."""
+        member.heard_at = time.monotonic()
         match item:
+            case messages.Heartbeat():
+                pass
             case messages.Ready():
-                member.ready = True
+                member.ready, member.owner = True, item.owner
+                self._outbox.post(item)
                 self._pool.seconds_to_start = time.monotonic() - member.started_at
             case messages.Retiring():
                 member.spent = True
@@ -166,4 +215,10 @@ class Supervisor:
                 del orphans[run_id]
                 error = SetupError(f"the run's actor keeps dying before it can begin: {cause}")
                 self._outbox.post(messages.JobDone(run_id, error=error))
-        self._queue = {**orphans, **self._queue}
+        self._requeue(orphans)
+
+    def _requeue(self, tickets: dict[str, Ticket]) -> None:
+        for run_id in [run_id for run_id, ticket in tickets.items() if ticket.released]:
+            del tickets[run_id]
+            self._outbox.post(messages.JobDone(run_id))
+        self._queue = {**tickets, **self._queue}

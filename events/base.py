@@ -38,6 +38,11 @@ class Event(Value):
     is_progress: ClassVar[bool] = False
     """The run has got somewhere, so its earlier crashes no longer count against it."""
 
+    @property
+    def begins_a_wait(self) -> bool:
+        """Whether it is news that the run waits."""
+        return self.waits
+
 
 class Decision(Event):
     """What the kernel chose to do. Replay derives it again and compares."""

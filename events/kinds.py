@@ -26,6 +26,7 @@ RunEvent = (
     | authored.RevisionCalled | authored.QuestionAsked | authored.QuestionAnswered
     | checks.CheckStarted | checks.CheckReturned | checks.SkillLoaded | checks.MemoryRecalled
     | tree.StepStarted | tree.ChildStarted | tree.ChildStopped | tree.ChildEnded
+    | run.ModelDeferred | run.HostDeferred | run.TimeReached | run.RunRetried
     | tree.StrategyChosen | erasure.Erased
 )  # fmt: skip
 """All that a run's stream can hold. A match over it that ends in `assert_never` misses no kind."""

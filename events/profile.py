@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from steadrun.events.base import Value
+from steadrun.events.base import Value, rare
 from steadrun.events.spending import Budget
 from steadrun.events.strategies import SingleSpec, StrategySpec
 
@@ -97,6 +97,8 @@ class Profile(Value):
     skills: tuple[SkillSpec, ...] = ()
     memory: str | None = None
     """The mix of memory's tiers in the prompt. None recalls nothing."""
+    outage: PositiveFloat | None = rare(None)
+    """For how many seconds it sits out an outage."""
     strategy: StrategySpec = Field(default_factory=SingleSpec)
     parts: dict[str, "Profile"] = Field(default_factory=dict)
     """The profiles of its children."""

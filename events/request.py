@@ -52,6 +52,8 @@ class ModelRequest:
     """All the output that the run's budget can pay for."""
     reserved: bool = False
     """One attempt is paid for. Once the vendor may have billed one, there must be no other."""
+    can_wait: bool = False
+    """Its run parks through an outage, and so should not be held at an open breaker."""
 
     @property
     def max_output_tokens(self) -> int | None:

@@ -9,9 +9,11 @@ from steadrun.events.base import Decision, Event, Outcome, Signal, Signed, Value
 from steadrun.events.failures import Failure, FailureKind
 from steadrun.events.messages import AssistantMessage, Attachment, Finish, Tokens
 from steadrun.events.profile import Effect, Profile, ToolSpec
-from steadrun.events.spending import Cost
+from steadrun.events.spending import Budget, Cost
 
 Ending = Literal["success", "blocked", "aborted", "timeout", "error"]
+FAILED: tuple[Ending, ...] = ("error", "timeout")
+"""The endings that a retry carries on from."""
 Arguments = dict[str, JsonValue]
 Purpose = Literal["round", "summary", "choice", "compression"]
 """The last two are asides: their replies never enter the conversation."""
@@ -109,7 +111,7 @@ class RunReleased(Outcome):
 
 
 class RunParked(Decision):
-    """Only a person or a child can move the run on, so its owner lets go."""
+    """Only a person, a child or the time can move the run on, so its owner lets go."""
 
     kind: ClassVar = "run_parked"
 
@@ -129,6 +131,47 @@ class HostFailed(Signal):
     kind: ClassVar = "host_failed"
     wakes: ClassVar = True
     message: str
+
+
+class Deferral(Event):
+    """What the run needs is down, so it waits this long and tries again."""
+
+    waits: ClassVar = True
+    seconds: float
+    again: bool = False
+    """It has been seen to wait for this outage before."""
+    brief: bool = rare(False)
+    """Its caller stays, so nothing is pending."""
+
+    @property
+    def begins_a_wait(self) -> bool:
+        return not (self.again or self.brief)
+
+
+class HostDeferred(Deferral, Signal):
+    """The agent's resources failed, in a way that may pass."""
+
+    kind: ClassVar = "host_deferred"
+    wakes: ClassVar = False
+    message: str
+
+
+class TimeReached(Signal):
+    kind: ClassVar = "time_reached"
+    wakes: ClassVar = True
+
+
+class RunRetried(Signed):
+    """A failed run goes on from where it was before it began to stop."""
+
+    kind: ClassVar = "run_retried"
+    wakes: ClassVar = True
+    children: dict[str, Budget] = {}  # noqa: RUF012
+    """Those that go on too, by key, each with the budget that it now has."""
+    budget: Budget | None = None
+    """In a child: what its parent can still grant."""
+    models: Profile | None = None
+    """A profile whose models take the place of the run's."""
 
 
 class HookFailed(Signal):
@@ -190,6 +233,12 @@ class ModelFailed(ModelOutcome):
     failure: Failure
     billed: bool | None = rare(None)
     """Whether the vendor may have charged for it. None leaves that to the failure's kind."""
+
+
+class ModelDeferred(Deferral, Decision):
+    kind: ClassVar = "model_deferred"
+    excused: float = 0
+    """The failed call's seconds, which no longer count as working time."""
 
 
 class Nudged(Decision):

@@ -4,6 +4,7 @@ import fcntl
 import os
 import sqlite3
 import threading
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from operator import attrgetter
@@ -89,7 +90,7 @@ class SqliteStore(Store):
     def __init__(self, address: StoreAddress) -> None:
         self._path = Path(address.location)
         self._owners = self._path.with_name(f"{self._path.name}-owners")
-        self._guard, self._users, self._closed = threading.Lock(), 0, False
+        self._guard, self._users, self._closed = threading.Condition(), 0, False
         uri = self._path.as_uri()
         self._database = SQLiteDatastore(uri, originator_id_type="text")
         self._unsynced = SQLiteDatastore(uri, originator_id_type="text")
@@ -98,6 +99,7 @@ class SqliteStore(Store):
         super().__init__(address, recorder)
         with self._explaining_errors():
             self._open(recorder.create_table_statements)
+        _open_stores.add(self)
 
     def _make_pools(self) -> None:
         # FULL is SQLite's default, but some builds lower it for WAL.
@@ -200,6 +202,12 @@ class SqliteStore(Store):
         with suppress(StoreError), self._in_use():
             self._closed = True
 
+    def _pause(self) -> None:
+        self._guard.acquire()
+        if self._guard.wait_for(lambda: not self._users, PATIENCE_SECONDS) and not self._closed:
+            self._close_pools()
+            self._make_pools()
+
     @contextmanager
     def _in_use(self) -> Iterator[None]:
         """The last user closes the pool: closing a connection under a thread crashes Python."""
@@ -212,6 +220,7 @@ class SqliteStore(Store):
         finally:
             with self._guard:
                 self._users -= 1
+                self._guard.notify_all()
                 if self._closed and not self._users:
                     self._close_pools()
 
@@ -252,3 +261,25 @@ def _locked(folder: Path) -> Iterator[None]:
         yield
     finally:
         os.close(descriptor)
+
+
+_open_stores: weakref.WeakSet[SqliteStore] = weakref.WeakSet()
+_paused: list[SqliteStore] = []
+_forking = threading.Lock()
+
+
+def _disconnect_for_a_fork() -> None:
+    """SQLite in the child would think that it holds its parent's locks, and lose commits."""
+    _forking.acquire()
+    for store in list(_open_stores):
+        store._pause()
+        _paused.append(store)
+
+
+def _go_on() -> None:
+    while _paused:
+        _paused.pop()._guard.release()
+    _forking.release()
+
+
+os.register_at_fork(before=_disconnect_for_a_fork, after_in_parent=_go_on, after_in_child=_go_on)

@@ -5,7 +5,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -91,7 +91,8 @@ class Appended:
     position: int
     stream: str
     seq: int
-    kind: str
+    kind: str = field(compare=False)
+    """Erasing changes it, and leaves the place as it is."""
 
 
 class Lease(Protocol):

@@ -69,6 +69,8 @@ def evolve_spend(spend: Spend, record: Record, aside: bool) -> Spend:
             rounds += not (aside or event.message.is_empty)
         case run.ModelFailed():
             worked = event.seconds
+        case run.ModelDeferred():
+            worked -= event.excused
         case run.DeadlinePassed():
             out_of_time = True
     return Spend(tally, rounds, spend.seconds + worked, out_of_time, record.at)

@@ -38,7 +38,7 @@ Phase = Literal[
     "in_doubt",
     "done",
 ]
-PendingKind = Literal["approval", "in_doubt", "question"]
+PendingKind = Literal["approval", "in_doubt", "question", "outage"]
 PENDING_KINDS: Mapping[Phase, PendingKind] = {
     "awaiting_approval": "approval",
     "in_doubt": "in_doubt",

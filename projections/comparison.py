@@ -85,7 +85,7 @@ def _steps(store: Store, state: RunState) -> Iterator[_Step]:
     coerced = [r.event.arguments for r in state.trail if isinstance(r.event, run.CallScreened)]
     for record in _in_order(state):
         if not isinstance(record.event, run.RunForked):
-            whole = zip(timeline.entries_of(record), timeline.lines_of(record), strict=True)
+            whole = zip(timeline.entries_of(record), timeline.lines_of(record.event), strict=True)
             for entry, (voice, _, text) in whole:
                 if voice != "crash":
                     is_last = record.seq == state.seq or isinstance(record.event, run.RunEnded)

@@ -51,5 +51,9 @@ def troubles(event: Event) -> Iterator[str]:
             yield "failed_checks"
         case checks.CheckReturned(value={"action": action}) if action != "pass":
             yield "gate_failures"
+        case run.Deferral():
+            yield "deferrals"
+        case run.RunRetried():
+            yield "retries"
         case run.HookFailed():
             yield "hook_errors"

@@ -148,7 +148,7 @@ def _unreadable_row(store: Store, stream: str, position: int, problem: Unreadabl
 
 def _upsert(row: Listing, position: int) -> Statement:
     run_id = row.result.run_id
-    pending = 0 if is_child(run_id) else len(row.result.pending)
+    pending = 0 if is_child(run_id) else len(row.result.undecided)
     words, summary = _plain(f"{run_id} {row.agent} {row.prompt}"), to_json(row)
     return _UPSERT, (run_id, position, row.result.status, pending, words, summary.decode())
 

@@ -5,6 +5,9 @@ from dataclasses import dataclass, replace
 from steadrun.events import run
 from steadrun.events.base import Event
 
+MAX_TAKEOVERS = 3
+"""After so many in a row, the run ends."""
+
 
 @dataclass(frozen=True, slots=True)
 class Ownership:
@@ -31,6 +34,8 @@ def evolve_ownership(ownership: Ownership, event: Event) -> Ownership:
             return replace(ownership, owner=None)
         case run.RunParked():
             return replace(ownership, owner=None, parked=True)
+        case run.HostDeferred():
+            return replace(ownership, parked=True)
         case run.RunForked():
             return Ownership(kernel=ownership.kernel)
     return ownership

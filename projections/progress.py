@@ -99,6 +99,8 @@ def evolve_progress(progress: Progress, event: Event, finished: tuple[Call, ...]
             closing = event.reason if event.stop else None
             nudges = progress.nudges | {event.reason}
             return progress._replace(reply=None, nudges=nudges, closing=closing)
+        case run.TimeReached() if progress.failure and progress.failure.retryable:
+            return progress._replace(failure=None, broken_calls=0)
         case run.ContextCompressed():
             return progress._replace(failure=None)
         case checks.CheckStarted():

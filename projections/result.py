@@ -25,7 +25,7 @@ RESTORED = (
 
 
 class Pending(Value):
-    """A call that waits for a person. In a child, its id begins with that child's number."""
+    """What a run waits for. In a child, its id begins with that child's number."""
 
     id: str
     kind: PendingKind
@@ -35,6 +35,10 @@ class Pending(Value):
     """Why it waits, if there is more to it than its kind and its tool."""
     due_at: datetime | None = None
     """When it stops waiting by itself."""
+
+    @property
+    def needs_a_person(self) -> bool:
+        return self.kind in PENDING_KINDS.values()
 
 
 class Child(Value):
@@ -64,13 +68,20 @@ class Result(Value):
     ended_at: datetime | None = None
     interrupted: bool = False
     """It had begun, it has work to do, and no living process is doing it."""
+    unserved: bool = False
+    """Nothing will move it: no process has it in hand, and no worker serves its agent."""
+
+    @property
+    def undecided(self) -> list[Pending]:
+        """The pending items that wait for a person."""
+        return [item for item in self.pending if item.needs_a_person]
 
 
 def result_of(store: Store, state: RunState) -> Result:
     """Covers the run's tree. The store is read only for children that have not reported."""
     ending, usage, children = state.ending, state.spend.usage, []
     started = state.setup.started
-    pending = [_pending(state, call) for call in state.pending]
+    pending = [_pending(state, call) for call in state.pending] + _outage(state)
     for child in state.children.values():
         seen: Result | ChildEnded
         if child.ended:
@@ -140,6 +151,19 @@ def _pending(state: RunState, call: Call) -> Pending:
         reason=" ".join(filter(None, reasons)) or None,
         due_at=call.due_at if kind == "approval" else None,
     )
+
+
+def _outage(state: RunState) -> list[Pending]:
+    outage = state.outage
+    if outage is None or outage.due_at is None or outage.brief:
+        return []
+    subject = state.profile.model if outage.of == "model" else outage.of
+    message, due_at = outage.message, outage.due_at
+    return [
+        Pending(
+            id="outage", kind="outage", tool=subject, arguments={}, reason=message, due_at=due_at
+        )
+    ]
 
 
 def _lost_writes(state: RunState) -> list[str]:

@@ -59,6 +59,11 @@ def evolve_setup(setup: Setup, record: Record) -> Setup:
             earlier = setup.restored.lost_writes if setup.restored else ()
             lost = tuple(dict.fromkeys([*earlier, *event.lost_writes]))
             return replace(setup, restored=run.RunRestored(lost_writes=lost))
+        case run.RunRetried():
+            given = setup.given.with_models_of(event.models) if event.models else setup.given
+            setup = replace(
+                setup, given=given.model_copy(update={"budget": event.budget or given.budget})
+            )
         case checks.SkillLoaded():
             setup = replace(setup, skill=event)
         case checks.MemoryRecalled():

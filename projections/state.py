@@ -7,6 +7,8 @@ change is a named tuple, which is several times quicker to copy than a frozen da
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime
+from functools import reduce
+from itertools import takewhile
 from typing import NamedTuple
 
 from steadrun.errors import Unreadable
@@ -15,6 +17,7 @@ from steadrun.events.base import NO_ENTRIES, Event, Record
 from steadrun.events.profile import Profile
 from steadrun.events.transcript import EMPTY, Transcript, transcript_of
 from steadrun.garbage import collector_paused
+from steadrun.projections import retries
 from steadrun.projections.budget import Ledger, Spend, evolve_ledger, evolve_spend
 from steadrun.projections.calls import PENDING_KINDS, Call, evolve_calls, open_calls
 from steadrun.projections.children import Children, evolve_children
@@ -23,7 +26,8 @@ from steadrun.projections.context import PAGING_TOOL, evolve_context, results_of
 from steadrun.projections.diagnostics import Diagnostics, count, troubles
 from steadrun.projections.gauge import Gauge
 from steadrun.projections.instructions import room_for_instructions
-from steadrun.projections.ownership import Ownership, evolve_ownership
+from steadrun.projections.outage import Outage, evolve_outage
+from steadrun.projections.ownership import MAX_TAKEOVERS, Ownership, evolve_ownership
 from steadrun.projections.past import Past
 from steadrun.projections.progress import Progress, evolve_progress
 from steadrun.projections.setup import Setup, begin_setup, evolve_setup
@@ -82,6 +86,9 @@ class RunState(NamedTuple):
     halt: run.CancelRequested | run.HostFailed | None = None
     ending: run.RunEnded | None = None
     ended_at: datetime | None = None
+    outage: Outage | None = None
+    restart: "RunState | None" = None
+    """As it was when it began, or was last retried. None in that very state."""
 
     @property
     def run_id(self) -> str:
@@ -139,7 +146,8 @@ class RunState(NamedTuple):
     @property
     def due_at(self) -> datetime | None:
         """When it next needs to be told the time."""
-        times = (call.due_at for call in self.calls if call.phase == "awaiting_approval")
+        times = [call.due_at for call in self.calls if call.phase == "awaiting_approval"]
+        times += [self.outage.due_at] if self.outage else []
         return None if self.ending or self.halt else min(filter(None, times), default=None)
 
     @property
@@ -160,6 +168,8 @@ def begin(first: Record, history: Transcript = EMPTY) -> RunState:
 
 def evolve(state: RunState, record: Record) -> RunState:
     event, diagnostics, progress = record.event, state.diagnostics, state.progress
+    if type(event) is run.RunRetried:
+        return _retried(state, record, event)
     unheard = progress.is_aside or progress.discards(event)
     if isinstance(event, run.ModelReplied) and not unheard:
         if event.message.tool_calls and (progress.closing or event.finish == "refusal"):
@@ -195,6 +205,8 @@ def evolve(state: RunState, record: Record) -> RunState:
         state.halt if routine else _halt(state, event),
         event if type(event) is run.RunEnded else state.ending,
         record.at if type(event) is run.RunEnded else state.ended_at,
+        evolve_outage(state.outage, record) if state.outage or not routine else None,
+        state.restart or state,
     )
 
 
@@ -230,6 +242,49 @@ def _evolve_conversation(state: RunState, event: Event) -> Conversation:
     messages_now = evolve_context(state.context, event)
     return (
         before if messages_now is state.context else Conversation(messages_now, gauge, state.past)
+    )
+
+
+def before_stopping(state: RunState) -> RunState:
+    """Return an ended run as it was before it began to stop, with the results that came since."""
+    start = real = kept = state.restart or state
+    since = list(takewhile(lambda record: record.seq > start.seq, state.trail))
+    while_stopping: list[Record] = []
+    for record in reversed(since):
+        real = evolve(real, record)
+        if _is_stopping(real):
+            while_stopping.append(record)
+        else:
+            kept, while_stopping = real, []
+    outlasting = (r for nth, r in enumerate(while_stopping) if retries.outlasts(r.event, nth == 0))
+    return reduce(evolve, outlasting, kept)
+
+
+def _is_stopping(state: RunState) -> bool:
+    crashing = state.ownership.takeovers >= MAX_TAKEOVERS
+    is_late = state.spend.seconds_left(state.profile.budget) == 0
+    return bool(state.ending or state.halt or state.progress.closing or crashing or is_late)
+
+
+def _retried(state: RunState, record: Record, event: run.RunRetried) -> RunState:
+    """What was spent stays spent, and only the working time starts afresh."""
+    if state.ending is None:
+        raise ValueError("only a run that has ended is retried")
+    earlier = before_stopping(state)
+    children = retries.reopened(earlier.children, event)
+    return RunState(
+        record.seq,
+        Trail(record, state.trail),
+        evolve_setup(state.setup, record),
+        earlier.conversation,
+        Spend(state.spend.tally, earlier.spend.rounds),
+        retries.ledger_without(state.ledger, state.children, children),
+        Ownership(claims=state.ownership.claims, kernel=state.kernel),
+        retries.forgiven(earlier.progress, state.ending),
+        earlier.calls,
+        children,
+        count(state.diagnostics, *troubles(event)),
+        retries.unsettled_without(earlier.unsettled, children),
     )
 
 

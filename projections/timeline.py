@@ -7,7 +7,7 @@ from typing import Literal, assert_never, cast
 from pydantic import BaseModel
 
 from steadrun.events import authored, checks, run, tree
-from steadrun.events.base import Record, Signed
+from steadrun.events.base import Event, Record, Signed
 from steadrun.events.erasure import Erased
 from steadrun.events.kinds import RunEvent
 from steadrun.projections.context import head_and_tail
@@ -72,7 +72,7 @@ def entries_of(record: Record, is_takeover: bool = False) -> Iterator[TimelineEn
         case run.RunForked():
             other = event.source
     crash: Line = "crash", "Its process died, and the run was resumed", ""
-    for voice, title, text in [crash] if is_takeover else lines_of(record):
+    for voice, title, text in [crash] if is_takeover else lines_of(event):
         shown = head_and_tail(text, SHOWN_CHARACTERS)
         if isinstance(event, Signed) and event.by:
             shown = f"{shown}\nDecided{signature(event)}".strip()
@@ -85,8 +85,8 @@ def signature(event: Signed) -> str:
     return (f" by {event.by}" if event.by else "") + (f" ({event.note})" if event.note else "")
 
 
-def lines_of(record: Record) -> Iterator[Line]:
-    match event := cast(RunEvent, record.event):
+def lines_of(recorded: Event) -> Iterator[Line]:
+    match event := cast(RunEvent, recorded):
         case run.RunStarted():
             yield (
                 "user",
@@ -157,6 +157,19 @@ def lines_of(record: Record) -> Iterator[Line]:
                 f"Ended: {event.status}",
                 event.error.message if event.error else "",
             )
+        case run.Deferral():
+            what = "its resources" if isinstance(event, run.HostDeferred) else "the model"
+            yield (
+                "runtime",
+                f"Waits {event.seconds:.3g} s for {what}",
+                getattr(event, "message", ""),
+            )
+        case run.RunRetried():
+            yield (
+                "person",
+                "The run was retried",
+                f"On {event.models.model}" if event.models else "",
+            )
         case run.HostFailed():
             yield "failure", "The agent could not be set up", event.message
         case run.HookFailed():
@@ -166,7 +179,7 @@ def lines_of(record: Record) -> Iterator[Line]:
             | run.CallScreened() | run.CallSkipped() | run.ToolStarted() | run.ToolInterrupted()
             | authored.RevisionCalled() | authored.QuestionAsked()
             | checks.CheckStarted() | checks.CheckReturned() | checks.MemoryRecalled()
-            | tree.ChildStopped() | tree.StrategyChosen() | Erased()
+            | tree.ChildStopped() | tree.StrategyChosen() | run.TimeReached() | Erased()
         ):  # fmt: skip
             pass
         case _:

@@ -25,20 +25,21 @@ class Breaker:
     def is_open(self) -> bool:
         return self._probe_at is not None
 
-    async def admit(self, patient: bool = True) -> Admission:
+    async def admit(self, patient: bool = True, paced: bool = False) -> Admission:
         """Wait until this call may go, as the probe if need be, or until another's probe fails.
 
         A call that is not patient has a fallback, and is refused where another would wait.
+        A `paced` call has waited outside, so it may probe at once, unless another is probing.
         """
         failed_probes = self._failed_probes
         while self._probe_at is not None:
             if self._failed_probes != failed_probes:
                 return "refused"
             delay = self._probe_at - time.monotonic()
-            if delay <= 0 and not self._probing:
+            if (delay <= 0 or paced) and not self._probing:
                 self._probing = True
                 return "probe"
-            if not patient:
+            if paced or not patient:
                 return "refused"
             with suppress(TimeoutError):
                 async with asyncio.timeout(None if self._probing else delay):

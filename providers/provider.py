@@ -178,7 +178,9 @@ class Provider:
                     raise
                 # More silence would use up the time that a fallback needs.
                 hopeless = error.failure.kind == "timeout" or self._breaker.is_open
-                if attempt == RETRIES or (hopeless and call.has_fallback):
+                if attempt == RETRIES or (
+                    hopeless and (call.has_fallback or call.request.can_wait)
+                ):
                     if self._breaker.call_failed():
                         call.note("breaker_openings", reason)
                     raise
@@ -190,9 +192,10 @@ class Provider:
     async def _attempt(self, call: _Call, backoff: float) -> Reply:
         while True:
             self._divert_from_long_cooldown(call, "the model's server asked for a long pause")
-            if self._breaker.is_open and not call.has_fallback:
+            paced = call.request.can_wait and not call.has_fallback
+            if self._breaker.is_open and not (call.has_fallback or paced):
                 call.note("breaker_waits", "waited for the circuit breaker's probe")
-            admission = await self._breaker.admit(patient=not call.has_fallback)
+            admission = await self._breaker.admit(patient=not call.has_fallback, paced=paced)
             if admission == "refused":
                 refusal = _Diverted if call.has_fallback else VendorError
                 raise refusal("unavailable", "the model's server keeps failing (circuit open)")

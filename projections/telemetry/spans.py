@@ -91,6 +91,9 @@ class RunSpans:
         match event:
             case run.RunForked():
                 self._began, self._forked_from = record.at, event.source
+            case run.RunRetried():
+                self._id, self._began = span_id(record), record.at
+                self._moments = deque([self._moments[-1]], MAX_MOMENTS)
             case run.ModelRequested():
                 self._chat = self._open_chat(record, event)
             case run.ModelOutcome() if self._chat:

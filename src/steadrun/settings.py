@@ -15,6 +15,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from steadrun.credentials import secrets_among
 from steadrun.errors import SetupError
 from steadrun.inputs import MAX_DOCUMENT_BYTES, read_bytes, require_within
+from steadrun.machine import cores
 
 ACTORS_PER_CORE = 8
 DEFAULT_NAMESPACE = "default"
@@ -71,7 +72,7 @@ class Settings(BaseSettings):
     webhook_url: str | None = Field(default=None, repr=False)
     webhook_secret: SecretStr | None = None
     approval_expiry_seconds: Annotated[float, Field(gt=0, le=1e9)] | None = None
-    max_actors: PositiveInt = ACTORS_PER_CORE * (os.cpu_count() or 1)
+    max_actors: PositiveInt = Field(default_factory=lambda: ACTORS_PER_CORE * cores())
     log_level: LogLevel = "warning"
     retry_base_seconds: Annotated[float, Field(ge=0)] = 1
     breaker_seconds: PositiveFloat = 30

@@ -2,10 +2,13 @@
 
 import json
 import os
+from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from steadrun.durations import Duration, seconds_in
 from steadrun.errors import SetupError, explain
 from steadrun.events import codec
 from steadrun.events.store import Store
@@ -23,10 +26,14 @@ __all__ = ["LocalRuntime", "ScriptedModel", "assert_replays", "call", "save_run"
 class LocalRuntime(Runtime):
     """The same kernel, store and actors' code in this process, so tests can watch their tools.
 
-    Unless given a `home` or a `store`, it uses a temporary one.
+    Unless given a `home` or a `store`, it uses a temporary one. Given `now`, its clock stands
+    there until `advance` moves it.
     """
 
-    def __init__(self, **settings: Any) -> None:
+    def __init__(self, *, now: datetime | None = None, **settings: Any) -> None:
+        if not isinstance(now, datetime | None):
+            raise SetupError("now must be a datetime")
+        self._start = now and (now if now.tzinfo else now.replace(tzinfo=UTC)).astimezone(UTC)
         self._scratch = None
         if "store" not in settings and "home" not in settings:
             self._scratch = TemporaryDirectory(prefix="steadrun-")
@@ -35,6 +42,27 @@ class LocalRuntime(Runtime):
 
     def _backend(self) -> Backend:
         return LocalBackend()
+
+    def _open_store(self) -> Store:
+        store = super()._open_store()
+        store.stopped_clock = self._start
+        return store
+
+    @property
+    def now(self) -> datetime:
+        return self.store.now()
+
+    def advance(self, duration: Duration) -> None:
+        """Move the clock, stopping at each due time. Return when all that fell due is at rest."""
+        client = self.local
+        if self._start is None:
+            raise SetupError("only a clock that stands still can be moved: LocalRuntime(now=...)")
+        end = self.now + timedelta(seconds=seconds_in(duration, "the time to advance by"))
+        settle = partial(client.scheduler.settle, end.timestamp())
+        while (due := client.background.wait(settle())) is not None:
+            client.store.stopped_clock = datetime.fromtimestamp(due, UTC)
+        client.store.stopped_clock = end
+        client.background.wait(settle())
 
     def close(self, drain: float = 0) -> None:
         super().close(drain)

@@ -4,6 +4,7 @@ import json
 import os
 import threading
 import time
+from datetime import UTC, datetime
 from pathlib import Path
 
 from steadrun import (
@@ -29,7 +30,7 @@ from steadrun.testing import LocalRuntime, ScriptedModel, call
 from support.analysts import diligent, submission
 from support.crashes import dying
 from support.plans import roles, step
-from support.runs import kinds, scripted, seq_of, until
+from support.runs import Flaky, kinds, scripted, seq_of, until
 from support.shell import write
 
 QUESTION = {"id": "unit", "question": "Which unit?", "options": ["km", "miles"]}
@@ -113,6 +114,7 @@ def record(store):
         for scene in (_endings, _caps, _people, _strategies, _sessions, _features, _authored):
             scene(runtime)
     _interruptions(store)
+    _outages(store)
 
 
 def _endings(runtime):
@@ -291,3 +293,30 @@ def _interruptions(store):
         runtime.run(refunder(), "Go.", "restored")
         signal(runtime.store, "restored", lambda _: RunRestored())
         runtime.approve("restored")
+
+
+def _outages(store):
+    down = [True]
+
+    def connect():
+        if down:
+            raise ConnectionError("no database")
+
+    def flaky(only="", **options):
+        def is_down(request):
+            return down and only in request.messages.last.text
+
+        return Agent(model=Flaky("Done.", down=is_down), **options)
+
+    with LocalRuntime(store=store, now=datetime(2026, 1, 1, tzinfo=UTC)) as runtime:
+        runtime.run(flaky(outage="1h"), "Go.", "outage")
+        runtime.run(flaky(outage="10s"), "Go.", "long-outage")
+        runtime.run(scripted("Done.", resources=connect, outage="1h"), "Go.", "no-resources")
+        runtime.run(flaky(), "Go.", "retried", session="retried")
+        tree = flaky("b", strategy=FanOut(["a", "b"]), budget=Budget(tokens=9000))
+        runtime.run(tree, "Go.", "retried-tree")
+        runtime.advance("20s")
+        down.clear()
+        runtime.advance("1h")
+        runtime.retry("retried", model="fake")
+        runtime.retry("retried-tree")

@@ -42,7 +42,7 @@ def test_no_route_but_the_health_check_answers_without_the_token(http, authoriza
             (method, path): stranger.request(method, re.sub("{.*}", "r", path)).status_code
             for method, path in routes
         }
-    assert answers.pop(("get", "/healthz")) == 200
+    assert answers.pop(("get", "/healthz")) == answers.pop(("get", "/readyz")) == 200
     assert (set(answers.values()), len(answers) > 12) == ({401}, True)
 
 

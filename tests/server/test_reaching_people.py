@@ -80,7 +80,6 @@ def test_an_expired_approval_cannot_be_given_and_resuming_rejects_it(monkeypatch
 
 def test_the_server_rejects_an_expired_approval_by_itself(monkeypatch, shop, refunds):
     monkeypatch.setenv("STEADRUN_APPROVAL_EXPIRY_SECONDS", "0.2")
-    monkeypatch.setattr("steadrun.server.service.SWEEP_SECONDS", 0.05)
     with serving(Agent("team", model="fake", strategy=FanOut(["a"], agent=shop))) as http:
         http.post("/v1/runs", json={"agent": "team", "prompt": "go", "id": "r"})
         assert "approval expired" in until(lambda: http.get("/v1/runs/r").json()["output"])

@@ -3,12 +3,29 @@
 import time
 
 from steadrun import Agent
+from steadrun.events.failures import Failure
 from steadrun.events.messages import AssistantMessage, ToolMessage
+from steadrun.events.run import ModelFailed
 from steadrun.testing import ScriptedModel
 
 
 def scripted(*steps, repeat_last=False, **agent):
     return Agent(model=ScriptedModel(*steps, repeat_last=repeat_last), **agent)
+
+
+class Flaky(ScriptedModel):
+    """Its vendor is down while `down(request)` holds."""
+
+    def __init__(self, *steps, down, kind="unavailable", **options):
+        super().__init__(*steps, **options)
+        self.down, self.kind, self.refused = down, kind, 0
+
+    async def ask(self, request, seconds, on_text):
+        if self.down(request):
+            self.refused += 1
+            failure = Failure(kind=self.kind, message="the vendor is down.")
+            return ModelFailed(failure=failure, billed=False if request.reserved else None)
+        return await super().ask(request, seconds, on_text)
 
 
 def until(condition, seconds=30):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import sys
 import zipfile
@@ -88,7 +89,9 @@ def test_pytest_names_every_failure_and_error(shown, context):
     write("test_b.py", "import absent")
     text = shown("pytest --continue-on-collection-errors", 0.35)
     assert "40 failed, 20 passed, 2 errors" in text
-    assert "\nFAILED nothing" not in text, "what a test printed is not listed as a failure"
+    assert not re.search("(?m)^FAILED nothing", text), (
+        "what a test printed is not listed as a failure"
+    )
     assert all(
         f"FAILED test_a.py::test_small[{n}] - assert {n} < 20" in text for n in range(20, 60)
     )

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from rich.progress import MofNCompleteColumn, Progress
 
-from steadrun.cli.options import Model, Ref, RunsPerActor, runtime_for
+from steadrun.cli.options import Detach, Model, Ref, RunsPerActor, runtime_for
 from steadrun.cli.output import (
     EXIT_FAILED,
     EXIT_WAITING,
@@ -31,6 +31,7 @@ def batch(
         int | None, typer.Option(min=1, help="Runs at once. [default: STEADRUN_MODEL_CONCURRENCY]")
     ] = None,
     runs_per_actor: RunsPerActor = 1,
+    detach: Detach = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one array, not lines.")] = False,
 ) -> int:
     """Run each line of a file, and print the results in order. Run again, it finishes the rest."""
@@ -47,7 +48,8 @@ def batch(
         try:
             with bar:
                 task = bar.add_task("runs", total=len(items))
-                for result in work.results(concurrency, lambda _: bar.advance(task)):
+                hosted = work.results(concurrency, lambda _: bar.advance(task))
+                for result in work.submitted() if detach else hosted:
                     results.append(result)
                     if not as_json:
                         # On a terminal, through the bar, which keeps itself below the results.
@@ -59,6 +61,8 @@ def batch(
         write_json(results)
     statuses = Counter(result.status for result in results)
     say(", ".join(f"{times} {status}" for status, times in statuses.items()) or "No prompts.")
+    if detach:
+        return 0
     if statuses.keys() - {"success", "waiting"}:
         return EXIT_FAILED
     return EXIT_WAITING if statuses["waiting"] else 0

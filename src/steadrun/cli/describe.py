@@ -8,8 +8,7 @@ from steadrun.events import authored, checks, run, tree
 from steadrun.events.base import Event
 from steadrun.events.spending import Usage
 from steadrun.projections.result import Pending, Result
-from steadrun.projections.timeline import CAUSES, signature
-from steadrun.scheduler.attention import is_unserved
+from steadrun.projections.timeline import CAUSES, lines_of, signature
 from steadrun.wording import counted
 
 PREVIEW = 100
@@ -83,6 +82,9 @@ def step(event: Event) -> str | None:
             return f"strategy: {event.strategy}"
         case run.RunForked():
             return f"forked from {event.source}"
+        case run.Deferral() | run.RunRetried():
+            _, title, text = next(lines_of(event))
+            return brief(f"{title.lower()}{': ' if text else ''}{text}")
         case run.HookFailed():
             return f"hook {event.hook} failed: {brief(event.message)}"
     return None
@@ -103,7 +105,7 @@ def pending_call(item: Pending) -> str:
 
 
 def status(result: Result) -> str:
-    notes = ["interrupted"] * result.interrupted + ["no worker"] * is_unserved(result)
+    notes = ["interrupted"] * result.interrupted + ["no worker"] * result.unserved
     return f"{result.status} ({', '.join(notes)})" if notes else result.status
 
 
@@ -112,6 +114,10 @@ def standing(result: Result) -> Iterator[str]:
     why = f" ({result.error.message.rstrip('.')})" if result.error else ""
     yield f"run {result.run_id}: {result.status}{why}; {spending(result.usage)}"
     yield from (f"  warning: {warning}" for warning in result.warnings)
+    if result.unserved:
+        yield f"  no worker serves {result.agent}: start one with `steadrun worker --agent REF`"
+    if result.status in run.FAILED and result.parent is None:
+        yield f"  steadrun retry {shlex.quote(result.run_id)}"
     for item in result.pending:
         target = f"{shlex.quote(result.run_id)} {item.id}"
         call = pending_call(item)
@@ -121,6 +127,11 @@ def standing(result: Result) -> Iterator[str]:
                 yield f"    {item.reason}"
             yield f"    steadrun approve {target}"
             yield f"    steadrun reject {target} --reason TEXT"
+        elif item.kind == "outage" and item.due_at:
+            yield f"  {item.tool} is down ({(item.reason or '').rstrip('.')})."
+            at = f"{item.due_at.astimezone():%H:%M:%S}"
+            yield f"    The next try is due at {at}. A worker makes it, or from then on:"
+            yield f"    steadrun resume {shlex.quote(result.run_id)}"
         elif item.kind == "question":
             questions = item.arguments["questions"]
             yield f"  {item.id} asks:"

@@ -16,8 +16,10 @@ from steadrun.errors import SteadrunError
 from steadrun.garbage import collector_paused, spare_the_collector
 
 COMMANDS = {
-    "runs": ("run", "resume", "approve", "reject", "resolve", "answer", "cancel", "fork"),
+    "runs": ("run", "resume", "approve", "reject", "resolve", "answer", "cancel", "fork", "wait"),
+    "retry": ("retry",),
     "batch": ("batch",),
+    "worker": ("worker", "workers"),
     "chat": ("chat",),
     "serving": ("serve", "mcp"),
     "reading": ("list_runs", "show", "events", "replay", "rebuild"),

@@ -23,6 +23,11 @@ Ref = Annotated[str, typer.Option("--agent", metavar="REF", help=f"The agent: {F
 OtherRef = Annotated[
     str | None, typer.Option("--agent", metavar="REF", help="Use this agent, not the recorded one.")
 ]
+Agents = Annotated[
+    list[str], typer.Option("--agent", metavar="REF", help=f"May be repeated: {FORMS}.")
+]
+MoreAgents = Annotated[list[str] | None, typer.Argument(metavar="[REF]...", help="More agents.")]
+Detach = Annotated[bool, typer.Option("--detach", help="Only record it, and leave it to a worker.")]
 Model = Annotated[str | None, typer.Option("--model", help="Use this model, not the agent's.")]
 Id = Annotated[str | None, typer.Option("--id", help="The id to give the run.")]
 Session = Annotated[str | None, typer.Option("--session", help="Continue this conversation.")]

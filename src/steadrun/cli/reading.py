@@ -16,13 +16,13 @@ from steadrun.cli.output import (
     write_json,
     write_table,
 )
-from steadrun.projections.result import Status
+from steadrun.events.erasure import RunErased
+from steadrun.projections.result import Status, result_of
 from steadrun.projections.runs import read_run
 from steadrun.projections.state import fold
 from steadrun.projections.views import view_of
 from steadrun.runtime.handle import resume_command
 from steadrun.runtime.reading import store_exists
-from steadrun.scheduler.attention import is_unserved
 from steadrun.server.console.assets import shared_page
 from steadrun.wording import counted
 
@@ -79,7 +79,8 @@ def show(
             view = view_of(runtime.store, records, state, most=SHARED_ENTRIES)
             sys.stdout.buffer.write(shared_page(view).encode())
             return None
-        result = runtime.show(run)
+        is_erased = isinstance(records[0].event, RunErased)
+        result = result_of(runtime.store, state) if is_erased else runtime.show(run)
     if as_json:
         return write_json(result)
     lines = [f"{state.profile.name} on {state.profile.model}"]
@@ -90,7 +91,7 @@ def show(
     lines += describe.standing(result)
     if result.diagnostics:
         lines.append(", ".join(f"{name}: {times}" for name, times in result.diagnostics.items()))
-    if is_unserved(result):
+    if result.interrupted or (result.unserved and not result.pending):
         lines.append(f"No actor holds it. Carry it on with: {resume_command(run)}")
     return write("\n".join(lines))
 

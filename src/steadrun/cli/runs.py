@@ -5,12 +5,13 @@ from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 from steadrun.cli import describe
 from steadrun.cli.options import (
     By,
     Call,
+    Detach,
     Id,
     Json,
     Model,
@@ -24,10 +25,10 @@ from steadrun.cli.options import (
     Stream,
     runtime_for,
 )
-from steadrun.cli.output import EXIT_FAILED, EXIT_WAITING, reserving_stdout, say, write_json
+from steadrun.cli.output import EXIT_FAILED, EXIT_WAITING, reserving_stdout, say, write, write_json
 from steadrun.cli.watching import watch
 from steadrun.errors import Refused, SetupError
-from steadrun.kernel.signals import Answer, Approve, Reject, Resolve
+from steadrun.kernel.signals import Answer, Approve, Cancel, Reject, Request, Resolve
 from steadrun.profiles.root import DEFAULT_AGENT
 from steadrun.projections.result import Result
 from steadrun.runtime.client import Fork, RunClient
@@ -48,6 +49,7 @@ def run(
     namespace: Namespace = None,
     sender: Annotated[str | None, typer.Option(help="Who asks, for policies to judge.")] = None,
     stream: Stream = None,
+    detach: Detach = False,
     as_json: Json = False,
 ) -> int:
     """Run an agent until it ends or waits. An id that exists joins that run."""
@@ -59,6 +61,8 @@ def run(
         namespace=namespace,
         sender=sender,
     )
+    if detach:
+        return leave(None, as_json, lambda on: on.submit(agent, prompt, run_id, **options))
     return carry(
         None, as_json, stream, lambda on, live: on.start(agent, prompt, run_id, live, **options)
     )
@@ -85,12 +89,13 @@ def approve(
     note: Note = None,
     agent: OtherRef = None,
     stream: Stream = None,
+    detach: Detach = False,
     as_json: Json = False,
 ) -> int:
     """Let a pending call run, and carry the run on."""
     arguments = None if edit is None else _json_object(edit)
     request = Approve.of(call=call, arguments=arguments, grant=grant, by=by, note=note)
-    return carry(run, as_json, stream, lambda on, live: on.signal(run, request, agent, live))
+    return tell(run, request, agent, stream, detach, as_json)
 
 
 def reject(
@@ -101,11 +106,12 @@ def reject(
     note: Note = None,
     agent: OtherRef = None,
     stream: Stream = None,
+    detach: Detach = False,
     as_json: Json = False,
 ) -> int:
     """Turn a pending call down, and carry the run on."""
     request = Reject.of(call=call, reason=reason, by=by, note=note)
-    return carry(run, as_json, stream, lambda on, live: on.signal(run, request, agent, live))
+    return tell(run, request, agent, stream, detach, as_json)
 
 
 def resolve(
@@ -118,13 +124,14 @@ def resolve(
     note: Note = None,
     agent: OtherRef = None,
     stream: Stream = None,
+    detach: Detach = False,
     as_json: Json = False,
 ) -> int:
     """Settle a call in doubt, and carry the run on."""
     request = Resolve.of(call=call, result=result, retry=retry, fail=fail, by=by, note=note)
     if not request.is_single:
         raise Refused("give exactly one of --result TEXT, --retry and --fail")
-    return carry(run, as_json, stream, lambda on, live: on.signal(run, request, agent, live))
+    return tell(run, request, agent, stream, detach, as_json)
 
 
 def answer(
@@ -137,6 +144,7 @@ def answer(
     note: Note = None,
     agent: OtherRef = None,
     stream: Stream = None,
+    detach: Detach = False,
     as_json: Json = False,
 ) -> int:
     """Answer a run's questions, and carry it on."""
@@ -144,7 +152,7 @@ def answer(
         raise SetupError("answer takes RUN, an optional CALL and one JSON value: put it in quotes")
     call, answers = words[0] if len(words) == 2 else None, parsed_json(words[-1], "the answer")
     request = Answer.of(call=call, answers=answers, by=by, note=note)
-    return carry(run, as_json, stream, lambda on, live: on.signal(run, request, agent, live))
+    return tell(run, request, agent, stream, detach, as_json)
 
 
 def fork(
@@ -168,10 +176,51 @@ def fork(
     return carry(run, as_json, stream, lambda on, live: on.fork(run, asked, live))
 
 
-def cancel(run: Run, by: By = None, note: Note = None, as_json: Json = False) -> None:
+def cancel(
+    run: Run, by: By = None, note: Note = None, detach: Detach = False, as_json: Json = False
+) -> None:
     """End a live or waiting run as aborted."""
+    if detach:
+        leave(run, as_json, lambda on: on.send(run, Cancel.of(by=by, note=note)))
+        return
     with runtime_for(run) as runtime:
         _report(runtime.cancel(run, by=by, note=note), as_json)
+
+
+def wait(
+    run: Run,
+    timeout: Annotated[str | None, typer.Option(metavar="TIME", help="Such as 90s or 2h.")] = None,
+    as_json: Json = False,
+) -> int:
+    """Wait until a run has ended, wherever it is hosted, and print its answer."""
+    with runtime_for(run) as runtime:
+        try:
+            result = runtime.wait(run, timeout)
+        except TimeoutError:
+            result = runtime.show(run)
+    if not as_json and result.output is not None:
+        is_text = isinstance(result.output, str)
+        write(result.output if is_text else to_json(result.output, indent=2).decode())
+    _report(result, as_json)
+    return exit_code_of(result) if result.ended_at else EXIT_WAITING
+
+
+def tell(
+    run: str, request: Request, agent: str | None, stream: bool | None, detach: bool, as_json: bool
+) -> int:
+    if detach:
+        return leave(run, as_json, lambda on: on.send(run, request, agent))
+    return carry(run, as_json, stream, lambda on, live: on.signal(run, request, agent, live))
+
+
+def leave(run_id: str | None, as_json: bool, record: Callable[[RunClient], Result]) -> int:
+    """Succeeds once it is recorded. The run's id alone is the output, for a script to keep."""
+    with reserving_stdout(), runtime_for(run_id) as runtime:
+        result = record(runtime.client)
+    if not as_json:
+        write(result.run_id)
+    _report(result, as_json)
+    return 0
 
 
 def carry(

@@ -7,17 +7,12 @@ from typing import Annotated
 
 import typer
 
-from steadrun.cli.options import RunsPerActor
+from steadrun.cli.options import Agents, MoreAgents, RunsPerActor
 from steadrun.cli.output import reserving_stdout, say
+from steadrun.cli.worker import exit_code_after
 from steadrun.errors import SetupError
-from steadrun.runtime.refs import FORMS
 from steadrun.runtime.runtime import Runtime
 from steadrun.server.service import Service
-
-Agents = Annotated[
-    list[str], typer.Option("--agent", metavar="REF", help=f"May be repeated: {FORMS}.")
-]
-MoreAgents = Annotated[list[str] | None, typer.Argument(metavar="[REF]...", help="More agents.")]
 
 
 def serve(
@@ -26,8 +21,8 @@ def serve(
     host: Annotated[str, typer.Option(help="Beyond loopback, put TLS in front.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
     runs_per_actor: RunsPerActor = 1,
-) -> None:
-    """Serve agents over HTTP, and resume their unfinished runs."""
+) -> int:
+    """Serve agents over HTTP, and be a worker for them."""
     require_extra("server", "fastapi", "uvicorn")
     from steadrun.server.app import Server, listen
     from steadrun.server.gate import token_of
@@ -45,6 +40,7 @@ def serve(
         say(f"The token is in {where}")
         with service:
             server.run([listener])
+    return exit_code_after(service.client)
 
 
 def mcp(

@@ -5,9 +5,9 @@ from steadrun.kernel import endings
 from steadrun.kernel.checks import consult
 from steadrun.kernel.commands import Check, Command, Note
 from steadrun.kernel.steering import steering_of
+from steadrun.projections.retries import RESHAPE
 from steadrun.projections.state import RunState
 
-RESHAPE = "invalid_output"
 RESHAPE_NUDGE = "That reply is not a valid {name}: {problem}\nReply again, with only the JSON."
 
 

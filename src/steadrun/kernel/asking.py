@@ -27,6 +27,7 @@ def ask(state: RunState, purpose: Purpose, then_close: bool) -> CallModel | None
         allow_tools=purpose == "round" and allowed != (),
         turn=state.spend.tally.model_calls,
         fallback=tuple(fallback),
+        can_wait=state.profile.outage is not None,
     )
     return _command(state, request, purpose, then_close)
 

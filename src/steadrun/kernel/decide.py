@@ -11,13 +11,12 @@ from steadrun.kernel import direct, endings, strategies
 from steadrun.kernel.commands import Command, Note, Wait
 from steadrun.kernel.rounds import abandon, advance
 from steadrun.projections.children import unfinished
+from steadrun.projections.ownership import MAX_TAKEOVERS
 from steadrun.projections.state import RunState
 
 VERSION = 2
 """Recorded by each claim. A change to any decision, or to its wording, raises this and applies only
 after a claim with the new number. So an old run goes on under today's rules, and still replays."""
-
-MAX_TAKEOVERS = 3
 
 
 def decide(state: RunState) -> Command:

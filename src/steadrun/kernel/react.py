@@ -10,6 +10,7 @@ from steadrun.kernel.checks import police
 from steadrun.kernel.commands import Command, Note
 from steadrun.kernel.compressing import make_room, overflowed
 from steadrun.kernel.funds import funds_of
+from steadrun.kernel.outages import sit_out
 from steadrun.kernel.preparing import prepare
 from steadrun.kernel.steering import steering_of
 from steadrun.projections.state import RunState
@@ -37,7 +38,7 @@ def react(state: RunState) -> Command:
         stop = endings.SUMMARISED.get(progress.closing)
         return _close(state, stop) if stop else _sum_up(state)
     if progress.failure:
-        return Note(endings.model_failed(progress.failure).ending())
+        return sit_out(state) or Note(endings.model_failed(progress.failure).ending())
     if progress.reply and (conclusion := conclude(state, progress.reply)):
         return conclusion
     first = police(state) or prepare(state) or _nudge(state)
@@ -50,7 +51,7 @@ def _sum_up(state: RunState) -> Command:
     """Stopped by its steering, it answers with a summary. An empty one is asked for once more."""
     progress = state.progress
     if progress.failure:
-        return Note(endings.model_failed(progress.failure).ending())
+        return sit_out(state) or Note(endings.model_failed(progress.failure).ending())
     if progress.reply and progress.reply.message.text.strip():
         ending = RunEnded(status="success", reason="answered", output=progress.reply.message.text)
         return with_warnings(state, ending)

@@ -169,7 +169,24 @@ class Cancel(Request):
         return None if state.ending or state.halt else run.CancelRequested(**self._signature)
 
 
-REQUESTS: tuple[type[Request], ...] = (Approve, Reject, Answer, Resolve, Cancel)
+class Retry(Request):
+    """Carry a failed run on from where it failed, under the same id."""
+
+    verb: ClassVar = "retry"
+    model: str | None = Field(default=None, max_length=200, description="Use this from here on.")
+
+    def event_for(self, state: RunState) -> run.RunRetried:
+        name, ending = f"run {state.run_id}", state.ending
+        if state.root_id != state.run_id:
+            raise Refused(f"{name} is a child: retry its root, {state.root_id}")
+        if ending is None:
+            raise Refused(f"{name} has not ended, so there is nothing to retry: resume it")
+        if ending.status not in run.FAILED:
+            raise Refused(f"{name} did not fail ({ending.status}): fork it to run it again")
+        return run.RunRetried(**self._signature)
+
+
+REQUESTS: tuple[type[Request], ...] = (Approve, Reject, Answer, Resolve, Cancel, Retry)
 """Each has a route."""
 
 
@@ -177,6 +194,8 @@ def fallen_due(state: RunState, now: datetime) -> Signal | None:
     """Return the event by which the run learns that its `due_at` has come."""
     if (due_at := state.due_at) is None or due_at > now:
         return None
+    if state.outage and state.outage.due_at == due_at:
+        return run.TimeReached()
     lapsed = next(c for c in state.pending if (c.phase, c.due_at) == ("awaiting_approval", due_at))
     output = "nobody approved this call before its approval expired, so it was not run."
     return run.CallRejected(call=lapsed.id, output=output)

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, PydanticUserError, TypeAdapter, ValidationError
 
+from steadrun.durations import Duration, seconds_in
 from steadrun.errors import SetupError, explain
 from steadrun.events.profile import Compression, OutputSpec, Sampling
 from steadrun.events.spending import Budget
@@ -33,6 +34,7 @@ class Blueprint:
         budget: Budget | None = None,
         output: type | dict[str, Any] | None = None,
         fallback: Iterable[str] = (),
+        outage: Duration | None = None,
         lite_model: str | None = None,
         temperature: float | None = None,
         reasoning_effort: str | None = None,
@@ -61,6 +63,7 @@ class Blueprint:
         self._toolset = ToolSet(tools, caller.f_locals)
         self.budget, self.output = budget or Budget(), output
         self.fallback, self.lite_model = tuple(fallback), lite_model
+        self.outage = None if outage is None else seconds_in(outage, "Agent: outage")
         self.strategy, self.policies = strategy or Single(), tuple(policies)
         self.skills, self.memory = tuple(skills), MEMORY_MIXES[0] if memory is True else memory
         self.resources, self.hooks = resources, tuple(hooks)

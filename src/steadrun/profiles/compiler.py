@@ -47,6 +47,7 @@ class _Inherited:
     guards: tuple[Policy, ...] = ()
     money_capped: bool = False
     depth: int = 0
+    outage: float | None = None
 
 
 def compile_agent(
@@ -117,6 +118,7 @@ def _compile(agent: Blueprint, settings: Settings, above: _Inherited) -> Compile
         policies=tuple(PolicySpec(name=type(p).__name__, moments=p._moments()) for p in policies),
         skills=tuple(skill.spec for skill in skills.values()),
         memory=agent.memory or None,
+        outage=below.outage or None,
         strategy=strategy,
         parts={key: part.profile for key, part in compiled.items()},
     )
@@ -154,6 +156,7 @@ def _passed_down(agent: Blueprint, above: _Inherited) -> _Inherited:
         script=agent.model if isinstance(agent.model, ScriptedModel) else above.script,
         guards=_distinct((*above.guards, *(p for p in agent.policies if "call" in p._moments()))),
         money_capped=above.money_capped or agent.budget.usd is not None,
+        outage=above.outage if agent.outage is None else agent.outage,
     )
 
 

@@ -132,6 +132,7 @@ class ProfileKeys(Resource):
     max_output_tokens: int | None = None
     context_tokens: int | None = None
     summarize: bool | None = None
+    outage: float | str | None = None
     strategy: Annotated[StrategyKeys, _shorthand("kind")] | None = None
     policies: Annotated[list[Annotated[PolicyKeys, _shorthand("use")]], AsList] | None = None
     skills: Names | None = None

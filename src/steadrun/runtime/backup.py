@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from steadrun.errors import SetupError, Unreadable
 from steadrun.events.base import Record
-from steadrun.events.run import RunRestored, run_stream
+from steadrun.events.run import FAILED, RunRestored, run_stream
 from steadrun.events.sqlite import SqliteStore
 from steadrun.events.store import Conflict, Store, StoreAddress
 from steadrun.projections import index
@@ -34,7 +34,10 @@ def back_up(store: Store, path: Path) -> int:
 def mark_restored(store: Store) -> int:
     """Have each unfinished run ask before it writes, and return how many there are."""
     rows = [row for status in index.UNFINISHED for row in index.list_runs(store, status)]
-    for row in rows:
+    # A run that had failed may have been retried since, with the children that it had stopped.
+    failed = [row for status in FAILED for row in index.list_runs(store, status)]
+    stopped = [row for row in index.list_runs(store, "aborted") if row.result.parent]
+    for row in (*rows, *failed, *stopped):
         stream = run_stream(row.result.run_id)
         while True:
             with suppress(Conflict):

@@ -172,6 +172,11 @@ class Batch:
         parts = [*prepared.identity, asked.prompt, self._occurrences[request], *extras]
         return f"b{digest_of(json.dumps(parts).encode()).hex()[:20]}"
 
+    def submitted(self) -> Iterator[Result]:
+        """Record each run for workers to take, and yield it as it stands."""
+        for run_id, item in self._runs.items():
+            yield self._client.submit(self._agent, item.prompt, run_id, **item.options)
+
     def results(
         self, concurrency: int | None, on_rest: Callable[[Result], object] = lambda _: None
     ) -> Iterator[Result]:

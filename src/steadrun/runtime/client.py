@@ -36,6 +36,10 @@ class RunClient(Protocol):
     @property
     def store(self) -> Store: ...
 
+    @property
+    def is_inherited(self) -> bool:
+        """Whether it was opened by the process that this one was forked from."""
+
     def warm_up(self) -> None: ...
 
     def prepare(

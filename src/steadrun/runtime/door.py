@@ -8,12 +8,14 @@ from steadrun.authored import changes
 from steadrun.authored.granting import end_of, grant_asked_for, lifetime_of
 from steadrun.errors import Refused
 from steadrun.events.base import Event
+from steadrun.events.profile import Profile
 from steadrun.events.store import Store
 from steadrun.kernel import signals
 from steadrun.kernel.decide import require_known_kernel
 from steadrun.projections.runs import load_run
 from steadrun.projections.state import RunState
 from steadrun.runtime.pending import holder_of
+from steadrun.runtime.retrying import draft_retry
 from steadrun.settings import login_name
 
 
@@ -29,17 +31,38 @@ class Delivery:
     """Returns `top` as it is afterwards."""
 
 
-def delivery_of(store: Store, named: RunState, request: signals.Request) -> Delivery:
+def delivery_of(
+    store: Store, named: RunState, request: signals.Request, profile_on: Callable[[str], Profile]
+) -> Delivery:
+    """`profile_on` gives the run's agent as it would be on another model."""
     require_known_kernel(named)
     if request.by is None:
         request = request.model_copy(update={"by": login_name()})
     if isinstance(request, signals.CallRequest):
         return _decision(store, named, request)
+    if isinstance(request, signals.Retry):
+        return _retry(store, named, request, profile_on)
     return Delivery(named, None, lambda: signal(store, named.run_id, request.event_for, named))
 
 
 def top_of(store: Store, state: RunState) -> RunState:
     return state if state.root_id == state.run_id else load_run(store, state.root_id)
+
+
+def _retry(
+    store: Store, state: RunState, request: signals.Retry, profile_on: Callable[[str], Profile]
+) -> Delivery:
+    event = request.event_for(state)
+    if request.model:
+        event = event.model_copy(update={"models": profile_on(request.model)})
+    draft = draft_retry(store, state, event)
+
+    def record() -> RunState:
+        if not draft.commit():
+            raise Refused(f"run {state.run_id} moved on meanwhile: look at it again")
+        return draft.state
+
+    return Delivery(draft.state, draft.state, record)
 
 
 def _decision(store: Store, named: RunState, request: signals.CallRequest) -> Delivery:

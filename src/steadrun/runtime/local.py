@@ -5,6 +5,8 @@ Each method blocks only for the store and the user's imports.
 
 import asyncio
 import atexit
+import os
+import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -15,6 +17,7 @@ from steadrun.actors.pool import Limits
 from steadrun.authored import direct, registry
 from steadrun.errors import Refused, SteadrunError, StoreError
 from steadrun.events import run
+from steadrun.events.profile import Profile
 from steadrun.events.store import Conflict, Store
 from steadrun.kernel import signals
 from steadrun.kernel.decide import require_known_kernel
@@ -56,15 +59,31 @@ class LocalClient:
         self._webhook = _webhook_of(store, settings)
         self.background = Background()
         limits = Limits(settings.max_actors, runs_per_actor)
-        self._dispatcher = Dispatcher(store, backend, limits, self._close_first_at_exit)
-        self.scheduler = Scheduler(store, self._dispatcher, self._assignment_when_due)
+        self.dispatcher = Dispatcher(store, backend, limits, self._close_first_at_exit)
+        self.scheduler = Scheduler(
+            store, self.dispatcher, self._assignment_when_due, settings.retry_base_seconds / 2
+        )
         self._telemetry = Telemetry(store)
-        self._closed = False
+        self._closed, self._pid = False, os.getpid()
         self._close_first_at_exit()
+
+    @property
+    def is_inherited(self) -> bool:
+        """In a forked process its threads are gone, and its connections are the parent's."""
+        return self._pid != os.getpid()
+
+    def problems(self) -> dict[str, str]:
+        """Say what keeps this process from hosting runs just now: its "store", or its "ray"."""
+        found = {"ray": problem} if (problem := self.dispatcher.problem) else {}
+        try:
+            self.store.project("readiness", None, int(time.time()), [])
+        except StoreError as error:
+            found["store"] = str(error)
+        return found
 
     def warm_up(self) -> None:
         refuse_while_loading()
-        self.background.wait(self._dispatcher.start())
+        self.background.wait(self.dispatcher.warm_up())
 
     def serve(self, agents: Iterable[AgentOrRef] | None) -> None:
         """Be a worker for the agents. With None, for every run whose REF can be loaded."""
@@ -141,9 +160,10 @@ class LocalClient:
         stream: bool = False,
     ) -> RunHandle:
         refuse_while_loading()
-        delivery = delivery_of(self.store, self._load_to_carry_on(run_id), request)
+        named = self._load_to_carry_on(run_id)
+        delivery = delivery_of(self.store, named, request, partial(self._profile_on, named, agent))
         top, loaded = delivery.top, None
-        after = places_now(self.store, top)
+        after = places_now(self.store, top) | {named.run_id: named.seq}
         if delivery.proposed:
             loaded = self.agents.for_run(top, agent, delivery.proposed)
         elif not self.agents.known(top) and self._is_served_elsewhere(top):
@@ -157,7 +177,8 @@ class LocalClient:
     def send(
         self, run_id: str, request: signals.Request, agent: AgentOrRef | None = None
     ) -> Result:
-        delivery_of(self.store, load_run(self.store, run_id), request).record()
+        named = load_run(self.store, run_id)
+        delivery_of(self.store, named, request, partial(self._profile_on, named, agent)).record()
         return self._left_to_a_worker(load_run(self.store, run_id))
 
     def fork(
@@ -206,7 +227,7 @@ class LocalClient:
 
     def close(self, drain: float = 0) -> None:
         """Release the runs in progress, and stop every actor."""
-        if self._closed:
+        if self._closed or self.is_inherited:
             return
         self._closed = True
         atexit.unregister(self.close)
@@ -241,6 +262,9 @@ class LocalClient:
     def _compiled(self, found: Found, model: str | None, skill: str | None) -> Compiled:
         return compile_agent(found.agent, self.settings, model=model, skill=skill)
 
+    def _profile_on(self, state: RunState, given: AgentOrRef | None, model: str) -> Profile:
+        return compile_agent(self.agents.agent_of(state, given), self.settings, model=model).profile
+
     def _first_event(self, found: Found, asked: Asked, compiled: Compiled) -> run.RunStarted:
         started = starting.first_event(compiled, found.origin, asked, self.settings)
         if compiled.profile.tool(registry.SEARCH_TOOL):
@@ -260,7 +284,8 @@ class LocalClient:
             loaded = self.agents.for_new_run(found, model, skill)
             started = first_event(loaded.compiled)
             if self.settings.ray_address:
-                self.warm_up()  # A cluster that will not do is a mistake in the set-up.
+                # A cluster that will not do is a mistake in the set-up.
+                self.background.wait(self.dispatcher.start())
             with self._reserving(run_id):
                 if state := starting.open_run(self.store, run_id, started):
                     assignment = self._assignment(state, loaded, stream)
@@ -270,7 +295,7 @@ class LocalClient:
     def _load_to_carry_on(self, run_id: str) -> RunState:
         last = self.store.last(run.run_stream(run_id)) if run_id.isprintable() else None
         if last and last.seq > LONG_RUN_EVENTS and not isinstance(last.event, run.RunEnded):
-            self.background.submit(self._dispatcher.prefetch(run_id))
+            self.background.submit(self.dispatcher.prefetch(run_id))
         return load_run(self.store, run_id)
 
     def _resume(self, named: RunState, given: AgentOrRef | Found | None, stream: bool) -> RunHandle:

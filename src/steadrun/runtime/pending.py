@@ -19,7 +19,7 @@ def holder_of(store: Store, state: RunState, request: R) -> tuple[RunState, R]:
     """Return the run that holds the call, and the request with the call's id there."""
     if state.halt or not unfinished(state.children):
         return state, request
-    pending = {item.id: item.tool for item in result_of(store, state).pending}
+    pending = {item.id: item.tool for item in result_of(store, state).undecided}
     *numbers, call = signals.choose_pending(state.run_id, pending, request.call).split(".")
     holder = load_run(store, reduce(child_id, map(int, numbers), state.run_id))
     return holder, request.model_copy(update={"call": call})
@@ -31,7 +31,7 @@ def named(store: Store, run_id: str, request: R) -> R:
         return request
     if (state := load_run(store, run_id)).ending:
         return request
-    pending = {item.id: item.tool for item in result_of(store, state).pending}
+    pending = {item.id: item.tool for item in result_of(store, state).undecided}
     call = signals.choose_pending(run_id, pending, None)
     if _times_asked(store, state) > 1:
         raise Refused(f"run {run_id} has had other calls pending, so name this one: {call}")
@@ -39,7 +39,7 @@ def named(store: Store, run_id: str, request: R) -> R:
 
 
 def _times_asked(store: Store, state: RunState) -> int:
-    own = sum(r.event.waits and not r.inherited for r in state.trail)
+    own = sum(r.event.waits and hasattr(r.event, "call") and not r.inherited for r in state.trail)
     below = (
         c.run_id for c in state.children.values() if c.run_id.startswith(state.run_id + CHILD_MARK)
     )

@@ -9,7 +9,14 @@ from steadrun.errors import Refused, StoreError
 from steadrun.events.base import Record
 from steadrun.events.profile import Profile
 from steadrun.events.request import ModelRequest
-from steadrun.events.run import ModelRequested, RunEnded, RunForked, RunStarted, run_stream
+from steadrun.events.run import (
+    ModelRequested,
+    RunEnded,
+    RunForked,
+    RunRetried,
+    RunStarted,
+    run_stream,
+)
 from steadrun.events.store import Store, StoreAddress
 from steadrun.events.stores import open_store
 from steadrun.events.tree import CHILD_MARK
@@ -67,7 +74,8 @@ def follow(store: Store, run_id: str, records: list[Record]) -> Iterator[Record]
     seq = 0
     while True:
         yield from records
-        if any(isinstance(record.event, RunEnded) for record in records):
+        endings = [r.event for r in records if isinstance(r.event, (RunEnded, RunRetried))]
+        if endings and isinstance(endings[-1], RunEnded):
             return
         seq += len(records)
         time.sleep(POLL_SECONDS)

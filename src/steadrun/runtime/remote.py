@@ -46,7 +46,11 @@ class RemoteClient:
         self._client = httpx.AsyncClient(
             **self.store.connection, limits=httpx.Limits(max_connections=None)
         )
-        self._closed = False
+        self._closed, self._pid = False, os.getpid()
+
+    @property
+    def is_inherited(self) -> bool:
+        return self._pid != os.getpid()
 
     def warm_up(self) -> None:
         self.store.request("GET", "/v1/agents")
@@ -134,7 +138,7 @@ class RemoteClient:
 
     def close(self, drain: float = 0) -> None:
         """The server's runs go on."""
-        if not self._closed:
+        if not (self._closed or self.is_inherited):
             self._closed = True
             self._background.wait(self._client.aclose())
             self._background.close()
@@ -161,7 +165,7 @@ class RemoteClient:
     def _tell(self, run_id: str, request: Request, stream: bool) -> httpx.Response:
         # As on a local store, a call that is not named is the one that is pending now.
         unnamed = isinstance(request, CallRequest) and request.call is None
-        if unnamed and (pending := self.show(run_id).pending):
+        if unnamed and (pending := self.show(run_id).undecided):
             call = choose_pending(run_id, {item.id: item.tool for item in pending}, None)
             request = request.model_copy(update={"call": call})
         return self._post(path_of(run_id, request.verb), {**dict(request), "stream": stream})

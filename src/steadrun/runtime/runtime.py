@@ -14,7 +14,7 @@ from steadrun.durations import Duration, seconds_in
 from steadrun.errors import NEEDS_THE_STORE, Refused, SetupError, SteadrunError
 from steadrun.events.base import Record
 from steadrun.events.store import Store
-from steadrun.kernel.signals import Answer, Approve, Cancel, Reject, Resolve
+from steadrun.kernel.signals import Answer, Approve, Cancel, Reject, Resolve, Retry
 from steadrun.profiles.modules import refuse_while_loading
 from steadrun.projections import index, memory
 from steadrun.projections.result import Result, Status
@@ -91,6 +91,9 @@ class Runtime:
         with self._lock:
             if self._closed:
                 raise SteadrunError("this runtime is closed: make another")
+            if self._opened and self._opened.is_inherited:
+                _inherited.append(self._opened)
+                self._opened = None
             self._opened = self._opened or self._open()
             return self._opened
 
@@ -110,8 +113,10 @@ class Runtime:
             from steadrun.runtime.remote import RemoteClient
 
             return RemoteClient(self.settings)
-        store = reading.store_of(self.settings)
-        return LocalClient(self.settings, store, self._backend(), self._runs_per_actor)
+        return LocalClient(self.settings, self._open_store(), self._backend(), self._runs_per_actor)
+
+    def _open_store(self) -> Store:
+        return reading.store_of(self.settings)
 
     def warm_up(self) -> None:
         """Start Ray now. Otherwise the first run that is hosted here does."""
@@ -361,6 +366,30 @@ class Runtime:
         request = Resolve.of(call=call, result=result, retry=retry, fail=fail, by=by, note=note)
         return await _result(lambda: self.client.signal(run_id, request, agent))
 
+    def retry(
+        self,
+        run_id: str,
+        model: str | None = None,
+        *,
+        agent: AgentOrRef | None = None,
+        by: str | None = None,
+        note: str | None = None,
+    ) -> Result:
+        """Carry on a run that ended as `error` or `timeout`. What succeeded is not repeated."""
+        return self.client.signal(run_id, Retry.of(model=model, by=by, note=note), agent).result()
+
+    async def retry_async(
+        self,
+        run_id: str,
+        model: str | None = None,
+        *,
+        agent: AgentOrRef | None = None,
+        by: str | None = None,
+        note: str | None = None,
+    ) -> Result:
+        request = Retry.of(model=model, by=by, note=note)
+        return await _result(lambda: self.client.signal(run_id, request, agent))
+
     def cancel(self, run_id: str, *, by: str | None = None, note: str | None = None) -> Result:
         """End a run as `aborted`. One that has ended stays as it is."""
         return self.client.signal(run_id, Cancel.of(by=by, note=note)).result()
@@ -466,6 +495,8 @@ async def _result(begin: Callable[[], RunHandle]) -> Result:
     return await handle.result_async()
 
 
+_inherited: builtins.list[RunClient] = []
+"""Kept for good, since collecting one would close connections in its parent's name."""
 _defaults: dict[Settings, Runtime] = {}
 
 

@@ -7,12 +7,7 @@ from functools import cache
 from steadrun.events.store import Store
 from steadrun.events.tree import is_child, root_of
 from steadrun.projections.index import Listing
-from steadrun.projections.result import Result
 from steadrun.scheduler.reservations import reserved, served_agents
-
-UNSERVED = (
-    "no worker serves the agent {agent!r}: start one with `steadrun worker`, or resume the run."
-)
 
 
 def with_liveness(store: Store, rows: Sequence[Listing]) -> list[Listing]:
@@ -30,15 +25,11 @@ def with_liveness(store: Store, rows: Sequence[Listing]) -> list[Listing]:
         unserved = row.agent not in served and not is_child(result.run_id)
         changes = {
             "interrupted": result.status != "waiting" and row.has_begun,
-            "warnings": result.warnings + [UNSERVED.format(agent=row.agent)] * unserved,
+            "unserved": unserved,
         }
         return replace(row, result=result.model_copy(update=changes))
 
     return list(map(marked, rows))
-
-
-def is_unserved(result: Result) -> bool:
-    return UNSERVED.format(agent=result.agent) in result.warnings
 
 
 def _needs_a_scheduler(row: Listing) -> bool:

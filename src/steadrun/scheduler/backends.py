@@ -1,6 +1,7 @@
 """Where the actors live: in Ray, or for tests in this process."""
 
 import threading
+import time
 from typing import Protocol
 
 from steadrun.actors.code import PickledCode, pack
@@ -17,6 +18,8 @@ from steadrun.providers.provider import Provider, ProviderStatus
 from steadrun.scheduler.cluster import shared_ray
 from steadrun.settings import Settings
 
+PROVIDER_CHECK_SECONDS = 10
+
 
 class Backend(Protocol):
     def ship(self, code: Code, cwd: str) -> tuple[Code | PickledCode, Workspace | None]:
@@ -25,6 +28,10 @@ class Backend(Protocol):
 
     def start(self, store: Store) -> None:
         """Block until actors can be made. Does nothing the second time."""
+        ...
+
+    def mend(self) -> int:
+        """Replace what has died, or raise SetupError. The number grows if all actors are gone."""
         ...
 
     def supervisor(self, store: Store, limits: Limits) -> Mailbox: ...
@@ -47,8 +54,10 @@ class RayBackend:
         self._log_level, self._address = settings.log_level, settings.ray_address
         self._lock = threading.Lock()
         self._started = False
+        self._sought_at: dict[str, float] = {}
 
     def ship(self, code: Code, cwd: str) -> tuple[Code | PickledCode, Workspace | None]:
+        shared_ray.require_own()
         return pack(code), Workspace.here(cwd)
 
     def start(self, store: Store) -> None:
@@ -64,6 +73,12 @@ class RayBackend:
                 "machine only: set STEADRUN_STORE to a postgresql:// URL"
             )
 
+    def mend(self) -> int:
+        with self._lock:
+            if self._started:
+                shared_ray.mend()
+        return shared_ray.generation
+
     def supervisor(self, store: Store, limits: Limits) -> Mailbox:
         from steadrun.actors.ray_actors import RemoteMailbox, SupervisorActor
 
@@ -72,9 +87,15 @@ class RayBackend:
     def model(self, endpoint: Endpoint) -> Model:
         from steadrun.actors.provider import RemoteModel, name_of, start_provider
 
-        name = name_of(endpoint)
-        if name not in shared_ray.providers:
-            shared_ray.providers[name] = start_provider(endpoint, shared=bool(self._address))
+        name, now = name_of(endpoint), time.monotonic()
+        # On a Ray that is not ours alone, other programs use it too, and anyone may remove it.
+        shared = not shared_ray.is_embedded
+        is_stale = shared and now - self._sought_at.get(name, 0) > PROVIDER_CHECK_SECONDS
+        if name not in shared_ray.providers or is_stale:
+            shared_ray.providers[name], self._sought_at[name] = (
+                start_provider(endpoint, shared),
+                now,
+            )
         return RemoteModel(name)
 
     def providers(self) -> list[ProviderStatus]:
@@ -105,6 +126,9 @@ class LocalBackend:
 
     def start(self, store: Store) -> None:
         pass
+
+    def mend(self) -> int:
+        return 0
 
     def supervisor(self, store: Store, limits: Limits) -> Mailbox:
         from steadrun.actors.host import Host

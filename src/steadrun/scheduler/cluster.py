@@ -1,5 +1,6 @@
 """The process's one connection to Ray: embedded, the user's own, or a cluster's by address."""
 
+import atexit
 import ipaddress
 import logging
 import os
@@ -12,6 +13,8 @@ from steadrun.errors import SetupError, explain
 from steadrun.scheduler.embedded_ray import LOOPBACK_ONLY, QUIET, EmbeddedRay, import_ray
 
 CONNECT_SECONDS = 5
+
+log = logging.getLogger(__name__)
 
 
 class JoinedRay:
@@ -59,8 +62,49 @@ class SharedRay:
         self._ours: EmbeddedRay | JoinedRay | None = None
         self.providers: dict[str, object] = {}
         """Handles that keep provider actors alive."""
+        self.generation = 0
+        """Grows each time that a dead Ray is replaced."""
+        self._is_inherited = False
+        os.register_at_fork(after_in_child=self._forked)
+
+    @property
+    def is_embedded(self) -> bool:
+        return isinstance(self._ours, EmbeddedRay)
+
+    def require_own(self) -> None:
+        if self._is_inherited:
+            raise SetupError(
+                "this process was forked after its parent had started Ray, which cannot work in "
+                "both: run no agent before the fork (in Celery or gunicorn, none at import), use "
+                "multiprocessing's spawn, or `submit` the run to a `steadrun worker`"
+            )
+
+    def mend(self) -> None:
+        """Replace an embedded Ray that has died. Raise SetupError if ours is gone for good."""
+        with self._lock:
+            if isinstance(self._ours, EmbeddedRay):
+                if not self._ours.is_alive():
+                    log.warning("Ray has died, and is being replaced")
+                    self._ours.stop()
+                    self.providers.clear()
+                    self._ours = EmbeddedRay()
+                    self.generation += 1
+                return
+        ray = sys.modules["ray"]
+        if not ray.is_initialized():
+            raise SetupError("the program has shut its Ray down")
+        here = ray.get_runtime_context().get_node_id()
+        if not any(node["Alive"] for node in ray.nodes() if node["NodeID"] == here):
+            raise SetupError("this machine's Ray node has died: start it and this program again")
+
+    def _forked(self) -> None:
+        self._lock = threading.Lock()
+        if (ray := sys.modules.get("ray")) and (self._users or ray.is_initialized()):
+            self._is_inherited = True
+            atexit.unregister(ray.shutdown)  # It would say goodbye in the parent's name.
 
     def acquire(self, address: str | None) -> None:
+        self.require_own()
         with self._lock:
             ray = sys.modules.get("ray")
             if self._users and address != self._address:

@@ -12,7 +12,7 @@ from steadrun.actors import messages
 from steadrun.actors.code import PickledCode
 from steadrun.actors.pool import Limits
 from steadrun.actors.workspace import Workspace
-from steadrun.errors import SteadrunError
+from steadrun.errors import SetupError, SteadrunError, explain
 from steadrun.events.store import Store
 from steadrun.profiles.blueprint import Blueprint
 from steadrun.profiles.code import Code
@@ -21,6 +21,8 @@ from steadrun.providers.endpoints import Endpoint
 from steadrun.scheduler.backends import Backend
 
 STOP_PATIENCE_SECONDS = 5
+CHECK_SECONDS = 1
+WARM_UP_SECONDS = 60
 WRITE_GRACE_SECONDS = 2
 """The least that a closing process waits for a write, which would otherwise be left in doubt."""
 
@@ -49,7 +51,13 @@ class Dispatcher:
         self._store, self._backend, self._limits, self._on_start = store, backend, limits, on_start
         self._supervisor: messages.Mailbox | None = None
         self._listening: asyncio.Task[None] | None = None
-        self._nodes = 1
+        self._checking: asyncio.Task[None] | None = None
+        self._is_warm = asyncio.Event()
+        self._nodes, self._generation = 1, 0
+        self.problem: str | None = None
+        """Why no run can be hosted just now."""
+        self.is_lost = False
+        """Only a restart of the program can mend it."""
         self._starting = asyncio.Lock()
         self._waiting: defaultdict[str, list[asyncio.Future[messages.JobDone]]] = defaultdict(list)
         self._drain: float | None = None
@@ -68,9 +76,46 @@ class Dispatcher:
             if self._supervisor is None:
                 await asyncio.to_thread(self._backend.start, self._store)
                 self._on_start()
+                self._generation = await self._mend()
                 self._supervisor = self._backend.supervisor(self._store, self._limits)
                 self._listening = asyncio.create_task(self._listen(self._supervisor))
+                self._checking = self._checking or asyncio.create_task(self._keep_checking())
             return self._supervisor
+
+    async def warm_up(self) -> None:
+        """Return once a job would begin at once."""
+        (await self.start()).send(messages.WarmUp())
+        assert self._listening is not None
+        warm = asyncio.ensure_future(self._is_warm.wait())
+        await asyncio.wait(
+            [warm, self._listening], timeout=WARM_UP_SECONDS, return_when=asyncio.FIRST_COMPLETED
+        )
+        warm.cancel()
+
+    async def _mend(self) -> int:
+        mending = asyncio.ensure_future(asyncio.to_thread(self._backend.mend))
+        if not (await asyncio.wait([mending], timeout=CHECK_SECONDS))[0]:
+            self.problem = "Ray does not answer"
+        try:
+            generation = await mending
+        except Exception as error:
+            self.problem = str(error) if isinstance(error, SetupError) else explain(error)
+            self.is_lost = True
+            raise SteadrunError(f"no run can be hosted here: {self.problem}") from None
+        self.problem, self.is_lost = None, False
+        return generation
+
+    async def _keep_checking(self) -> None:
+        """Actors on a dead Ray never report anything, their own deaths included."""
+        while True:
+            await asyncio.sleep(CHECK_SECONDS)
+            generation = None
+            async with self._starting:
+                with suppress(SteadrunError):
+                    generation = await self._mend()
+            if generation != self._generation and self._supervisor and self._listening:
+                self._on_start()
+                self._listening.cancel()
 
     async def run(self, run_id: str, agent: LoadedAgent, stream: bool) -> messages.JobDone:
         """Cancelling this releases the run, and returns when its writes in flight have."""
@@ -103,6 +148,8 @@ class Dispatcher:
             self._supervisor.send(messages.Withdraw(run_id))
 
     async def stop(self) -> None:
+        if self._checking:
+            self._checking.cancel()
         if self._supervisor and self._listening:
             self._supervisor.send(messages.Stop())
             await asyncio.wait([self._listening], timeout=STOP_PATIENCE_SECONDS)
@@ -125,7 +172,8 @@ class Dispatcher:
             failure = None if ready else SteadrunError(f"the supervisor cannot start: {cause}")
         finally:
             self._supervisor = None
-            supervisor.kill()
+            with suppress(Exception):  # Its Ray may be gone.
+                supervisor.kill()
             for run_id in list(self._waiting):
                 self._hear(messages.JobDone(run_id, error=failure))
 
@@ -140,6 +188,8 @@ class Dispatcher:
                 self.replies[item.run_id] = item.seq, text[: item.offset] + item.text
                 for reader in self.readers.get(item.run_id, ()):
                     reader.set()
+            case messages.Ready() if item.owner:
+                self._is_warm.set()
             case messages.Resized():
                 self._nodes = item.nodes
             case messages.Printed():

@@ -101,6 +101,9 @@ class EmbeddedRay:
             raise SetupError("its first process ended")
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
 
+    def is_alive(self) -> bool:
+        return self._keeper.poll() is None
+
     def stop(self) -> None:
         import ray
 

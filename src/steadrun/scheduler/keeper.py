@@ -1,4 +1,4 @@
-"""The process that holds embedded Ray, and takes all of it down when its parent goes.
+"""The process that holds embedded Ray, and takes all of it down when its parent or a part goes.
 
 It leads a session of its own, so Ctrl-C never reaches Ray, and every Ray process can be found.
 """
@@ -9,9 +9,12 @@ import select
 import shutil
 import sys
 import threading
+import time
 from contextlib import suppress
 
 import psutil
+
+from steadrun.machine import cores
 
 PR_SET_CHILD_SUBREAPER = 36
 PARENT_POLL_SECONDS = 0.2
@@ -51,12 +54,11 @@ def main(parent: int, folder: str, address_pipe: int) -> None:
     if sys.platform == "linux":
         # Adopt Ray's orphans: in a container, nothing else may ever reap them.
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    watch = threading.Thread(target=_outlive, args=(parent, folder), daemon=True)
-    watch.start()
+    threading.Thread(target=_outlive, args=(parent, folder), daemon=True).start()
     from ray.cluster_utils import Cluster
 
     node = {
-        "num_cpus": os.cpu_count(),
+        "num_cpus": cores(),
         "object_store_memory": OBJECT_STORE_BYTES,
         "include_dashboard": False,
         "include_log_monitor": False,
@@ -65,7 +67,14 @@ def main(parent: int, folder: str, address_pipe: int) -> None:
     cluster = Cluster(initialize_head=True, head_node_args=node)
     with open(address_pipe, "w") as pipe:
         pipe.write(cluster.address)
-    watch.join()
+    assert cluster.head_node is not None
+    running = cluster.head_node.all_processes
+    vital = [running[name][0].process for name in ("gcs_server", "raylet")]
+    while all(process.poll() is None for process in vital):
+        time.sleep(PARENT_POLL_SECONDS)
+    # What is left of Ray would go on answering for half a minute, and do nothing.
+    end_session(os.getpid())
+    os._exit(1)
 
 
 if __name__ == "__main__":

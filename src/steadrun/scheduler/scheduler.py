@@ -45,9 +45,14 @@ class Scheduler:
     """
 
     def __init__(
-        self, store: Store, dispatcher: Dispatcher, assign: Callable[[RunState], Assignment | None]
+        self,
+        store: Store,
+        dispatcher: Dispatcher,
+        assign: Callable[[RunState], Assignment | None],
+        first_pause: float,
     ) -> None:
         self._store, self._dispatcher, self._assign = store, dispatcher, assign
+        self._first_pause = first_pause
         self._watcher = Watcher(store, SCHEDULING_KINDS)
         self.reservations = Reservations(store)
         self._vacancies = Vacancies(self.reservations)
@@ -147,7 +152,9 @@ class Scheduler:
 
     def _attend(self, assignment: Assignment) -> Attendance:
         state, root = assignment.state, assignment.state.run_id
-        context = TreeContext(self._store, self._dispatcher, self._watcher, assignment)
+        context = TreeContext(
+            self._store, self._dispatcher, self._watcher, self._first_pause, assignment
+        )
         attendance = Attendance(context, self.reservations, self._vacancies, self.updates)
 
         async def attend() -> Result:
@@ -285,7 +292,8 @@ class Scheduler:
     def _room(self) -> int:
         """It takes no more than it can host at once, and leaves the rest to other workers."""
         driving = sum(not one.is_looking_on for one in self._attending.values())
-        return self._dispatcher.places - driving - len(self._taking_up)
+        places = 0 if self._dispatcher.problem else self._dispatcher.places
+        return places - driving - len(self._taking_up)
 
     async def _take_up(self, root: str) -> None:
         try:

@@ -4,6 +4,7 @@ What to do next is always worked out from the logs, so any other scheduler can t
 """
 
 import asyncio
+import logging
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,8 +14,10 @@ from steadrun.actors.draft import Draft, signal, without_an_actor
 from steadrun.actors.failover import caught_up
 from steadrun.errors import Refused, SetupError
 from steadrun.events import run, tree
+from steadrun.events.base import Event
 from steadrun.events.store import Appended, Store
 from steadrun.events.watcher import Watcher
+from steadrun.kernel.outages import resources_failed
 from steadrun.kernel.signals import Cancel, fallen_due
 from steadrun.projections.children import Child, unfinished
 from steadrun.projections.result import Result, result_of
@@ -29,6 +32,8 @@ FIRST_LOOK_SECONDS, LAST_LOOK_SECONDS = 0.05, 1.0
 """Between looks at whether another's actor still lives."""
 
 _ENDS_A_JOB = {run.RunParked.kind, run.RunReleased.kind, run.RunEnded.kind}
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,8 @@ class TreeContext:
     store: Store
     dispatcher: Dispatcher
     watcher: Watcher
+    first_pause: float
+    """After a failure of the agent's resources."""
     assignment: Assignment
 
 
@@ -140,7 +147,7 @@ class TreeDriver:
                 if state.halt:
                     self._context.dispatcher.withdraw(state.run_id)
             elif state.at_rest:
-                self._is_parked = True
+                self._is_parked = not (state.outage and state.outage.brief)
                 if self._root._is_still:
                     if self is self._root:
                         self._is_parked = False
@@ -203,19 +210,27 @@ class TreeDriver:
         done = await self._context.dispatcher.run(
             state.run_id, agent, assignment.stream and is_root
         )
-        if isinstance(done.error, (SetupError, Refused)) and not state.ownership.claims:
-            # A run with work behind it stays resumable. One that never began has failed.
-            failed = run.HostFailed(message=str(done.error))
-            await asyncio.to_thread(
-                signal,
-                self._store,
-                state.run_id,
-                lambda now: None if now.ownership.claims else failed,
+        if done.error is None:
+            self._ending = done.ending if is_root else None
+        elif done.may_pass:
+            store, message = self._store, str(done.error)
+            log.warning("run %s waits, and will try again: %s", state.run_id, message)
+            stays, pause = store.stopped_clock is None, self._context.first_pause
+            await self._unless_claimed(
+                state, lambda now: resources_failed(now, message, store.now(), pause, stays)
             )
-        elif done.error:
+        elif isinstance(done.error, (SetupError, Refused)) and not state.ownership.claims:
+            # A run with work behind it stays resumable. One that never began has failed.
+            await self._unless_claimed(state, lambda _: run.HostFailed(message=str(done.error)))
+        else:
             raise done.error
-        elif is_root:
-            self._ending = done.ending
+
+    async def _unless_claimed(self, then: RunState, make: Callable[[RunState], Event]) -> None:
+        def event_for(now: RunState) -> Event | None:
+            moved_on = now.ownership.claims > then.ownership.claims or now.halt or now.at_rest
+            return None if moved_on else make(now)
+
+        await asyncio.to_thread(signal, self._store, then.run_id, event_for)
 
 
 def _ending_of(child: Child, state: RunState, store: Store) -> tree.ChildEnded:

@@ -1,21 +1,24 @@
 """The HTTP service: its application, its errors and its process."""
 
+import asyncio
 import socket
 from importlib.metadata import version
 from types import FrameType
+from typing import Any
 
 import uvicorn
-from fastapi import APIRouter, Depends, FastAPI, Request
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
 
 from steadrun.errors import Refused, SetupError, SteadrunError, UnknownRun
+from steadrun.runtime.health import LIVE, READY, Health
 from steadrun.server.bodies import Problem
 from steadrun.server.console.logs import Logs
 from steadrun.server.console.pages import pages
 from steadrun.server.console.views import views
-from steadrun.server.gate import HEALTH, Gate
+from steadrun.server.gate import Gate
 from steadrun.server.routes import router
 from steadrun.server.service import NotServed, Overloaded, Service
 
@@ -61,10 +64,21 @@ def application(service: Service, token: str) -> FastAPI:
         },
     )
 
-    @app.get(HEALTH)
-    async def health() -> dict[str, str]:
-        """The one route that needs no token."""
-        return {"status": "ok"}
+    health = Health(service.client, service.stopping)
+    unavailable: dict[int | str, dict[str, Any]] = {503: {"model": dict[str, str]}}
+
+    @app.get(LIVE, responses=unavailable)
+    async def live(response: Response) -> dict[str, str]:
+        """Fails only if the process needs a restart. Needs no token."""
+        response.status_code, body = health.live()
+        return body
+
+    @app.get(READY, responses=unavailable)
+    async def ready(response: Response) -> dict[str, str]:
+        """Whether the store takes writes and Ray can host runs. Needs no token."""
+        # Not on the routes' own threads, which a store that hangs would use up.
+        response.status_code, body = await asyncio.to_thread(health.ready)
+        return body
 
     return app
 
@@ -111,6 +125,9 @@ class Server(uvicorn.Server):
             uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=3)
         )
         self._service = service
+
+    async def on_tick(self, counter: int) -> bool:
+        return await super().on_tick(counter) or self._service.client.dispatcher.is_lost
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """Unlike uvicorn's own, this does not raise the signal again: the runs must drain first."""

@@ -14,13 +14,13 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from steadrun.errors import SetupError
+from steadrun.runtime.health import LIVE, READY
 from steadrun.runtime.reading import make_home
 from steadrun.runtime.remote_store import saved_token
 from steadrun.settings import Settings
 
 MAX_BODY_BYTES = 32_000_000
 LINGER_SECONDS = 5
-HEALTH = "/healthz"
 HOW_TO_CALL = "send Authorization: Bearer TOKEN"
 HOW_TO_OPEN = "add ?token=TOKEN to this address"
 GUARDS = {
@@ -81,7 +81,7 @@ class Gate:
         """Return the answer to a request that goes no further."""
         reading, path = request.method == "GET", request.scope["path"]
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
-        if (reading and path == HEALTH) or (
+        if (reading and path in (LIVE, READY)) or (
             scheme.lower() == "bearer" and _same(bearer, self._token)
         ):
             return None

@@ -88,8 +88,8 @@ class _RunTools:
             else:
                 begin = partial(self._service.start, name, prompt, id, False, {"session": session})
                 result = await _rested(begin)
-            while result.pending and not self._allow_decisions and _can_ask(context):
-                forms = [Form(result.run_id, item) for item in result.pending]
+            while result.undecided and not self._allow_decisions and _can_ask(context):
+                forms = [Form(result.run_id, item) for item in result.undecided]
                 outcome = await self._ask(context, forms)
                 if not isinstance(outcome, Result):
                     return outcome or _data(result)
@@ -155,7 +155,7 @@ class _RunTools:
             )
         call = (await _plainly(lambda: named(self._service.store, run_id, request))).call
         result = await _plainly(lambda: self._service.result(run_id))
-        if not (forms := [Form(run_id, it, edit) for it in result.pending if it.id == call]):
+        if not (forms := [Form(run_id, it, edit) for it in result.undecided if it.id == call]):
             raise ToolError(f"run {run_id} has no pending call {call!r}")
         outcome = await self._ask(context, forms) or result
         return _data(outcome) if isinstance(outcome, Result) else outcome

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from steadrun.errors import Refused
 from steadrun.events.profile import Profile
-from steadrun.kernel.signals import CallRequest, Request
+from steadrun.kernel.signals import CallRequest, Cancel, Request
 from steadrun.profiles.blueprint import Blueprint
 from steadrun.projections.result import Result
 from steadrun.projections.runs import load_run
@@ -74,8 +74,9 @@ class Service:
 
     def signal(self, run_id: str, request: Request, by: str, stream: bool = False) -> RunHandle:
         agent = None
-        if isinstance(request, CallRequest):
+        if not isinstance(request, Cancel):
             agent = self.agent_of(load_run(self.store, run_id))
+        if isinstance(request, CallRequest):
             request = named(self.store, run_id, request)
         signed = request.model_copy(update={"by": request.by or by})
         return self.keep(self.client.signal(run_id, signed, agent, stream))

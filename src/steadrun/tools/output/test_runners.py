@@ -50,7 +50,10 @@ def _without_source(report: list[str]) -> Iterator[str]:
     for line in report[1:]:
         keep_all = keep_all or bool(re.match(r"-+ Captured ", line))
         if line.strip() and (keep_all or line.startswith(("E ", ">")) or _LOCATION.match(line)):
-            yield line.strip("- ") if line.startswith("---") and "Captured" in line else line
+            # Indented, so that nothing which a test printed passes for a line of the summary.
+            yield "  " + (
+                line.strip("- ") if line.startswith("---") and "Captured" in line else line
+            )
 
 
 def _brief(message: str) -> str:

@@ -27,6 +27,7 @@ class PendingCard {
       approval: ["needs approval", approvalForm],
       in_doubt: ["is in doubt", doubtForm],
       question: ["asks", questionForm],
+      outage: ["is down", () => null],
     }[item.kind];
     this.problem = el("p.problem", { role: "alert" });
     this.node = el("section.card.pending", { "aria-label": `${item.tool} ${title}` },
@@ -35,7 +36,7 @@ class PendingCard {
         item.kind === "question" ? "The agent has a question" : [el("code", {}, item.tool), ` ${title}`],
         item.id.includes(".") && [", in ", runLink([runId, ...item.id.split(".").slice(0, -1)].join("~"))]),
       item.reason && el("p", {}, item.reason),
-      item.due_at && el("p.muted", {}, `Lapses on ${when(item.due_at)}.`),
+      item.due_at && el("p.muted", {}, `${item.kind === "outage" ? "The next try is" : "Lapses"} on ${when(item.due_at)}.`),
       shared ? code(item.arguments) : form(item, (action, body) => (event) => this.send(event, action, body)),
       this.problem);
     if (!steady) this.hold();

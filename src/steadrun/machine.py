@@ -1,0 +1,23 @@
+"""What this process may use of its machine."""
+
+import math
+import os
+from contextlib import suppress
+from pathlib import Path
+
+CGROUPS = Path("/sys/fs/cgroup")
+
+_QUOTA_FILES = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))
+"""Of cgroups 2 and 1. Each set holds a quota and then its period."""
+
+
+def cores() -> int:
+    """In a container, its CPU limit, and not the host's count."""
+    count = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    for names in _QUOTA_FILES:
+        with suppress(OSError, ValueError):  # There is no such file, or it says "max".
+            quota, period = (int(n) for name in names for n in (CGROUPS / name).read_text().split())
+            count = min(count, math.ceil(quota / period)) if quota > 0 else count
+    return count

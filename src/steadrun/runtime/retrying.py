@@ -1,0 +1,79 @@
+"""Retrying a tree: which of its runs go on, and what each may still spend."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from steadrun.actors.draft import Draft
+from steadrun.errors import Refused, UnknownRun
+from steadrun.events.base import Record
+from steadrun.events.run import FAILED, RunRetried
+from steadrun.events.session import SessionContinued, session_stream
+from steadrun.events.spending import Budget, Cost
+from steadrun.events.store import Store
+from steadrun.events.tree import CHILD_MARK
+from steadrun.kernel.children import first_event
+from steadrun.kernel.funds import Funds, funds_of
+from steadrun.projections.children import Child
+from steadrun.projections.runs import load_run
+from steadrun.projections.state import RunState, before_stopping
+
+_SIDE_BY_SIDE = ("children", "node_failure")
+"""Endings for which any child may be to blame. For the others, only the last one can be."""
+
+
+def draft_retry(store: Store, state: RunState, event: RunRetried) -> Draft:
+    """One commit reopens the whole tree, and takes the session's turn again."""
+    draft = _draft(store, state, event)
+    if session := state.setup.started.session:
+        last = store.last(stream := session_stream(session))
+        latest = getattr(last.event, "run_id", None) if last else None
+        if last is None or latest != state.run_id:
+            raise Refused(
+                f"session {session!r} has gone on to run {latest}, which has seen this one fail: "
+                "ask again in a new turn"
+            )
+        draft.records.append(Record.new(stream, last.seq + 1, SessionContinued(run_id=latest)))
+    return draft
+
+
+def _draft(store: Store, state: RunState, event: RunRetried) -> Draft:
+    failed = list(_failed_children(store, state))
+    # First with just what each has spent, which shows what is left to share among them.
+    spent = {child.started.key: _capped(below.ledger.charged) for child, below in failed}
+    trial = Draft(store, state)
+    trial.add(event.model_copy(update={"children": spent}))
+    share, grants = funds_of(trial.state).share(len(failed) or 1, Cost()), {}
+    for child, below in failed:
+        charged, wanted = below.ledger.charged, child.started.budget
+        if (wanted.tokens, wanted.usd) == (0, 0):  # It was started only to be cancelled.
+            wanted = state.setup.given.parts.get(child.started.part or "", state.profile).budget
+        funds = Funds(charged.tokens + max(0, share.tokens), charged.usd + max(0, share.usd))
+        grants[child.started.key] = funds.capping(wanted)
+    draft = Draft(store, state)
+    draft.add(event.model_copy(update={"children": grants}))
+    for child, below in failed:
+        models = first_event(draft.state, child.started).profile if event.models else None
+        changes = {"budget": grants[child.started.key], "models": models}
+        draft.records += _draft(store, below, event.model_copy(update=changes)).records
+    return draft
+
+
+def _failed_children(store: Store, state: RunState) -> Iterator[tuple[Child, RunState]]:
+    children = list(before_stopping(state).children.values())
+    any_of_them = state.ending is not None and state.ending.reason in _SIDE_BY_SIDE
+    any_of_them = any_of_them or state.profile.strategy.kind in ("fan_out", "flow")
+    for child in children:
+        # The model has read the answer to a call, and has gone on from it.
+        may_be_to_blame = not child.started.call and (any_of_them or child is children[-1])
+        is_own = child.run_id.startswith(state.run_id + CHILD_MARK)
+        if is_own and (child.ended is None or may_be_to_blame):
+            with suppress(UnknownRun):  # It was erased.
+                below = load_run(store, child.run_id)
+                status = below.ending.status if below.ending else None
+                was_stopped = state.children[child.started.key].stopping and status == "aborted"
+                if status in FAILED or was_stopped:
+                    yield child, below
+
+
+def _capped(cost: Cost) -> Budget:
+    return Budget(tokens=cost.tokens, usd=cost.usd)
