@@ -12,7 +12,7 @@ from pydantic_core import to_json
 from steadrun.errors import Unreadable
 from steadrun.events.follower import Follower
 from steadrun.events.kinds import KNOWN
-from steadrun.events.run import run_stream
+from steadrun.events.run import RunReleased, run_stream
 from steadrun.events.store import Statement, Store
 from steadrun.events.tree import CHILD_MARK, is_child
 from steadrun.projections.result import Result, result_of, unreadable
@@ -47,15 +47,16 @@ class Listing:
     updated_at: datetime
     owner: str | None
     started_at: datetime
-    has_begun: bool = False
+    under_way: bool = False
+    """Someone was working on it, when it was last written to."""
 
     @classmethod
     def of(cls, store: Store, state: RunState) -> "Listing":
         result, ownership = result_of(store, state), state.ownership
+        is_released = isinstance(state.trail.record.event, RunReleased)
+        under_way = ownership.owner is not None or ownership.parked or is_released
         times = state.trail.record.at, ownership.owner, state.setup.first.at
-        return cls(
-            result, result.agent, result.prompt[:PROMPT_PREVIEW], *times, ownership.claims > 0
-        )
+        return cls(result, result.agent, result.prompt[:PROMPT_PREVIEW], *times, under_way)
 
 
 def list_runs(

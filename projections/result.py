@@ -67,7 +67,7 @@ class Result(Value):
     started_at: datetime | None = None
     ended_at: datetime | None = None
     interrupted: bool = False
-    """It had begun, it has work to do, and no living process is doing it."""
+    """The process that was working on it has died or let go, and no other has taken over."""
     unserved: bool = False
     """Nothing will move it: no process has it in hand, and no worker serves its agent."""
 

@@ -5,12 +5,14 @@ import hashlib
 import hmac
 import json
 import time
+from datetime import UTC, datetime
 
 import pytest
 
 from steadrun import Agent, FanOut, Refused, SetupError
+from steadrun.runtime import webhook
 from steadrun.testing import LocalRuntime
-from support.runs import scripted, until
+from support.runs import Flaky, scripted, until
 from support.serving import serving
 from support.vendor import Response, Vendor
 
@@ -62,6 +64,54 @@ def test_what_could_not_be_delivered_goes_out_later_under_the_same_id(receiver, 
     }
 
 
+def test_news_outlasts_a_day_long_outage_and_a_refused_message_delays_no_other(
+    receiver, shop, monkeypatch
+):
+    monkeypatch.setenv("STEADRUN_RETRY_BASE_SECONDS", "3600")
+    taken, refused, now = [], {"large", "waiting"}, time.time()
+
+    def answer(request):
+        if (run_id := request.body["data"]["run_id"]) in refused:
+            return Response({}, 413 if run_id == "large" else 503)
+        taken.append(run_id)
+        return Response({})
+
+    receiver.answers_with(answer)
+    with LocalRuntime() as runtime:
+        runtime.run(scripted("ok"), "go", "large")
+        runtime.run(shop, "go", "waiting")
+        runtime.run(scripted("ok"), "go", "urgent")
+        assert until(lambda: taken) == ["urgent"]
+        monkeypatch.setattr(webhook, "time", Later(now + 86_400))
+        until(lambda: len(receiver.requests) == 5)
+        refused.remove("waiting")
+        until(lambda: runtime.store.query("SELECT min(attempts) FROM webhook_outbox") == [(2,)])
+        monkeypatch.setattr(webhook, "time", Later(now + 4 * 86_400))
+        until(lambda: not runtime.store.query("SELECT * FROM webhook_outbox"))
+    assert taken == ["urgent", "waiting"]
+
+
+class Later:
+    monotonic = time.monotonic
+
+    def __init__(self, moment):
+        self.time = lambda: moment
+
+
+def test_an_outage_is_announced_once_and_each_ending_as_it_was(receiver):
+    down = [True]
+    with LocalRuntime(now=datetime.now(UTC)) as runtime:
+        runtime.run(Agent(model=Flaky("Done.", down=lambda _: down), outage="1m"), "go", "r")
+        until(lambda: receiver.requests)
+        runtime.advance("30s")
+        time.sleep(0.3)
+        runtime.advance("1h")
+        down.clear()
+        runtime.retry("r")
+    statuses = [request.body["data"]["status"] for request in receiver.requests]
+    assert statuses == ["waiting", "error", "success"]
+
+
 def test_a_webhook_needs_a_secret(receiver, monkeypatch):
     monkeypatch.delenv("STEADRUN_WEBHOOK_SECRET")
     with pytest.raises(SetupError, match="STEADRUN_WEBHOOK_SECRET"), LocalRuntime():
@@ -70,8 +120,9 @@ def test_a_webhook_needs_a_secret(receiver, monkeypatch):
 
 def test_an_expired_approval_cannot_be_given_and_resuming_rejects_it(monkeypatch, shop, refunds):
     monkeypatch.setenv("STEADRUN_APPROVAL_EXPIRY_SECONDS", "0.2")
-    with LocalRuntime() as runtime:
+    with LocalRuntime(home="home") as runtime:
         runtime.run(shop, "go", "r")
+    with LocalRuntime(home="home") as runtime:
         time.sleep(0.2)
         with pytest.raises(Refused, match="has expired"):
             runtime.approve("r")

@@ -24,7 +24,7 @@ def with_liveness(store: Store, rows: Sequence[Listing]) -> list[Listing]:
             return row
         unserved = row.agent not in served and not is_child(result.run_id)
         changes = {
-            "interrupted": result.status != "waiting" and row.has_begun,
+            "interrupted": result.status != "waiting" and row.under_way,
             "unserved": unserved,
         }
         return replace(row, result=result.model_copy(update=changes))
