@@ -20,7 +20,7 @@ class Audit:
         self._logs = defaultdict(list, {run: store.read(run_stream(run)) for run in self._results})
 
     def violations(self):
-        return [*self._losses(), *self._repeats(), *self._unfinished()]
+        return [*self._losses(), *self._repeats(), *self._endings(), *self._unfinished()]
 
     def figures(self):
         events = [record.event for log in self._logs.values() for record in log]
@@ -35,6 +35,9 @@ class Audit:
         )
         nodes = self._notes("killed", role="node")
         found["kills of a node that held runs"] = sum(note["held"] > 0 for note in nodes)
+        found["retries"] = sum(event.kind == "run_retried" for event in events)
+        found["due: after an outage"] = sum(event.kind == "time_reached" for event in events)
+        found["due: an approval lapsed"] = sum(event.kind == "call_rejected" for event in events)
         found["takeovers"] = sum(map(_takeovers, self._logs.values()))
         found["writes"] = len(self._notes("write"))
         found["events"] = len(events)
@@ -81,6 +84,15 @@ class Audit:
             if different > 1:
                 yield f"the call {place} had {different} idempotency keys"
 
+    def _endings(self):
+        for run, log in self._logs.items():
+            marks = [record.kind for record in log if record.kind in ("run_ended", "run_retried")]
+            if any(one == other for one, other in pairwise(["run_retried", *marks])):
+                yield f"{run} ended twice"
+        for place, times in _count(self._notes("exited"), "run", "seq").items():
+            if times > 1:
+                yield f"the hook at the end of {place} fired {times} times"
+
     def _unfinished(self):
         settings, written = load_settings(), _count(self._notes("write"), "run")
         for run in {note["run"] for note in self._notes("starting")} - self._results.keys():
@@ -88,9 +100,12 @@ class Audit:
         for run, result in self._results.items():
             prompt = self._logs[run][0].event.prompt
             writes = sum("step" in given for calls in SCRIPTS[prompt] for _, given in calls)
+            writes -= sum(record.kind == "call_rejected" for record in self._logs[run])
             if result.status == "success":
                 if written[run,] != writes:
                     yield f"{run} succeeded with {written[run,]} of its {writes} writes"
+            elif result.parent and result.reason == "model_failure":
+                pass  # Its parent's model was told, and went on.
             elif (prompt, result.status) != ("ignored", "waiting") and (
                 result.reason not in KILLED_TOO_OFTEN
             ):

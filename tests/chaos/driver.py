@@ -25,16 +25,19 @@ def see_through(runtime, number):
         witness.note("streamed", run=record.run_id, seq=record.seq, id=record.id)
     result = handle.result()
     while open_items := [
-        item for item in result.pending if (prompt, item.kind) != ("ignored", "approval")
+        item for item in result.undecided if (prompt, item.kind) != ("ignored", "approval")
     ]:
         result = decide(runtime, run_id, open_items[0])
-    witness.note("settled", run=run_id, status=result.status, output=result.output)
+    if len(result.undecided) < len(result.pending):  # An outage, which this runtime sees through.
+        time.sleep(1)
+        return see_through(runtime, number)
+    return witness.note("settled", run=run_id, status=result.status, output=result.output)
 
 
 def decide(runtime, run_id, item):
     """Approve everything, and settle each doubt truthfully."""
     *children, call = item.id.split(".")
-    place = {"run": "~".join([run_id, *children]), "call": call}
+    place = {"run": "~".join([run_id, *children]), "call": call.partition("@")[0]}
     if item.kind == "approval":
         witness.note("approving", **place)
         result, kind = runtime.approve(run_id, item.id), "call_approved"

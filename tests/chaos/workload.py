@@ -7,7 +7,7 @@ import secrets
 import time
 
 from chaos.witness import Witness
-from steadrun import Agent, Budget, ToolContext, tool
+from steadrun import Agent, Budget, Hooks, ToolContext, tool
 from support.vendor import completion, failure
 
 OPENING = [[("look", {}), ("book", {})], [("pay", {"step": 1})]]
@@ -52,12 +52,19 @@ def refund(step: int, context: ToolContext) -> str:
     return _work("write", context, step=step, gated=True)
 
 
+class Exits(Hooks):
+    def on_exit(self, record):
+        Witness().note("exited", run=record.run_id, seq=record.seq)
+
+
 clerk = Agent("clerk", tools=[pay], budget=Budget(seconds=None))
 agent = Agent(
     "payer",
     model="openai-chat:m",
     tools=[look, book, pay, refund, clerk.as_tool()],
     budget=Budget(seconds=None),
+    outage="10m",
+    hooks=[Exits()],
 )
 
 

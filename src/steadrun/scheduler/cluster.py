@@ -1,6 +1,7 @@
 """The process's one connection to Ray: embedded, the user's own, or a cluster's by address."""
 
 import atexit
+import ctypes
 import ipaddress
 import logging
 import os
@@ -102,6 +103,9 @@ class SharedRay:
         if (ray := sys.modules.get("ray")) and (self._users or ray.is_initialized()):
             self._is_inherited = True
             atexit.unregister(ray.shutdown)  # It would say goodbye in the parent's name.
+            # Its native exit handlers crash in a fork. This one runs first, after Python's own.
+            if hasattr(libc := ctypes.CDLL(None), "on_exit"):
+                libc.on_exit(libc._exit, None)
 
     def acquire(self, address: str | None) -> None:
         self.require_own()
