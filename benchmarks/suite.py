@@ -11,9 +11,12 @@ import long_run
 import peers
 import startup
 import waiting
+import workers
 from report import Report
 
-PARTS = {part.__name__: part for part in (peers, growth, waiting, long_run, startup, cluster)}
+PARTS = {
+    part.__name__: part for part in (peers, growth, waiting, workers, long_run, startup, cluster)
+}
 
 
 def main() -> int:

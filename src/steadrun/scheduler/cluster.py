@@ -2,6 +2,7 @@
 
 import atexit
 import ctypes
+import gc
 import ipaddress
 import logging
 import os
@@ -103,28 +104,13 @@ class SharedRay:
         if (ray := sys.modules.get("ray")) and (self._users or ray.is_initialized()):
             self._is_inherited = True
             atexit.unregister(ray.shutdown)  # It would say goodbye in the parent's name.
-            # Its native exit handlers crash in a fork. This one runs first, after Python's own.
-            if hasattr(libc := ctypes.CDLL(None), "on_exit"):
-                libc.on_exit(libc._exit, None)
+            atexit.register(_leak_ray)
 
-    def acquire(self, address: str | None) -> None:
-        self.require_own()
-        with self._lock:
-            ray = sys.modules.get("ray")
-            if self._users and address != self._address:
-                raise SetupError("this process already uses another Ray: close that runtime first")
-            if not self._users and not (ray and ray.is_initialized()):
-                self._ours = JoinedRay(address) if address else EmbeddedRay()
-            self._users, self._address = self._users + 1, address
 
-    def release(self) -> None:
-        with self._lock:
-            self._users -= 1
-            if not self._users:
-                self.providers.clear()
-                if self._ours:
-                    self._ours.stop()
-                    self._ours = None
+def _leak_ray() -> None:
+    """Its objects crash when a fork frees them, as their threads have stayed with the parent."""
+    theirs = [it for it in gc.get_objects() if str(type(it).__module__).partition(".")[0] == "ray"]
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(theirs))
 
 
 shared_ray = SharedRay()
