@@ -177,6 +177,7 @@ class RevisionCalled(Decision):
 class QuestionAsked(Decision):
     kind: ClassVar = "question_asked"
     waits: ClassVar = True
+    asks: ClassVar = True
     call: str
     tool: str
 

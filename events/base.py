@@ -35,6 +35,8 @@ class Event(Value):
     """It gives a parked run work."""
     waits: ClassVar[bool] = False
     """Something of the run is pending from here on."""
+    asks: ClassVar[bool] = False
+    """What it waits for is a person."""
     is_progress: ClassVar[bool] = False
     """The run has got somewhere, so its earlier crashes no longer count against it."""
 

@@ -286,6 +286,7 @@ class CallScreened(Outcome):
 class ApprovalRequested(Decision):
     kind: ClassVar = "approval_requested"
     waits: ClassVar = True
+    asks: ClassVar = True
     call: str
     tool: str
     seconds: float | None = rare(None)
@@ -360,6 +361,7 @@ class ToolInterrupted(Outcome):
 class CallDoubted(Decision):
     kind: ClassVar = "call_doubted"
     waits: ClassVar = True
+    asks: ClassVar = True
     is_progress: ClassVar = True
     call: str
     tool: str

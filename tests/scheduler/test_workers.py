@@ -70,8 +70,7 @@ def test_submitting_imports_no_ray_and_needs_no_key():
         import sys
         from steadrun import Agent, Runtime
 
-        with Runtime() as runtime:
-            print(runtime.submit(Agent(model="openai:gpt-5.5"), "Hi").status, "ray" in sys.modules)
+        print(Runtime().submit(Agent(model="openai:gpt-5.5"), "Hi").status, "ray" in sys.modules)
         """
     assert python(write("caller.py", script)).out == "queued False\n"
 

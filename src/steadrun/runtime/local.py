@@ -83,7 +83,8 @@ class LocalClient:
 
     def warm_up(self) -> None:
         refuse_while_loading()
-        self.background.wait(self.dispatcher.warm_up())
+        dispatcher = self.dispatcher
+        self.background.wait(dispatcher.warm_up() if self.agents.served else dispatcher.start())
 
     def serve(self, agents: Iterable[AgentOrRef] | None) -> None:
         """Be a worker for the agents. With None, for every run whose REF can be loaded."""
@@ -284,8 +285,7 @@ class LocalClient:
             loaded = self.agents.for_new_run(found, model, skill)
             started = first_event(loaded.compiled)
             if self.settings.ray_address:
-                # A cluster that will not do is a mistake in the set-up.
-                self.background.wait(self.dispatcher.start())
+                self.warm_up()  # A cluster that will not do is a mistake in the set-up.
             with self._reserving(run_id):
                 if state := starting.open_run(self.store, run_id, started):
                     assignment = self._assignment(state, loaded, stream)

@@ -39,7 +39,7 @@ def named(store: Store, run_id: str, request: R) -> R:
 
 
 def _times_asked(store: Store, state: RunState) -> int:
-    own = sum(r.event.waits and hasattr(r.event, "call") and not r.inherited for r in state.trail)
+    own = sum(r.event.asks and not r.inherited for r in state.trail)
     below = (
         c.run_id for c in state.children.values() if c.run_id.startswith(state.run_id + CHILD_MARK)
     )

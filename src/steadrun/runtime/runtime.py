@@ -118,16 +118,10 @@ class Runtime:
     def _open_store(self) -> Store:
         return reading.store_of(self.settings)
 
-    def warm_up(self) -> None:
-        """Start Ray now. Otherwise the first run that is hosted here does."""
-        self.client.warm_up()
-
     def __enter__(self) -> Self:
         refuse_while_loading()
         with self._closing_on_failure():
-            # A cluster or a server that will not do is best found out at once.
-            if self.client and (self.settings.server or self.settings.ray_address):
-                self.warm_up()
+            self.client.warm_up()
         return self
 
     @contextmanager

@@ -106,6 +106,25 @@ class SharedRay:
             atexit.unregister(ray.shutdown)  # It would say goodbye in the parent's name.
             atexit.register(_leak_ray)
 
+    def acquire(self, address: str | None) -> None:
+        self.require_own()
+        with self._lock:
+            ray = sys.modules.get("ray")
+            if self._users and address != self._address:
+                raise SetupError("this process already uses another Ray: close that runtime first")
+            if not self._users and not (ray and ray.is_initialized()):
+                self._ours = JoinedRay(address) if address else EmbeddedRay()
+            self._users, self._address = self._users + 1, address
+
+    def release(self) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self.providers.clear()
+                if self._ours:
+                    self._ours.stop()
+                    self._ours = None
+
 
 def _leak_ray() -> None:
     """Its objects crash when a fork frees them, as their threads have stayed with the parent."""

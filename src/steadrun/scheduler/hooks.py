@@ -81,7 +81,7 @@ def _moments(record: Record, before: RunState, after: RunState) -> Iterator[str]
     yield "on_event"
     if isinstance(event, run.ModelRequested) and event.purpose == "round":
         yield "before_round"
-    if moment := "on_waiting" if event.begins_a_wait else _MOMENTS.get(type(event)):
+    if moment := "on_waiting" if event.asks else _MOMENTS.get(type(event)):
         yield moment
     replied = isinstance(event, run.ModelReplied) and progress.purpose == "round"
     if (replied or before.calls) and not after.calls:
