@@ -1,8 +1,8 @@
-# One server with embedded Ray, PostgreSQL, and Jaeger at http://localhost:16686.
+# A server and two workers, each with an embedded Ray, then PostgreSQL, and Jaeger at http://localhost:16686.
 name: steadrun
 
 services:
-  server:
+  server: &steadrun
     build:
       context: ..
       dockerfile: deploy/Dockerfile
@@ -22,18 +22,24 @@ services:
     stop_grace_period: 40s
     restart: unless-stopped
     healthcheck:
-      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/healthz')"]
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/readyz')"]
       start_period: 30s
     depends_on:
       postgres: {condition: service_healthy}
       jaeger: {condition: service_started}
+
+  worker:
+    <<: *steadrun
+    command: [steadrun, worker, --agent, agent.py, --port, "8000"]
+    ports: []
+    deploy: {replicas: 2}
 
   postgres:
     image: postgres:17
     environment:
       POSTGRES_USER: steadrun
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?choose a password of letters and digits}
-    command: [postgres, -c, max_connections=300]
+    command: [postgres, -c, max_connections=500]
     volumes: ["store:/var/lib/postgresql/data"]
     restart: unless-stopped
     healthcheck:

@@ -174,7 +174,7 @@ class PostgresStore(Store):
     def position(self) -> int:
         if time.monotonic() - self._clock_read_at > CLOCK_SECONDS:
             self._patiently(self._read_clock)
-        return super().position()
+        return int(self.query("SELECT max(notification_id) FROM events")[0][0] or 0)
 
     def _read_clock(self) -> None:
         with self._connections.borrowed() as connection:

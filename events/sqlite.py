@@ -4,6 +4,7 @@ import fcntl
 import os
 import sqlite3
 import threading
+import time
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -139,6 +140,12 @@ class SqliteStore(Store):
     def is_alive(self, owner: str, stall: float = STALL_SECONDS) -> bool:
         with self._explaining_errors():
             return is_locked(self._owners, owner)
+
+    def is_surely_quiet(self) -> bool:
+        with suppress(OSError):
+            # A commit becomes visible only once its write has been synced, hence the margin.
+            return time.time() - os.stat(f"{self._path}-wal").st_mtime > 1
+        return False
 
     def note(self, sql: str, parameters: Sequence[Any]) -> int:
         def attempt() -> int:

@@ -206,6 +206,10 @@ class Store(ABC):
         """Return the newest event's place in the sequence of all events."""
         return self._patiently(self._recorder.max_notification_id) or 0
 
+    def is_surely_quiet(self) -> bool:
+        """Whether nothing was appended of late, if that is much cheaper to tell than `position`."""
+        return False
+
     def changes(self, after: int, until: int, kinds: Sequence[str] = ()) -> Iterable[Appended]:
         """Yield the events in that stretch of the sequence of all events, in order."""
         while after < until:

@@ -2,22 +2,46 @@
 
 import asyncio
 import logging
+import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, Future
 from contextlib import contextmanager
+from functools import partial
 from itertools import accumulate, chain
+from typing import Any, TypeVar
 
 from steadrun.errors import StoreError
 from steadrun.events.store import Appended, Store
 from steadrun.events.tree import CHILD_MARK
 
+T = TypeVar("T")
+
 POLL_SECONDS = 0.05
+POLLS_PER_THREAD = 20
 EVERY_STREAM = ""
 
 Listener = Callable[[Appended | None], None]
 """Gets None if the store may have gone back in time, and any stream may have changed."""
 
 log = logging.getLogger(__name__)
+
+
+class _OwnThread(Executor):
+    """It takes no place in the loop's pool, and holds up no exit."""
+
+    def submit(self, work: Callable[..., T], /, *_: Any, **__: Any) -> Future[T]:
+        def run() -> None:
+            try:
+                future.set_result(work())
+            except Exception as error:
+                future.set_exception(error)
+
+        future = Future[T]()
+        future.set_running_or_notify_cancel()
+        threading.Thread(target=run, name="steadrun-watcher", daemon=True).start()
+        return future
 
 
 class Watcher:
@@ -47,11 +71,11 @@ class Watcher:
                 self._polling = None
 
     async def _poll(self, position: int) -> None:
-        reconnections = self._store.reconnections
+        reconnections, loop = self._store.reconnections, asyncio.get_running_loop()
         while True:
-            await asyncio.sleep(POLL_SECONDS)
             try:
-                newest, changes = await asyncio.to_thread(self._since, position)
+                waiting = partial(self._next, position, reconnections, asyncio.current_task())
+                newest, changes = await loop.run_in_executor(_OwnThread(), waiting)
             except StoreError as error:
                 log.info("cannot watch the store just now: %s", error)
                 continue
@@ -66,6 +90,17 @@ class Watcher:
                     for listener in self._listeners.get(watched, ()):
                         listener(change)
 
-    def _since(self, position: int) -> tuple[int, list[Appended]]:
-        newest = self._store.position()
-        return newest, list(self._store.changes(position, newest, self._kinds))
+    def _next(
+        self, position: int, reconnections: int, poller: object
+    ) -> tuple[int, list[Appended]]:
+        """Polls on one thread, since waking the loop would cost more than the poll does."""
+        store = self._store
+        for left in reversed(range(POLLS_PER_THREAD)):
+            time.sleep(POLL_SECONDS)
+            if self._polling is not poller:
+                break
+            if left and store.is_surely_quiet():
+                continue
+            if (newest := store.position()) != position or store.reconnections != reconnections:
+                return newest, list(store.changes(position, newest, self._kinds))
+        return position, []

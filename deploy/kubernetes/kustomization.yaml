@@ -2,6 +2,6 @@
 # See docs/operations.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-resources: [ray-cluster.yaml, server.yaml]
+resources: [ray-cluster.yaml, server.yaml, worker.yaml]
 images:
   - {name: steadrun, newName: steadrun, newTag: 0.1.0}

@@ -25,12 +25,13 @@ spec:
             livenessProbe: {tcpSocket: {port: 6379}, initialDelaySeconds: 60}
             resources:
               requests: {cpu: "1", memory: 3Gi}
-              limits: {memory: 3Gi}
+              limits: {cpu: "1", memory: 3Gi}
   workerGroupSpecs:
     - groupName: actors
+      # Scale by hand: actors ask for no CPU, so Ray's autoscaler would never add a node.
       replicas: 2
-      minReplicas: 1
-      maxReplicas: 10
+      minReplicas: 0
+      maxReplicas: 100
       rayStartParams: {node-manager-port: "8076"}
       template:
         spec:
@@ -40,9 +41,13 @@ spec:
             - name: ray
               image: steadrun
               envFrom: [{secretRef: {name: steadrun}}]
-              env: [{name: RAY_AUTH_MODE, value: token}]
+              env:
+                - {name: RAY_AUTH_MODE, value: token}
+                # KubeRay's init container, which waits for the head, copies `env` and not `envFrom`.
+                - name: RAY_AUTH_TOKEN
+                  valueFrom: {secretKeyRef: {name: steadrun, key: RAY_AUTH_TOKEN}}
               readinessProbe: {tcpSocket: {port: 8076}}
               livenessProbe: {tcpSocket: {port: 8076}, initialDelaySeconds: 60}
               resources:
                 requests: {cpu: "2", memory: 3Gi}
-                limits: {memory: 3Gi}
+                limits: {cpu: "2", memory: 3Gi}

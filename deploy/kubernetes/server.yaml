@@ -21,7 +21,7 @@ spec:
           command: [bash, -c]
           args:
             - >-
-              ray start --address "$STEADRUN_RAY_ADDRESS" --disable-usage-stats &&
+              ray start --address "$STEADRUN_RAY_ADDRESS" --num-cpus 1 --disable-usage-stats &&
               exec steadrun serve --agent agent.py --host 0.0.0.0 --runs-per-actor 10
           envFrom: [{secretRef: {name: steadrun}}]
           env:
@@ -33,7 +33,8 @@ spec:
             httpGet: {path: /healthz, port: http}
             failureThreshold: 30
           readinessProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /readyz, port: http}
+            timeoutSeconds: 5
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5

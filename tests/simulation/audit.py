@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from simulation.witness import BROKE, DISOBEYED, DIVERGED, LOST, STUCK
+from simulation.witness import BROKE, DISOBEYED, DIVERGED, LOST, STUCK, TWO_OWNERS
 from steadrun import SteadrunError
 from steadrun.events.store import Conflict
 from steadrun.kernel.verify import verify
@@ -18,31 +18,40 @@ NOTABLE = {
     "child_stopped",
     "run_forked",
     "run_restored",
+    "run_retried",
+    "time_reached",
 }
 
 
 def waits_for(logs, run):
     """Return the calls that a resting tree waits on, or None if some part of it has work to do."""
     kinds = [record.kind for record in logs[run] if record.kind != "run_restored"]
-    if "run_ended" in kinds:
+    if _ending(logs[run]):
         return []
     if not kinds or kinds[-1] != "run_parked":
         return None
-    calls, children = {}, {}
+    calls, children, started = {}, {}, {}
     for record in logs[run]:
         event = record.event
         if record.kind == "run_forked":
             calls.clear()
+        elif record.kind == "run_retried":
+            children |= {key: started[key] for key in event.children}
         elif record.kind in ("approval_requested", "call_doubted"):
             calls[event.call] = "approval" if record.kind == "approval_requested" else "doubt"
         elif record.kind == "child_started":
-            children[event.key] = f"{run}~{event.number}"
+            children[event.key] = started[event.key] = f"{run}~{event.number}"
         elif record.kind == "child_ended":
-            del children[event.key]
+            children.pop(event.key, None)
         elif record.kind in WAKING and not _is_outdated(event, logs[run]):
             calls.pop(event.call, None)
     below = [waits_for(logs, child) for child in children.values()]
-    if not all(below) or any(r.kind == "cancel_requested" and not r.inherited for r in logs[run]):
+    stops = [
+        r.kind
+        for r in logs[run]
+        if r.kind in ("cancel_requested", "run_retried") and not r.inherited
+    ]
+    if not all(below) or stops[-1:] == ["cancel_requested"]:
         return None
     own = [(run, call, kind) for call, kind in calls.items()]
     return [*own, *(item for items in below for item in items)] or None
@@ -61,6 +70,8 @@ def audit(world):
     logs = {run: world.store.read(f"run:{run}") for run, log in witness.logs.items() if log}
     for run, log in logs.items():
         require(_ending(log), STUCK, f"{run} did not end")
+        counts = Counter(record.kind for record in log if not record.inherited)
+        require(counts["run_ended"] == counts["run_retried"] + 1, TWO_OWNERS, f"{run} ended twice")
         require(
             [r.seq for r in log] == [r.seq for r in witness.logs[run]], LOST, f"the log of {run}"
         )
@@ -75,9 +86,9 @@ def audit(world):
         require(not broken, BROKE, broken)
         world.reached.update(_states(log))
     for result in witness.results:
-        ending = _ending(logs[result.run_id])
+        endings = [record.event for record in logs[result.run_id] if record.kind == "run_ended"]
         if result.reason:
-            same = (result.status, result.output) == (ending.status, ending.output)
+            same = (result.status, result.output) in [(one.status, one.output) for one in endings]
             require(same, LOST, f"the ending of {result.run_id} changed")
     for (run, call, choice), times in witness.accepted_decisions.items():
         _audit_decision(world, logs.get(run, []), run, call, choice, times)
@@ -89,7 +100,8 @@ def audit(world):
 
 def _ending(log):
     """A late result may come after it."""
-    return next((record.event for record in log if record.kind == "run_ended"), None)
+    marks = [record for record in log if record.kind in ("run_ended", "run_retried")]
+    return marks[-1].event if marks and marks[-1].kind == "run_ended" else None
 
 
 def _audit_decision(world, log, run, call, choice, times):

@@ -21,7 +21,7 @@ OF_THE_STORE = (
     "commit's reply lost for good",
     "commit lands late",
 )
-OF_THE_MODEL = ("model's reply lost", "model refused")
+OF_THE_MODEL = ("model's reply lost", "model refused", "model down")
 KINDS = (*OF_PROCESSES, *OF_THE_STORE, *OF_THE_MODEL, "failover")
 
 

@@ -1,6 +1,7 @@
 """Clients, each a process with the real `LocalClient`, and the people who race through them."""
 
 import os
+from collections import Counter
 from contextlib import chdir, suppress
 from functools import cache, partial
 from pathlib import Path
@@ -11,7 +12,7 @@ from simulation.machine import Backend
 from simulation.scheduler import Process, sleep
 from simulation.witness import INTRUDER, root_of
 from steadrun import Refused, SteadrunError, UnknownRun
-from steadrun.kernel.signals import Approve, Cancel, Reject, Resolve
+from steadrun.kernel.signals import Approve, Cancel, Reject, Resolve, Retry
 from steadrun.runtime.client import Fork
 from steadrun.runtime.local import LocalClient
 from steadrun.settings import load_settings
@@ -33,11 +34,16 @@ PLAIN_ERRORS = ("was released", "is closed", "supervisor cannot start")
 
 
 class People:
-    """Each client that dies or closes is replaced by one that takes up every run."""
+    """Each client that dies or closes is replaced by one that takes up every run.
+
+    Where the clients are workers, nobody resumes a run that exists: they must find it themselves.
+    """
 
     def __init__(self, world):
         self._world, self._random = world, world.random
         self._clients, self._errands = [], []
+        self.are_workers = self._random.random() < 0.4
+        self._retries = Counter()
         self.unattended = 0.1
         """The share of approvals and doubts that nobody answers."""
 
@@ -48,6 +54,7 @@ class People:
 
     def begin(self):
         random = self._random
+        self._world.reached["the clients are workers"] += self.are_workers
         for _ in range(random.choice([1, 2, 2, 3])):
             self._open_client()
         for run_id in self._world.agents:
@@ -91,6 +98,31 @@ class People:
             if self._random.random() < 0.03:
                 self._do(self._cancel, root_of(run_id), delay)
 
+    def failed(self, run_id):
+        """Up to two people retry it at once, a few times."""
+        self._retries[run_id] += 1
+        if self._retries[run_id] <= 2 and self._random.random() < 0.7:
+            delay = self._random.uniform(0, 0.2)
+            for _ in range(self._random.choice([1, 2])):
+                self._do(self._retry, run_id, delay)
+
+    def _retry(self, run_id, control):
+        with suppress(Refused):
+            self._tell(control, run_id, Retry(), self._world.agents[run_id], lambda: None)
+
+    def _tell(self, control, run_id, request, agent, accepted):
+        if self.are_workers and self._random.random() < 0.7:
+            control.send(run_id, request)
+            return accepted()
+        handle = control.signal(run_id, request, agent)
+        accepted()
+        return self._world.witness.was_told(handle.result())
+
+    def _serve(self, _, control):
+        if control.scheduler.worker is None:
+            control.agents.served.clear()
+            control.serve({agent.name: agent for agent in self._world.agents.values()}.values())
+
     def _open_client(self):
         client, world = Process(self._world.scheduler, "client"), self._world
         settings, packing = _settings(self._random.choice([1, 2, 4])), self._random.choice([1, 3])
@@ -98,6 +130,8 @@ class People:
         client.closing = False
         client.on_death.append(partial(self._replace, client))
         self._clients.append(client)
+        if self.are_workers:
+            self._do(self._serve, "r0", 0, client)
         return client
 
     def _replace(self, client):
@@ -115,7 +149,9 @@ class People:
                 self._world.reached["an error reached a client"] += 1
                 if type(error) is SteadrunError and not any(w in str(error) for w in PLAIN_ERRORS):
                     raise
-                if not client.closing:
+                if act == self._serve and not client.closing:
+                    self._do(act, run_id, 0.1, client)
+                elif not client.closing:
                     self._do(self._carry_on, root_of(run_id), self._random.uniform(0, 0.2))
 
         def check(done):
@@ -135,21 +171,26 @@ class People:
                 agent, INTRUDER, f"{INTRUDER}-{run_id}", sender=INTRUDER, **options
             )
             turn.result()
-        handle = control.start(agent, run_id, run_id, **options)
+        submits = self.are_workers and self._random.random() < 0.7
+        handle = (control.submit if submits else control.start)(agent, run_id, run_id, **options)
         self._world.witness.accepted(run_id, None, "start")
-        return handle
+        return None if submits else handle
 
     def _carry_on(self, run_id, control):
+        if self.are_workers and self._world.witness.logs.get(run_id):
+            return
         try:
             handle = control.resume(run_id, self._world.agents[run_id])
         except UnknownRun:
             handle = self._start(run_id, control)
-        self._world.witness.was_told(handle.result())
+        if handle:
+            self._world.witness.was_told(handle.result())
 
     def _release(self, run_id, control):
         handle = self._start(run_id, control)
         sleep(self._random.uniform(0, 0.15))
-        handle.release()
+        if handle:
+            handle.release()
         self._carry_on(run_id, control)
 
     def _fork(self, run_id, control):
@@ -164,9 +205,8 @@ class People:
             control.fork(run_id, asked, code=world.agents[run_id]).result()
 
     def _cancel(self, run_id, control):
-        handle = control.signal(run_id, Cancel())
-        self._world.witness.accepted(run_id, None, "cancel")
-        self._world.witness.was_told(handle.result())
+        accepted = partial(self._world.witness.accepted, run_id, None, "cancel")
+        self._tell(control, run_id, Cancel(), None, accepted)
 
     def _decide(self, call, kind, run_id, control):
         root, *path = run_id.split("~")
@@ -180,15 +220,19 @@ class People:
         # A child's call can be named in the child, or by its path from the root.
         where, named = self._random.choice([(run_id, pending), (root, ".".join([*path, pending]))])
         witness.asked(run_id, call, choice := self._random.choice(OPTIONS[kind]))
+        request, taken = CHOICES[choice].model_copy(update={"call": named}), []
         try:
-            handle = control.signal(
-                where, CHOICES[choice].model_copy(update={"call": named}), agent
+            self._tell(
+                control,
+                where,
+                request,
+                agent,
+                lambda: taken.append(witness.accepted(run_id, call, choice)),
             )
         except Refused:
+            if taken:
+                raise
             witness.turned_down(run_id, call, choice)
-            return
-        witness.accepted(run_id, call, choice)
-        witness.was_told(handle.result())
 
 
 @cache

@@ -80,6 +80,8 @@ class Witness:
                 self._cancelled.add(run)
         elif kind == "cancel_requested":
             self._cancelled.add(run)
+        elif kind == "run_retried":
+            self._cancelled.discard(run)
         elif kind == "run_forked":
             self._runs_by_prompt[run] = run
             self.forked.add(run)

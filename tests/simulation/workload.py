@@ -98,6 +98,9 @@ class Model(ScriptedModel):
         prompt = request.preamble.instructions or said[-1]  # A fork has its id for instructions.
         if world.faults.happens("model refused", eagerness=0.5):
             return ModelFailed(failure=Failure(kind="provider-error", message="refused."))
+        if world.faults.happens("model down", eagerness=2):
+            down = Failure(kind="unavailable", message="down.")
+            return ModelFailed(failure=down, billed=False if request.reserved else None)
         tokens = Tokens(
             input=request.preamble.size + request.messages.size, output=request.max_output_tokens
         )
@@ -135,9 +138,9 @@ def _reply(choices, prompt, request):
 
 
 @cache
-def agent_of(shape, tokens, usd, seconds):
+def agent_of(shape, tokens, usd, seconds, outage):
     def agent(name, **options):
-        return Agent(name, model=Model(), max_output_tokens=MOST_OUTPUT, **options)
+        return Agent(name, model=Model(), max_output_tokens=MOST_OUTPUT, outage=outage, **options)
 
     clerk, budget = agent("clerk", tools=TOOLS), Budget(tokens=tokens, usd=usd, seconds=seconds)
     if shape == "loop":
@@ -160,4 +163,6 @@ def draw_agent(random):
     cap = random.choice([None, None, 3000, 4500, 6000])
     cap = cap if cap is None or shape in shapes[:2] else 3 * cap
     caps = (None, 1.5 * cap * INPUT_USD / 1e6) if cap and random.random() < 0.4 else (cap, None)
-    return agent_of(shape, *caps, random.choices([300, 0.15], [9, 1])[0])
+    return agent_of(
+        shape, *caps, random.choices([300, 0.15], [9, 1])[0], random.choice([None, 0.5])
+    )

@@ -13,6 +13,7 @@ from simulation.people import People
 from simulation.scheduler import Process, Scheduler, Spinning, current, sleep
 from simulation.witness import STUCK, Witness
 from simulation.workload import draw_agent
+from steadrun.events.run import FAILED
 
 QUIET_SECONDS = 3
 LONGEST_SECONDS = 60
@@ -64,7 +65,10 @@ class World:
             self.witness.committed(record, writer)
             if record.kind == "run_forked":
                 self.agents[record.run_id] = self.agents[record.event.source]
-            if record.kind in PENDING and not record.inherited:
+            if record.kind == "run_ended" and record.event.status in FAILED:
+                if record.run_id in self.agents:
+                    self.people.failed(record.run_id)
+            elif record.kind in PENDING and not record.inherited:
                 self.people.notify(record.run_id, call, PENDING[record.kind])
 
     def direct(self):
@@ -95,10 +99,10 @@ class World:
         logs = self.witness.logs
         for run in self.agents:
             tree = [r.kind for name, log in logs.items() if name.startswith(run) for r in log]
-            # A late result wakes its run only through a runtime that is still sound and open.
-            excused = "tool_returned_late" in tree and (
-                self.faults.struck or "run_released" in tree
-            )
+            # Without a worker, only the runtime that left a run waiting wakes it, if it is sound.
+            is_woken = {"tool_returned_late", "model_deferred"} & set(tree)
+            is_left = self.faults.struck or "run_released" in tree
+            excused = is_woken and is_left and not self.people.are_workers
             waits = waits_for(logs, run)
             self.require(waits is not None or excused, STUCK, f"{run} has work, and nobody does it")
             self.reached["a run was left waiting"] += bool(waits)

@@ -130,11 +130,12 @@ FORKING = """
     in_a_fork(refused)
     print(runtime.resume("left", agent=agent).status, len(runtime.list()))
     runtime.close()
-    in_a_fork(lambda: print(agent.run("Hi").status))
+    runtime = Runtime()
+    in_a_fork(refused)
     """
 
 
 def test_a_fork_runs_agents_unless_it_has_inherited_a_ray_and_can_always_submit():
     outcome = python(write("forking.py", FORKING))
-    expected = ["success", "success", "True", "queued", "success 4", "success"]
+    expected = ["success", "success", "True", "queued", "success 4", "True", "success"]
     assert (outcome.code, outcome.out.splitlines()) == (0, expected), outcome.err

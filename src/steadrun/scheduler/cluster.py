@@ -66,7 +66,7 @@ class SharedRay:
         """Handles that keep provider actors alive."""
         self.generation = 0
         """Grows each time that a dead Ray is replaced."""
-        self._is_inherited = False
+        self._is_inherited = self._was_used = False
         os.register_at_fork(after_in_child=self._forked)
 
     @property
@@ -101,7 +101,7 @@ class SharedRay:
 
     def _forked(self) -> None:
         self._lock = threading.Lock()
-        if (ray := sys.modules.get("ray")) and (self._users or ray.is_initialized()):
+        if (ray := sys.modules.get("ray")) and (self._was_used or ray.is_initialized()):
             self._is_inherited = True
             atexit.unregister(ray.shutdown)  # It would say goodbye in the parent's name.
             atexit.register(_leak_ray)
@@ -115,6 +115,7 @@ class SharedRay:
             if not self._users and not (ray and ray.is_initialized()):
                 self._ours = JoinedRay(address) if address else EmbeddedRay()
             self._users, self._address = self._users + 1, address
+            self._was_used = True  # Its threads outlast a shutdown, and a fork lacks them.
 
     def release(self) -> None:
         with self._lock:
@@ -130,6 +131,8 @@ def _leak_ray() -> None:
     """Its objects crash when a fork frees them, as their threads have stayed with the parent."""
     theirs = [it for it in gc.get_objects() if str(type(it).__module__).partition(".")[0] == "ray"]
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(theirs))
+    if hasattr(libc := ctypes.CDLL(None), "on_exit"):
+        libc.on_exit(libc._exit, None)  # Ahead of its native exit handlers, which crash too.
 
 
 shared_ray = SharedRay()
