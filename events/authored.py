@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from pydantic import AwareDatetime, Field, JsonValue
 
-from steadrun.events.base import Decision, Event, Signed, Value
+from steadrun.events.base import Decision, Event, Signed, Value, rare
 from steadrun.events.profile import ToolSpec
 
 CATALOG_STREAM = "tools:catalog"
@@ -31,6 +31,8 @@ class Source(Value):
     limits: str = ""
     authentication: str = ""
     licence: str = ""
+    rate: str = rare("")
+    """The limit that requests keep to, such as 60/minute."""
 
 
 class Definition(Value):
@@ -107,10 +109,12 @@ class RevisionVerified(Event):
     revision: str
     examples: int
     agree: bool
-    """Each example gave one result both times."""
+    """Each example gave one result both times, but for what `varies`."""
     model_free: bool
     """No example made a model call."""
     problems: tuple[str, ...] = ()
+    varies: tuple[str, ...] = rare(())
+    """The places at which two results from a live service differed, and may."""
     run_id: str
     key: str
 
@@ -134,6 +138,13 @@ class GrantRevoked(Event):
     target: str
 
 
+class TurnTaken(Event):
+    """In a stream of its own for each origin: a request has this place in its schedule."""
+
+    kind: ClassVar = "turn_taken"
+    leaves: AwareDatetime
+
+
 # A run
 
 
@@ -144,6 +155,8 @@ class Subtask(Value):
     arguments: dict[str, JsonValue]
     provided: bool = False
     """The tool is steadrun's own, and need not be among the agent's."""
+    delay: float = rare(0)
+    """Seconds from its being asked for until it may start."""
 
 
 Chains = tuple[tuple[Subtask, ...], ...]

@@ -67,7 +67,7 @@ class Call(NamedTuple):
     doubts: int = 0
     """Both count the times that a person was asked."""
     due_at: datetime | None = None
-    """When its approval lapses."""
+    """When its approval lapses, or, while it is new, when its delay ends."""
     notice: str = ""
     result: ToolMessage | None = None
     screening: run.CallScreened | None = None
@@ -93,6 +93,10 @@ class Call(NamedTuple):
     @property
     def tool(self) -> str:
         return self.source.name
+
+    @property
+    def is_delayed(self) -> bool:
+        return self.phase == "new" and self.due_at is not None
 
     @property
     def judged(self) -> run.Arguments:
@@ -147,7 +151,7 @@ def evolve_calls(calls: tuple[Call, ...], record: Record) -> tuple[Call, ...]:
     subject = getattr(event := record.event, "call", None)
     calls = tuple(_evolve(call, record) if subject in (None, call.id) else call for call in calls)
     if isinstance(event, run.ToolReturned) and event.subtasks:
-        return (*calls, *_open_subtasks(event, len(subcalls(calls, event.call))))
+        return (*calls, *_open_subtasks(event, len(subcalls(calls, event.call)), record.at))
     return calls
 
 
@@ -156,14 +160,15 @@ def subcalls(calls: Sequence[Call], parent: str) -> list[Call]:
     return [call for call in calls if call.parent == parent]
 
 
-def _open_subtasks(event: run.ToolReturned, earlier: int) -> Iterator[Call]:
+def _open_subtasks(event: run.ToolReturned, earlier: int, at: datetime) -> Iterator[Call]:
     for chain in event.subtasks:
         after = None
         for task in chain:
             earlier += 1
             call_id = f"{event.call}-{earlier}"
             source = ToolCall(id=call_id, name=task.spec.name, arguments="")
-            yield Call(call_id, source, task.arguments, task=task, after=after)
+            due_at = at + timedelta(seconds=task.delay) if task.delay else None
+            yield Call(call_id, source, task.arguments, task=task, after=after, due_at=due_at)
             after = call_id
 
 
@@ -201,6 +206,7 @@ def _evolve(call: Call, record: Record) -> Call:
                 phase="new",
                 arguments=arguments,
                 screening=None,
+                due_at=None,
                 notice=event.notice,
                 approved=True,
                 allowed=True,
@@ -226,7 +232,10 @@ def _evolve(call: Call, record: Record) -> Call:
             return call._replace(phase="interrupted", cause="crash", error="")
         case run.RunForked() if call.attempt == 0:
             # An approval was given to the source run, and does not pass to its fork.
-            return call._replace(phase="new", approved=False, approvals=0)
+            due_at = call.due_at if call.is_delayed else None
+            return call._replace(phase="new", approved=False, approvals=0, due_at=due_at)
+        case run.TimeReached() if call.is_delayed and call.due_at and call.due_at <= record.at:
+            return call._replace(due_at=None)
         case run.CallDoubted():
             return call._replace(phase="in_doubt", doubts=call.doubts + 1)
         case run.DoubtResolved(verdict="retry"):

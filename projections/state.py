@@ -147,6 +147,7 @@ class RunState(NamedTuple):
     def due_at(self) -> datetime | None:
         """When it next needs to be told the time."""
         times = [call.due_at for call in self.calls if call.phase == "awaiting_approval"]
+        times += [call.due_at for call in self.calls if call.is_delayed]
         times += [self.outage.due_at] if self.outage else []
         return None if self.ending or self.halt else min(filter(None, times), default=None)
 

@@ -1,5 +1,6 @@
 import json
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
@@ -43,7 +44,7 @@ class Api(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.host = f"127.0.0.1:{self.server_port}"
         self.url = f"http://{self.host}"
-        self.requests, self.keys = [], []
+        self.requests, self.keys, self.seen = [], [], []
         self.echo = str
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
@@ -58,7 +59,8 @@ class Api(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        self.rfile.read(int(self.headers.get("content-length", 0)))
+        sent = self.rfile.read(int(self.headers.get("content-length", 0))).decode()
+        self.server.seen.append((time.time(), self.headers.get("authorization"), sent))
         self.server.requests.append((self.command, self.path))
         address = urlsplit(self.path)
         query = {name: values[0] for name, values in parse_qs(address.query).items()}
@@ -67,6 +69,8 @@ class _Handler(BaseHTTPRequestHandler):
         body = {
             "/openapi.json": CONTRACT,
             "/rate": {"rate": {"EUR": 2, "JPY": 150}.get(query.get("currency"))},
+            "/token": {"access_token": f"token-of-port-{self.server.server_port}"},
+            "/live": {"city": "Oslo", "at": time.time(), "by": self.headers.get("authorization")},
             "/echo": {"seen": self.server.echo(key), "query": query},
         }.get(address.path, {"path": address.path})
         data = json.dumps(body).encode()

@@ -14,7 +14,7 @@ SMITH = ["tool", "http", "user"]
 FRESH_PROCESS = """
 import json, sys
 from steadrun.testing import LocalRuntime
-assert "pydantic_monty" not in sys.modules
+assert "wasmtime" not in sys.modules
 with LocalRuntime(home=".steadrun") as runtime:
     print(runtime.call_tool("rate", {"currency": "JPY"}, id="use").model_dump_json())
 """

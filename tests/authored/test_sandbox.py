@@ -1,9 +1,8 @@
 """What tool code cannot do, and that the runtime is none the worse for its trying."""
 
+import sys
 import threading
 from pathlib import Path
-
-import psutil
 
 from steadrun import tool
 from steadrun.testing import call
@@ -22,6 +21,8 @@ def test_each_trespass_is_a_clear_error_and_the_run_goes_on(
     monkeypatch.setenv("STEADRUN_UNATTENDED", "true")
     monkeypatch.setenv("STEADRUN_TOOL_SECONDS", "0.5")
     monkeypatch.setenv("STEADRUN_TOOL_MEMORY_MB", "16")
+    # These would be refused at install, and the sandbox must hold without that.
+    monkeypatch.setattr("steadrun.authored.sandbox.check", lambda code: None)
     path = str(Path("private.txt").absolute())
     trespasses = {
         body(f"return open({path!r}).read()"): "line 2: PermissionError: tool code has no access",
@@ -33,6 +34,12 @@ def test_each_trespass_is_a_clear_error_and_the_run_goes_on(
         body("import os", "return os.environ['PRIVATE']"): "no access to the environment",
         body("import os", "return os.getenv('PRIVATE')"): "no access to the environment",
         body("import socket"): "no module 'socket'",
+        body("import _socket", "_socket.socket()"): "what the sandbox lacks",
+        body("import posix", "return posix.environ['PRIVATE']"): "KeyError",
+        body("import os", f"return os.stat({path!r})"): "FileNotFoundError",
+        body("import re", "re.match('(a+)+$', 'a' * 50 + 'b')"): "time limit of 0.5 s",
+        body("import time", "time.sleep(10**6)"): "limit of 3,600 seconds",
+        body("import json", "json.loads('[' * 10**6)"): "RecursionError",
         body(f"return fetch({elsewhere.url!r})"): "STEADRUN_ALLOWED_HOSTS",
         body("while True: pass"): "time limit of 0.5 s",
         body("x = []", "while True: x.append('a' * 100000)"): "memory limit of 16 MB",
@@ -58,19 +65,19 @@ def test_each_trespass_is_a_clear_error_and_the_run_goes_on(
     assert runtime.replay("r").diverged is None
 
 
-def test_a_cancel_ends_the_worker(install, runtime, monkeypatch):
+def test_a_cancel_ends_the_code(install, runtime, monkeypatch):
     monkeypatch.setenv("STEADRUN_TOOL_SECONDS", "60")
     install(body("while True: pass"))
     runtime.start(scripted(call("probe"), tools=["tool"]), "go", id="r")
 
-    def busy_workers():
-        workers = (child for child in psutil.Process().children() if child.name() == "monty")
-        return [worker for worker in workers if worker.cpu_times().user > 0.05]
+    def is_busy():
+        frames = sys._current_frames().values()
+        return any(frame.f_code.co_name == "wasmtime_component_func_call" for frame in frames)
 
-    (worker,) = until(busy_workers)
+    until(is_busy)
     assert runtime.cancel("r").status == "aborted"
     assert events_of(runtime, "r", "tool_returned")[0].failure == "cancelled"
-    until(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE, seconds=10)
+    until(lambda: not is_busy(), seconds=10)
 
 
 def test_the_output_is_the_returned_value(install, runtime):

@@ -23,6 +23,7 @@ from steadrun import (
     tool,
 )
 from steadrun.actors.draft import signal
+from steadrun.authored.pacing import take_turn
 from steadrun.cli.main import exit_code
 from steadrun.events.run import RunRestored
 from steadrun.knowledge import Knowledge
@@ -260,6 +261,11 @@ def _authored(runtime):
     runtime.call_tool("tool_install", {**definition, **checked, "name": "one"}, id="verified")
     runtime.call_tool("tax", {}, id="authored")
     runtime.approve("authored", grant="always")
+    sleeper = {"name": "nap", "code": "import time\ndef run():\n    time.sleep(0.01); call('one')"}
+    runtime.call_tool("tool_install", {**definition, **sleeper}, id="sleeper")
+    command("tools", "grant", "nap", "tool:one")
+    runtime.call_tool("nap", {}, id="sleeping")
+    take_turn(runtime.store, "https://api.example.com", 1, 0)
     command("tools", "revoke", "tax")
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from steadrun.authored import installing, registry
-from steadrun.authored.prelude import GUIDE
+from steadrun.authored.guide import GUIDE
 from steadrun.authored.search import ranked
 from steadrun.authored.steps import place_of, stepwise
 from steadrun.authored.verifying import verify

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from steadrun.authored import sandbox
 from steadrun.authored.effects import EFFECTS
 from steadrun.authored.nesting import require_shallow
+from steadrun.authored.pacing import gap_of
 from steadrun.authored.schemas import check_schema, misfit
 from steadrun.errors import explain
 from steadrun.events.authored import Definition
@@ -32,6 +33,8 @@ def checked(written: object, scrub: Scrubber, taken: Collection[str] = ()) -> De
     require_shallow(fields, "it")
     if "source" in fields:
         source = _with_plain_keys(fields["source"], "source")
+        if str(source.get("rate")).strip().lower() == "unknown":
+            del source["rate"]
         fields["source"] = {key.replace("license", "licence"): v for key, v in source.items()}
     if isinstance(fields.get("examples"), list):
         fields["examples"] = [_as_example(example) for example in fields["examples"]]
@@ -43,6 +46,8 @@ def checked(written: object, scrub: Scrubber, taken: Collection[str] = ()) -> De
         raise ToolError('it holds the value of a key: refer to one as secret("NAME")')
     definition = _tidied(definition)
     _check_labels(definition, taken)
+    if definition.source and definition.source.rate and not gap_of(definition):
+        raise ToolError('source.rate: write it as "60/minute" or "5/10 seconds", or leave it out')
     check_schema(definition.parameters)
     _check_code(fields["code"].removeprefix("\ufeff"), definition.parameters)
     if len(definition.examples) > MAX_EXAMPLES:
@@ -117,8 +122,21 @@ def _check_code(code: str, schema: Mapping[str, Any]) -> None:
     entries = [n for n in module.body if isinstance(n, ast.FunctionDef) and n.name == "run"]
     if not entries:
         raise ToolError("code: it must define run at its top level, with a plain `def run(...)`")
-    sandbox.check_syntax(code)
+    if line := _yields(entries[-1]):
+        raise ToolError(f"code, line {line}: run must return its result, not yield")
+    sandbox.check(code)
     _check_signature(entries[-1], schema)
+
+
+def _yields(function: ast.FunctionDef) -> int | None:
+    """Return the line of a yield that is the function's own."""
+    unread: list[ast.AST] = [*function.body]
+    while unread:
+        if isinstance(node := unread.pop(), (ast.Yield, ast.YieldFrom)):
+            return node.lineno
+        if not isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)):
+            unread += ast.iter_child_nodes(node)
+    return None
 
 
 def _check_signature(run: ast.FunctionDef, schema: Mapping[str, Any]) -> None:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from steadrun.authored.registry import SHORT, entry_of
 from steadrun.authored.steps import call_of, place_of
-from steadrun.authored.targets import targets_of
+from steadrun.authored.targets import ruling_on, targets_of
 from steadrun.events.authored import GrantRequest
 from steadrun.projections.calls import Call
 from steadrun.projections.state import RunState
@@ -40,12 +40,13 @@ def _undecided(context: ToolContext) -> GrantRequest | None:
     decided |= {target: grant.allow for target, grant in standing.items()}
     targets = targets_of(call, context)
     for target in targets:
-        if decided.get(target) is False:
+        if ruling_on(target, decided) is False:
             raise ToolError(
                 f"a person denied {asker.tool} the use of {target}.", "permission-denied"
             )
     # An approval with an edit is for the arguments that the person gave.
-    if call.approved or not (missing := tuple(t for t in targets if t not in decided)):
+    missing = tuple(target for target in targets if ruling_on(target, decided) is None)
+    if call.approved or not missing:
         return None
     direct = run.setup.started.direct
     if (direct and direct.unattended) or load_settings().unattended:

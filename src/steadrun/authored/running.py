@@ -4,7 +4,6 @@ import secrets
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
-from urllib.parse import quote
 
 from pydantic import JsonValue
 from pydantic_core import from_json, to_json
@@ -15,6 +14,7 @@ from steadrun.authored.nesting import require_shallow
 from steadrun.authored.registry import entry_of
 from steadrun.authored.schemas import misfit
 from steadrun.authored.steps import Steps, Suspended
+from steadrun.events.authored import Chains
 from steadrun.projections.outcomes import IS_TEXT, failure_of
 from steadrun.tools.context import ToolContext
 from steadrun.tools.results import MAX_ERROR_CHARACTERS, ToolError, ToolOutput
@@ -37,19 +37,20 @@ class _Attempt:
         # Every attempt at one call sees the same time and the same random numbers.
         self._clock = str(call.carried.get("clock") or datetime.now(UTC).isoformat())
         self._seed = str(call.carried.get("seed") or secrets.token_hex(16))
+        clock = datetime.fromisoformat(self._clock)
+        self._around = sandbox.Surroundings(clock, self._seed, self._host, self._print)
+        self._waited = 0.0
 
     def output(self, arguments: Mapping[str, Any]) -> ToolOutput:
         if problem := misfit(self._definition.parameters, arguments):
             raise ToolError(f"invalid arguments: {problem}")
-        clock = datetime.fromisoformat(self._clock)
-        around = sandbox.Surroundings(clock, self._seed, self._host, self._print)
         try:
             text = sandbox.execute(
-                self._definition.code, arguments, around, self._steps.context.stop
+                self._definition.code, arguments, self._around, self._steps.context.stop
             )
             value = _parsed(text, "its result")
         except Suspended as suspended:
-            return ToolOutput("", facts=self._facts(), subtasks=suspended.chains)
+            return ToolOutput("", facts=self._facts(), subtasks=self._delayed(suspended.chains))
         except ToolError as error:
             return ToolOutput(
                 self._steps.store.scrub.text(str(error))[:MAX_ERROR_CHARACTERS],
@@ -60,13 +61,15 @@ class _Attempt:
             return ToolOutput(value, facts={**self._facts(), IS_TEXT: True})
         return ToolOutput(to_json(value).decode(), facts=self._facts())
 
-    def _host(self, kind: str, payload: str) -> str | Exception:
-        asked, steps = _parsed(payload, "a subtask"), self._steps
-        answer: Any
-        if kind == "quote":
-            answer = quote(str(asked), safe="")
-        elif kind == "history":
-            answer = [
+    def _delayed(self, chains: Chains) -> Chains:
+        """A sleep can be seen only by what follows it, so it is served as a delay of that."""
+        delay = {"delay": self._around.slept - self._waited}
+        return tuple((first.model_copy(update=delay), *rest) for first, *rest in chains)
+
+    def _host(self, kind: str, payload: str) -> object:
+        steps = self._steps
+        if kind == "history":
+            return [
                 {"tool": call.tool, "arguments": call.arguments}
                 | (
                     {"error": f.message}
@@ -75,9 +78,11 @@ class _Attempt:
                 )
                 for call in steps.recorded[: steps.taken]
             ]
-        elif isinstance(answer := run_chains(asked, steps, self._definition), Exception):
-            return answer
-        return to_json(answer).decode()
+        taken = steps.taken
+        answer = run_chains(_parsed(payload, "a subtask"), steps, self._definition)
+        if steps.taken > taken:
+            self._waited = self._around.slept
+        return answer
 
     def _print(self, text: str) -> None:
         # What it printed before its latest recorded subtask is in the log already.

@@ -1,50 +1,43 @@
-"""Running a tool's code in a Monty worker: a process of its own, with no access to the host."""
+"""Running a tool's code in CPython under WebAssembly, and saying what went wrong."""
 
+import base64
 import json
-import os
-import signal
+import random
 import threading
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
+from importlib.resources import files
 from typing import Any
 
-import pydantic_monty as monty
-
-from steadrun.authored.prelude import PRELUDE
 from steadrun.events.failures import FailureKind
 from steadrun.settings import load_settings
 from steadrun.tools.results import ToolError
 
-MAX_HOST_CALLS = 100_000
-STOP_POLL_SECONDS = 0.02
-CODE_FRAME = "<python-input-1>"
-"""Monty's name for the second text that it is fed."""
-
-_NO_ENVIRONMENT = 'tool code has no access to the environment: use secret("NAME")'
-_NO_FILES = "tool code has no access to files of its own: use read_file() or write_file()"
+MAX_SLEEP_SECONDS = 3600
+CHECK_SECONDS, CHECK_MEGABYTES = 30, 256
 
 
-@dataclass(frozen=True)
+@dataclass
 class Surroundings:
     """All that the code can observe. The same surroundings make it take the same path."""
 
     clock: datetime
     seed: str
-    host: Callable[[str, str], str | Exception]
+    host: Callable[[str, str], object]
     """Answers the prelude. An exception that it returns is raised in the code."""
     printed: Callable[[str], None]
+    slept: float = 0
+    """Only sleeping moves the code's clock."""
 
 
-def check_syntax(code: str) -> None:
-    """Refuse what is Python, but not in the part of it that Monty runs."""
-    with monty.Monty(max_processes=1) as pool, pool.checkout() as session:
-        try:
-            session.feed_start(f"_pause()\n{code}")  # It is parsed whole, and stops at line 1.
-        except (monty.MontySyntaxError, monty.MontyRuntimeError) as error:
-            line = max((frame.line - 1 for frame in error.traceback()), default=1)
-            raise ToolError(f"code, line {line}: {error.display('msg')}") from None
+def check(code: str) -> None:
+    """Refuse code that needs what the sandbox lacks. None of it runs."""
+    around = Surroundings(datetime.min, "", lambda *_: None, lambda _: None)
+    found = _perform({"code": code}, around, CHECK_SECONDS, CHECK_MEGABYTES, threading.Event())
+    if fault := json.loads(found):
+        raise ToolError(f"code, line {fault[0]}: {fault[1]}")
 
 
 def execute(
@@ -52,90 +45,85 @@ def execute(
 ) -> str:
     """Return what `run` returns, as JSON. Whatever `around.host` raises passes through."""
     settings = load_settings()
-    seconds, megabytes = settings.tool_seconds, settings.tool_memory_mb
-    limits = monty.ResourceLimits(
-        max_feed_duration_secs=seconds, max_memory=megabytes * 2**20, max_suspensions=MAX_HOST_CALLS
+    asked = {"code": code, "arguments": dict(arguments), "seed": around.seed}
+    return _perform(asked, around, settings.tool_seconds, settings.tool_memory_mb, stop)
+
+
+def _perform(
+    asked: object, around: Surroundings, seconds: float, megabytes: int, stop: threading.Event
+) -> str:
+    from steadrun.authored import interpreter, machine  # Wasmtime is slow to import.
+
+    job = machine.Job(
+        json.dumps(asked),
+        host=lambda kind, payload: _answer(kind, payload, around),
+        now=lambda: around.clock.timestamp() + around.slept,
+        chance=random.Random(f"bytes {around.seed}"),
+        seconds=seconds,
+        megabytes=megabytes,
+        stop=stop,
     )
-    policy = monty.OSPolicy(datetime=around.clock, sleep="zero", random_start={"seed": around.seed})
-    invocation = f"_json.dumps(run(**_json.loads({json.dumps(arguments)!r})))"
     try:
-        with (
-            monty.Monty(max_processes=1) as pool,
-            pool.checkout(limits=limits, os_policy=policy) as session,
-            _killed_on(stop, session.worker_pid),
-        ):
-            *_, returned = [_feed(session, text, around) for text in (PRELUDE, code, invocation)]
-            return str(returned)
-    except monty.MontyError as error:
+        text = machine.perform(job)
+    except interpreter.NotBuilt as error:
+        raise ToolError(f"the sandbox could not be built: {error}", "unavailable") from None
+    except machine.Interrupted:
         if stop.is_set():
             raise ToolError("the tool was stopped before it finished.", "cancelled") from None
-        raise _explained(error, seconds, megabytes) from None
+        raise ToolError(f"its code ran past the time limit of {seconds:g} s.", "timeout") from None
+    except machine.Trapped as trap:
+        raise _trapped(str(trap), megabytes) from None
+    if text.startswith("!"):
+        raise _failed(json.loads(text[1:]), megabytes)
+    return text
 
 
-def _feed(session: monty.MontySession, text: str, around: Surroundings) -> object:
-    step = session.feed_start(text, print_callback=lambda _, said: around.printed(said))
-    while not isinstance(step, monty.MontyComplete):
-        if not isinstance(step, monty.FunctionSnapshot):
-            step = step.resume_auto()  # A name that is not defined.
-        elif isinstance(answer := _answer(step, around), Exception):
-            step = step.resume({"exception": answer})
-        else:
-            step = step.resume({"return_value": answer})
-    return step.output
+def _answer(kind: str, payload: str, around: Surroundings) -> str:
+    answer: object = None
+    match kind:
+        case "print":
+            around.printed(str(json.loads(payload)))
+        case "sleep":
+            if not 0 <= (seconds := float(payload)) <= MAX_SLEEP_SECONDS:
+                raise ToolError(f"a sleep is over the limit of {MAX_SLEEP_SECONDS:,} seconds.")
+            around.slept += seconds
+        case "zones":
+            answer = sorted(_zones())
+        case "zone":
+            if (key := str(json.loads(payload))) in _zones():
+                answer = base64.b64encode(
+                    (files("tzdata") / "zoneinfo" / key).read_bytes()
+                ).decode()
+        case _:
+            answer = around.host(kind, payload)
+    if isinstance(answer, Exception):
+        return json.dumps({"error": str(answer), "denied": isinstance(answer, PermissionError)})
+    return json.dumps({"value": answer})
 
 
-def _answer(asked: monty.FunctionSnapshot, around: Surroundings) -> str | Exception:
-    name = str(asked.function_name)
-    match asked.is_os_function, name, asked.args:
-        case False, "_host", (str() as kind, str() as payload):
-            return around.host(kind, payload)
-        case False, _, _:
-            return NameError(f"name {name!r} is not defined")
-        case True, "import", (module, *_):
-            return ModuleNotFoundError(
-                f"the sandbox has no module {module!r}; the network is reached only with fetch()"
-            )
-        case True, "os.environ" | "os.getenv", _:
-            return PermissionError(_NO_ENVIRONMENT)
-    is_file = name == "open" or name.startswith("Path.")
-    return PermissionError(_NO_FILES if is_file else f"tool code may not use {name}")
+@cache
+def _zones() -> frozenset[str]:
+    return frozenset((files("tzdata") / "zones").read_text("utf-8").split())
 
 
-def _explained(error: monty.MontyError, seconds: float, megabytes: int) -> ToolError:
-    cause = error.exception()
-    timed_out = isinstance(error, monty.MontyCrashedError) and error.timed_out
-    if timed_out or (isinstance(cause, TimeoutError) and "limit" in str(cause)):
-        return ToolError(f"its code ran past the time limit of {seconds:g} s.", "timeout")
-    if isinstance(cause, MemoryError):
-        return ToolError(
-            f"its code went past the memory limit of {megabytes} MB.", "internal-error"
-        )
-    if not isinstance(error, monty.MontyRuntimeError):
-        return ToolError(f"its sandbox failed: {error}", "internal-error")
-    lines = [frame.line for frame in error.traceback() if frame.filename == CODE_FRAME]
-    place = f"line {lines[-1]}: " if lines else ""
-    kind: FailureKind = (
-        "permission-denied" if isinstance(cause, PermissionError) else "internal-error"
-    )
-    return ToolError(place + error.display("type-msg"), kind)
+def _failed(failure: Mapping[str, Any], megabytes: int) -> ToolError:
+    if failure["out_of_memory"]:
+        return _out_of_memory(megabytes)
+    place = f"line {failure['line']}: " if failure["line"] else ""
+    kind: FailureKind = "permission-denied" if failure["denied"] else "internal-error"
+    return ToolError(place + str(failure["text"]), kind)
 
 
-@contextmanager
-def _killed_on(stop: threading.Event, worker: int | None) -> Iterator[None]:
-    """A worker that is busy hears nothing, so the stop signal ends its process."""
-    finished = threading.Event()
+def _trapped(trap: str, megabytes: int) -> ToolError:
+    cause = trap.strip().splitlines()[-1].strip()
+    if "stack exhausted" in cause:
+        return ToolError("RecursionError: its calls or its data nest too deeply.", "internal-error")
+    if "unknown import" in cause:
+        return ToolError(f"it used what the sandbox lacks ({cause}).", "permission-denied")
+    if "alloc" in trap or "MemoryError" in trap:
+        return _out_of_memory(megabytes)
+    return ToolError(f"its sandbox failed: {cause}", "internal-error")
 
-    def watch() -> None:
-        while not finished.wait(STOP_POLL_SECONDS):
-            if stop.is_set() and worker is not None:
-                with suppress(ProcessLookupError):
-                    return os.kill(worker, signal.SIGKILL)
-        return None
 
-    watcher = threading.Thread(target=watch, daemon=True)
-    watcher.start()
-    try:
-        yield
-    finally:
-        finished.set()
-        watcher.join()
+def _out_of_memory(megabytes: int) -> ToolError:
+    return ToolError(f"its code went past the memory limit of {megabytes} MB.", "internal-error")

@@ -10,8 +10,8 @@ from json_repair import repair_json
 from steadrun.authored.chains import result_of
 from steadrun.authored.contracts import contract_in, digest
 from steadrun.authored.effects import EFFECTS
+from steadrun.authored.guide import GUIDE
 from steadrun.authored.installing import INSTALL
-from steadrun.authored.prelude import GUIDE
 from steadrun.authored.steps import Steps, subtask
 from steadrun.events.authored import MODEL_ASK, Subtask
 from steadrun.projections.context import head_and_tail

@@ -194,7 +194,8 @@ def fallen_due(state: RunState, now: datetime) -> Signal | None:
     """Return the event by which the run learns that its `due_at` has come."""
     if (due_at := state.due_at) is None or due_at > now:
         return None
-    if state.outage and state.outage.due_at == due_at:
+    delay_ends = any(call.is_delayed and call.due_at == due_at for call in state.calls)
+    if delay_ends or (state.outage and state.outage.due_at == due_at):
         return run.TimeReached()
     lapsed = next(c for c in state.pending if (c.phase, c.due_at) == ("awaiting_approval", due_at))
     output = "nobody approved this call before its approval expired, so it was not run."

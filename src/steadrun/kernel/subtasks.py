@@ -22,7 +22,9 @@ PLAIN_REPLY = OutputSpec(
 
 
 def is_held_up(calls: Sequence[Call], call: Call) -> bool:
-    """Whether it waits for its subtasks, or for the task ahead of it."""
+    """Whether it waits for its subtasks, for its time, or for the task ahead of it."""
+    if call.is_delayed:
+        return True
     if call.phase == "suspended":
         return any(other.phase != "done" for other in subcalls(calls, call.id))
     return call.after is not None and _ahead_of(calls, call).phase != "done"

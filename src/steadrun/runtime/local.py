@@ -302,7 +302,8 @@ class LocalClient:
         require_known_kernel(named)
         state, loaded = top_of(self.store, named), None
         after, due = places_now(self.store, state), due_time(self.store, state)
-        if due is None or due > self.store.now().timestamp():
+        sleeps = any(call.is_delayed for call in state.calls)  # Its caller stays for that.
+        if due is None or (due > self.store.now().timestamp() and not sleeps):
             if given is not None and (not state.ending or state.ending.value is not None):
                 self.agents.remember(state.run_id, self.agents.agent_of(state, given))
             answer_type = self.agents.answer_type_of(state) if state.ending else None

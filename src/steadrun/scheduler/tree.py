@@ -147,7 +147,8 @@ class TreeDriver:
                 if state.halt:
                     self._context.dispatcher.withdraw(state.run_id)
             elif state.at_rest:
-                self._is_parked = not (state.outage and state.outage.brief)
+                sleeps = any(call.is_delayed for call in state.calls)
+                self._is_parked = not (sleeps or (state.outage and state.outage.brief))
                 if self._root._is_still:
                     if self is self._root:
                         self._is_parked = False

@@ -2,7 +2,7 @@
 
 import ssl
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 import httpx
@@ -11,6 +11,7 @@ from pydantic import JsonValue
 from steadrun.doubt import GATEWAY_STATUSES
 from steadrun.errors import InDoubt, explain
 from steadrun.tools.results import ToolError
+from steadrun.tools.web.authentication import Basic, OAuth, authorization, forget
 from steadrun.tools.web.hosts import origin_of, parsed, require_allowed
 from steadrun.tools.web.secrets import Secrets
 
@@ -31,6 +32,7 @@ class Request:
     text: str | None = None
     one_origin: bool = False
     """Follow no redirect to another origin, even an allowed one."""
+    auth: Basic | OAuth | None = None
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,10 @@ class Response:
 async def send(request: Request) -> Response:
     secrets = Secrets()
     try:
-        response, data = await _follow(request, secrets)
+        response, data = await _follow(await _authorized(request, secrets), secrets)
+        if response.status_code == 401 and isinstance(request.auth, OAuth):
+            forget(request.auth, secrets)  # It may have been revoked before its time.
+            response, data = await _follow(await _authorized(request, secrets), secrets)
     except ToolError as error:
         raise ToolError(secrets.redact(str(error)), error.kind) from None
     except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
@@ -59,6 +64,22 @@ async def send(request: Request) -> Response:
     headers.pop("set-cookie", None)  # A session's key, which has no place in the log.
     text = data.decode(response.encoding or "utf-8", errors="replace").removeprefix("\ufeff")
     return Response(response.status_code, headers, secrets.redact(text))
+
+
+async def _authorized(request: Request, secrets: Secrets) -> Request:
+    async def post(url: str, headers: dict[str, str], body: str) -> tuple[int, bytes]:
+        try:
+            asked = Request(url, "POST", headers, text=body, one_origin=True)
+            response, data = await _follow(asked, secrets)
+        except httpx.HTTPError as error:  # The request itself has not left, so it is not in doubt.
+            raise ToolError(f"{url} gave no token ({explain(error)}).", "unavailable") from None
+        return response.status_code, data
+
+    if request.auth is None:
+        return request
+    headers = {k: v for k, v in request.headers.items() if k.lower() != "authorization"}
+    headers["authorization"] = await authorization(request.auth, secrets, post)
+    return replace(request, headers=headers)
 
 
 async def _follow(request: Request, secrets: Secrets) -> tuple[httpx.Response, bytes]:

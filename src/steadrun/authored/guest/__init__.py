@@ -1,0 +1,1 @@
+"""What runs inside the sandbox. The host builds it into the interpreter, and never imports it."""
