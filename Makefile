@@ -50,6 +50,7 @@ $(BIN)/uv:
 # Ray starts in less than half the time from compiled bytecode.
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/uv
 	$(BIN)/uv pip install -q --python $(BIN)/python --compile-bytecode -c constraints.txt -e '.[dev]'
+	$(BIN)/python -m steadrun.authored.interpreter
 	touch $@
 
 .venv-peers/.installed: $(PEERS)/requirements.txt | $(BIN)/uv

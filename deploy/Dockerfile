@@ -17,6 +17,8 @@ COPY --from=build /opt/steadrun /opt/steadrun
 ENV PATH=/opt/steadrun/bin:$PATH \
     RAY_USAGE_STATS_ENABLED=0
 USER 1000
+# The sandbox of authored tools, which would otherwise be built on first use.
+RUN python -m steadrun.authored.interpreter
 WORKDIR /app
 # Replace this with your own agents, and install what their tools import.
 COPY --chown=steadrun examples/support_agent.py agent.py

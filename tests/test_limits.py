@@ -42,6 +42,7 @@ CONSTANTS = {
     "Subtasks": "authored.steps:MAX_SUBTASKS",
     "Tools within tools": "authored.steps:MAX_NESTING",
     "One pass": "tool_seconds tool_memory_mb",
+    "A sleep": "authored.sandbox:MAX_SLEEP_SECONDS",
     "An OpenAPI document": "authored.contracts:MAX_YAML_CHARACTERS",
     "A person's answer": "kernel.questions:MAX_ANSWER_CHARACTERS",
     "Nodes": "flows.document:MAX_NODES flows.document:MAX_ID_CHARACTERS",
