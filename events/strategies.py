@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue, PositiveInt
 
-from steadrun.events.base import Value
+from steadrun.events.base import Value, rare
 from steadrun.events.spending import Budget
 
 
@@ -66,7 +66,19 @@ class PlanSpec(Value):
 
 
 PortType = Literal["text", "json", "image", "any"]
-NodeAction = Literal["input", "buffer", "view", "join", "generate", "tool", "agent"]
+NodeAction = Literal[
+    "input",
+    "buffer",
+    "view",
+    "join",
+    "generate",
+    "tool",
+    "agent",
+    "branch",
+    "each",
+    "collect",
+    "pick",
+]
 
 
 class Wire(Value):
@@ -76,6 +88,10 @@ class Wire(Value):
     type: PortType
     source: str
     """A node's id."""
+    side: bool | None = rare(None)
+    """From a branch: it carries a value only if the test came out so."""
+    gates: bool = rare(False)
+    """It brings no value, and the node runs only if it arrives."""
 
 
 class NodeSpec(Value):
@@ -86,6 +102,8 @@ class NodeSpec(Value):
     output: PortType = "any"
     target: str | None = None
     """The tool that it calls, or the part that runs it."""
+    loop: str | None = rare(None)
+    """The node for each of whose items it runs."""
 
 
 class FlowSpec(Value):

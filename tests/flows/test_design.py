@@ -91,6 +91,7 @@ def test_a_draft_follows_the_request_and_runs(cli, job, shape):
         ("Summarize it in 3 sentences", ("summary", "text", 1)),
         ("Write a story about two dogs", ("writing", "text", 1)),
         ("Write four taglines as JSON", ("list", "json", 4)),
+        ("Explain a JSON config in plain English", ("writing", "text", 1)),
         ("Frobnicate the widget", ("generic", "text", 1)),
     ],
 )
@@ -145,7 +146,7 @@ def test_a_sample_writes_nothing_until_a_person_approves(cli, mail):
     assert cli("flow", "run", "f.yml", "--model", "fake").out == "sent\n"
 
 
-def test_a_models_task_graph_is_followed_but_cannot_hide_outside_work(runtime):
+def test_a_models_task_graph_is_followed_unless_it_is_none(runtime):
     def graph(*tasks):
         keys = "id", "description", "capabilities", "depends_on"
         return {"tasks": [dict(zip(keys, task, strict=True)) for task in tasks]}
@@ -159,15 +160,18 @@ def test_a_models_task_graph_is_followed_but_cannot_hide_outside_work(runtime):
     assert links(output["flow"]) == "input>writing writing>translation translation>result"
     assert [it["how"] for it in output["preflight"]["node_analyses"]] == ["matched", "delegated"]
     check = "flow-preflight-validator"
-    assert not runtime.run(advised(runtime, check, TaskGraph=proposed), EMAIL).output["feasible"]
+    pasted = "Summarize my email thread, which I will paste"
+    assert runtime.run(advised(runtime, check, TaskGraph=proposed), pasted).output["feasible"]
+    jira = advised(runtime, check, TaskGraph=graph(("a", "Get them", ["jira-read"], [])))
+    assert not runtime.run(jira, "Summarize the open tickets").output["feasible"]
     circular = graph(("a", "Write", [], ["a"]))
     output = runtime.run(advised(runtime, check, TaskGraph=circular), "Frobnicate").output
     assert (output["task_graph"]["source"], codes(output)[0]) == ("rules", "generic_template")
 
 
-def test_a_sure_template_spares_every_call(runtime):
+def test_a_sure_template_stands_in_for_a_model_that_says_nothing(runtime):
     result = runtime.run("flow-preflight-validator", "Summarize a text", model="fake")
-    assert (result.output["task_graph"]["template"], result.usage.model_calls) == ("summary", 0)
+    assert (result.output["task_graph"]["template"], result.usage.model_calls) == ("summary", 1)
 
 
 @pytest.mark.parametrize(("confidence", "is_json"), [(0.55, True), (0.54, False)])
@@ -203,18 +207,24 @@ def test_reflection_refines_the_prompts_and_then_the_graph(runtime, cure, passes
     assert changes[-1].snapshot == output["flow"]
 
 
-def test_a_real_model_and_sample_can_fulfil_a_request(vendor, runtime):
-
+@pytest.mark.parametrize("review", ['{"reason": "It is short.", "fulfils": true}', "Hm."])
+def test_a_request_is_fulfilled_only_once_a_model_has_read_the_result(vendor, runtime, review):
+    task = {"id": "a", "description": "Summarize it", "capabilities": [], "depends_on": []}
     advice = [completion(f'{{"choice": "{it}", "confidence": 0.9}}') for it in ("summary", "text")]
     prompts = {
         "id": "summary",
         "system_prompt": "Be brief.",
         "prompt_template": "Shorten: {{prompt}}",
     }
-    vendor.answers(*advice, completion(json.dumps({"nodes": [prompts]})), completion("Short."))
+    graph, written = (
+        completion(json.dumps(it)) for it in ({"tasks": [task]}, {"nodes": [prompts]})
+    )
+    vendor.answers(graph, *advice, written, completion("Short."), *[completion(review)] * 5)
     job = Job(request="Summarize a text", sample="A long text.").as_prompt()
     output = runtime.run("flow-designer", job, model="openai-chat:big").output
-    assert output["assessment"] == {"status": "fulfilled", "reasons": []}
+    verdict = ("uncertain", ["unreviewed"]) if review == "Hm." else ("fulfilled", [])
+    assert (output["assessment"]["status"], codes(output)) == verdict
+    assert all(text in json.dumps(vendor.requests[5].body) for text in ("A long text.", "Short."))
     config = output["flow"]["nodes"][1]["config"]
     assert config["system_prompt"] == "Be brief."
 

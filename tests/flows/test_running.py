@@ -210,3 +210,70 @@ def test_a_crash_at_any_commit_repeats_no_finished_node(tmp_path):
             finish(doomed)
         with LocalRuntime(store=tmp_path / str(commit)) as runtime:
             assert finish(runtime) == ({"v": "noted"}, 1, "GO\n"), commit
+
+
+def looping(items):
+    return saved(
+        {
+            "rows": text(items),
+            "each": "for-each",
+            "big": ("branch", {"field": "n", "test": "above", "value": "1"}),
+            "name": ("pick", {"field": "name"}),
+            "log": "note",
+            "all": "collect",
+            "show": "view",
+        },
+        "rows:output each:input",
+        "each:item big:input",
+        "big:then name:input",
+        "name:output log:text",
+        "name:output all:input",
+        "all:output show:input",
+    )
+
+
+ROWS = '[{"n": 2, "name": "a"}, {"n": 1, "name": "b"}, {"n": 3, "name": "c"}]'
+
+
+def test_a_loop_with_a_branch_acts_once_for_each_item_across_a_crash(tmp_path):
+    flow = looping(ROWS)
+    with dying(tmp_path / "whole") as whole:
+        assert whole.run(flow, "{}", "r").output == {"show": ["a", "c"]}
+    Path("notes.txt").unlink()
+    with dying(tmp_path / "cut", whole.commits) as doomed:
+        see_through(doomed, flow, lambda _: "noted", prompt="{}")
+    with LocalRuntime(store=tmp_path / "cut") as runtime:
+        assert see_through(runtime, flow, lambda _: "noted", prompt="{}").output == {
+            "show": ["a", "c"]
+        }
+        assert runtime.replay("r").diverged is None
+    assert sorted(Path("notes.txt").read_text().split()) == ["a", "c"]
+
+
+@pytest.mark.parametrize(
+    ("items", "told"),
+    [
+        ('[{"n": 2, "name": "a"}, {"n": "many"}]', "item 2: node 'big' failed: its input is not a"),
+        ('[{"m": 2}]', "no field 'n'"),
+        ('{"a": [], "b": []}', "no list"),
+        (str([1] * 101), "limit of 100"),
+    ],
+)
+def test_a_loop_names_what_is_wrong_with_its_items(runtime, items, told):
+    assert told in runtime.run(looping(items), "{}").error.message
+
+
+def test_an_empty_list_and_a_skipped_node_are_no_failures(cli, runtime):
+    assert runtime.run(looping("[]"), "{}").output == {"show": []}
+    flow = saved(
+        {"a": text("No."), "b": ("branch", {"value": "yes"}), "log": "note", "show": "view"},
+        *("a:output b:input", "b:then log:only-if", "a:output log:text", "b:else show:input"),
+    )
+    ran = cli("flow", "run", flow, "--json").json
+    assert (ran["output"], ran["nodes"]["log"]["status"]) == ({"show": "No."}, "skipped")
+
+
+def test_loops_that_make_no_sense_are_refused(cli):
+    nodes = {"a": text("x"), "b": "for-each", "c": "for-each", "d": "collect"}
+    flow = saved(nodes, "a:output b:input", "b:item c:input", "a:output d:input")
+    cli("flow", "check", flow).assert_refused("nested_loop", "no_loop")

@@ -80,7 +80,8 @@ def test_a_models_review_and_prompt_are_used(vendor, cli, monkeypatch):
     lists = {"strengths": ["s"], "weaknesses": [], "improvements": []}
     review = {"summary": "Fine.", **lists, "recommended_prompt_focus": "Tone"}
     prompt = {"title": "T", "summary": "S", "prompt": "Be ```warm```.", "usage_notes": []}
-    vendor.answers(completion(json.dumps(review)), completion(json.dumps(prompt)))
+    task = {"id": "a", "description": "Summarize it", "capabilities": [], "depends_on": []}
+    vendor.answers(*(completion(json.dumps(it)) for it in ({"tasks": [task]}, review, prompt)))
     monkeypatch.setattr(sys, "stdin", io.StringIO("warmer\nn\n"))
     flags = "--mode", "run", "--language", "en", "--provider", "openai-chat", "--model", "big"
     job = "--skill", "flow-preflight-validator", "--requirement", "Summarize a text"
@@ -136,11 +137,10 @@ def test_each_language_has_every_text():
         (
             "en_US.UTF-8",
             {
-                "Choose [en]: ": "",
-                "Choose [run]: ": "9",
-                "from 1 to 2": "1",
-                "needs no key": "FAKE",
-                "Choose [flow-designer]: ": "3",
+                "> 1. en": "",
+                "> 1. run": "\x1b[B\x1b[A",
+                "needs no key": "7",
+                "flow-designer": "9\x1b[B",
                 "Requirement: ": "Summarize a text",
                 "Your feedback": "Shorter, [b]please",
                 "Run again": "n",
@@ -149,7 +149,7 @@ def test_each_language_has_every_text():
         (
             "ko_KR.UTF-8",
             {
-                "선택 [ko]: ": "",
+                "> 2. ko": "",
                 "어드바이저 평가": "",
                 "제공자": "7",
                 "스킬\x1b": "1",
@@ -180,6 +180,14 @@ def test_the_menus_on_a_real_terminal(locale, dialogue):
             os.close(theirs)
     (prompt,) = Path("output/labs").glob("*/next-prompt.md")
     assert list(dialogue.values())[-2] in prompt.read_text()
+    skill = "node-config-designer" if locale.startswith("en") else "flow-preflight-validator"
+    assert skill in prompt.read_text()
+
+
+def test_without_a_terminal_the_menus_take_numbers_and_names(cli, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.StringIO("\n9\n1\nFAKE\n1\nSummarize a text\n\nn\n"))
+    outcome = cli("lab")
+    assert (outcome.code, "from 1 to 2" in outcome.err) == (0, True)
 
 
 def test_an_evaluation_reports_its_change_since_the_last(vendor, cli, monkeypatch):

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import get_args
 
+from steadrun.cli import cursor_menu
 from steadrun.cli.output import inert, say, stderr
 from steadrun.errors import SetupError
 from steadrun.flows.brief import Job
@@ -14,6 +15,7 @@ from steadrun.providers.endpoints import FAKE
 from steadrun.providers.vendors import VENDORS
 from steadrun.runtime.starting import MAX_PROMPT_CHARACTERS
 
+ENDED = "the input ended before the lab had its answers: use --auto, with flags"
 YES = ("y", "yes", "예", "네", "응")
 
 
@@ -21,7 +23,7 @@ def ask(question: str, default: str = "") -> str:
     stderr.print(inert(f"{question} [{default}]: " if default else f"{question}: "), end="")
     if not (line := read_line(sys.stdin, MAX_PROMPT_CHARACTERS, "the answer")):
         say("")
-        raise SetupError("the input ended before the lab had its answers: use --auto, with flags")
+        raise SetupError(ENDED)
     return line.strip().encode(errors="replace").decode() or default
 
 
@@ -31,6 +33,10 @@ def confirm(question: str) -> bool:
 
 def choose(title: str, options: Mapping[str, str], default: str | None, words: Words) -> str:
     say(title, "bold")
+    if cursor_menu.is_possible():
+        if (picked := cursor_menu.pick(options, default, words("keys"))) is None:
+            raise SetupError(ENDED)
+        return picked
     for number, (name, about) in enumerate(options.items(), 1):
         say(f"  {number}. {name}  {about}".rstrip())
     by_answer = {str(n): name for n, name in enumerate(options, 1)} | {it: it for it in options}

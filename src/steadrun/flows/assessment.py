@@ -17,6 +17,8 @@ REASONS: dict[str, tuple[Status, str]] = {
     "missing_capabilities": ("partial", "Some capabilities have no block."),
     "generic_template": ("uncertain", "A step was not understood, and got a generic template."),
     "mock_model": ("uncertain", "The model was a mock, so nothing shows how a real one would do."),
+    "rules_only": ("uncertain", "The model gave no task graph, so the rules read the request."),
+    "unreviewed": ("uncertain", "No model has read what the flow gives on a sample."),
     "synthetic_sample": ("uncertain", "The sample input was invented."),
     "json_not_enabled": ("uncertain", "JSON was asked for, but the flow gives text."),
     "json_without_schema": ("uncertain", "JSON was asked for, but has no schema."),

@@ -12,6 +12,9 @@ Category = Literal["input", "ai", "process", "view"]
 """In the order in which equally good matches rank."""
 
 GENERATE, JOIN = "ai-generate", "join"
+BRANCH, FOR_EACH, COLLECT, PICK = "branch", "for-each", "collect", "pick"
+WHEN = "only-if"
+"""A port that every node has: it runs only if that edge's source does. No parameter is so named."""
 
 
 class Setting(Value):
@@ -91,6 +94,53 @@ _BUILT_IN = (
         config={"separator": Setting(default="\n\n")},
     ),
     Block(
+        id=BRANCH,
+        description="Tests its input, and passes it on by one side. The other side is skipped.",
+        category="process",
+        action="branch",
+        capabilities=("branch",),
+        inputs={"input": "any"},
+        needs=("input",),
+        outputs={"then": "any", "else": "any"},
+        config={
+            "field": Setting(),
+            "test": Setting(default="is", options=("is", "contains", "above", "below")),
+            "value": Setting(required=True),
+        },
+    ),
+    Block(
+        id=FOR_EACH,
+        description="Runs the nodes after it once for each item of a list, up to a collect.",
+        category="process",
+        action="each",
+        capabilities=("for-each",),
+        inputs={"input": "any"},
+        needs=("input",),
+        outputs={"item": "any"},
+        config={"field": Setting()},
+    ),
+    Block(
+        id=COLLECT,
+        description="Ends a for-each, and gives the list of its results.",
+        category="process",
+        action="collect",
+        capabilities=("collect",),
+        inputs={"input": "any"},
+        needs=("input",),
+        outputs={"output": "json"},
+    ),
+    Block(
+        id=PICK,
+        description="Gives one field of JSON data.",
+        category="process",
+        action="pick",
+        capabilities=("pick-field",),
+        inputs={"input": "any"},
+        needs=("input",),
+        outputs={"output": "any"},
+        config={"field": Setting(required=True)},
+    ),
+    Block(
         id="view",
         description="Puts its input in the run's output.",
         category="view",
@@ -118,6 +168,10 @@ _BUILT_IN = (
 )
 
 BUILT_IN: Pool = {block.id: block for block in _BUILT_IN}
+
+
+WIRING = ("input", "view", "branch", "each", "collect", "pick")
+"""The actions that a draft adds by itself, and that are no task."""
 
 
 def best_match(pool: Pool, capabilities: Iterable[str]) -> Block | None:

@@ -9,16 +9,18 @@ from pydantic import BaseModel, JsonValue
 
 from steadrun.events.base import Value
 from steadrun.events.flows import CONFIGURER, DESIGNER
-from steadrun.flows.blocks import GENERATE, Block
+from steadrun.flows.blocks import GENERATE, WHEN, Block
 from steadrun.flows.brief import Brief
 from steadrun.flows.directing import Director
 from steadrun.flows.document import Flow, Node, end_of
 from steadrun.flows.manifests import filled
 from steadrun.flows.probes import Probe, probe
+from steadrun.flows.proposals import INPUT
 from steadrun.flows.validation import named
 from steadrun.flows.wording import Traits, traits_of
+from steadrun.kernel.strategies.flow_values import PLACEHOLDER, as_text, placeholders_in
+from steadrun.kernel.strategies.plan_format import as_data
 
-PLACEHOLDER = "{{prompt}}"
 JSON_PROBE: dict[str, JsonValue] = {
     "prompt": 'Reply with the JSON object {"ok": true}.',
     "json_output": True,
@@ -77,7 +79,7 @@ class Configurer:
             proposed = self._config(strategy, node, written.get(node.id), shaky)
             new = {name: value for name, value in proposed.items() if not self._has(node, name)}
             nodes.append(node.model_copy(update={"config": node.config | new}))
-            invented |= strategy == "prompt-input" and bool(new) and self.sample is None
+            invented |= strategy == "prompt-input" and bool(new) and not self._sample_for(node)
             if new:
                 why = self.brief.rules.notes.get(strategy, strategy)
                 suggestions.append(Suggestion(node=node.id, config=new, rationale=why))
@@ -113,7 +115,7 @@ class Configurer:
         if block.id == "input":
             ports = {port for _, port in self._fed(node)}
             return next((f"{p}-input" for p in ("system", "schema") if p in ports), "prompt-input")
-        names = {"generate": "ai-generation", "buffer": "buffer", "view": "view"}
+        names = {"generate": "ai-generation", "buffer": "buffer", "view": "view", "agent": "agent"}
         return names.get(block.action, "as-given")
 
     def _task(self, node: Node) -> str:
@@ -124,11 +126,18 @@ class Configurer:
     def _traits(self, node: Node) -> Traits:
         return self.traits.get(node.id) or traits_of(self._task(node), self.brief.rules)
 
+    def _reads(self, node: Node) -> str:
+        ports = self._ports(node)
+        return (
+            "" if ports == ["prompt"] else f"It reads {', '.join('{{' + p + '}}' for p in ports)}."
+        )
+
     def _written(self, key: str, nodes: list[Node]) -> dict[str, Prompts]:
         if not nodes:
             return {}
         listed = (
-            " ".join([f"- {n.id}: {self._task(n)}.", *self.notes.get(n.id, ())]) for n in nodes
+            " ".join([f"- {n.id}: {self._task(n)}.", self._reads(n), *self.notes.get(n.id, ())])
+            for n in nodes
         )
         prompt = "\n".join([f"Request: {self.request}", self.guidance, "Nodes:", *listed])
         skills = dict.fromkeys(
@@ -146,16 +155,18 @@ class Configurer:
             case "system-input":
                 return {"input": template.system_prompt}
             case "schema-input":
-                return {"input": json.dumps(schema_for(traits) or {"type": "object"})}
+                return {"input": json.dumps(traits.json_schema or {"type": "object"})}
             case "prompt-input":
                 # A reader whose template is not ours to write learns the form from its input.
                 is_fixed = self._block(reader).action == "generate" and self._has(
                     reader, "prompt_template"
                 )
-                text = template.sample if self.sample is None else self.sample
+                text = self._sample_for(node) or template.sample
                 return {"input": "\n\n".join([text, *([self._form(traits)] if is_fixed else [])])}
             case "ai-generation":
                 return self._generation(node, written, shaky)
+            case "agent" if self._ports(node) != ["prompt"]:
+                return {"prompt_template": self._with_ports(node.label or "", node)}
             case "buffer":
                 pattern = rf"(\d+(?:\.\d+)?) ?({'|'.join(UNITS)})"
                 found = re.search(pattern, (node.label or self.request).lower())
@@ -163,17 +174,42 @@ class Configurer:
         return {}
 
     def _form(self, traits: Traits) -> str:
-        rules = self.brief.rules
-        count = [filled(rules.count, count=traits.count)] if traits.count > 1 else []
-        return " ".join([*count, rules.formats[traits.format]])
+        orders = self.brief.rules.orders_for(self.request)
+        count = [filled(orders.count, count=traits.count)] if traits.count > 1 else []
+        return " ".join([*count, orders.formats[traits.format]])
+
+    def _sample_for(self, node: Node) -> str | None:
+        """For several inputs, the sample is a JSON object by their names."""
+        several = [it.id for it in self.flow.nodes if it.id.startswith(f"{INPUT}-")]
+        if node.id not in several or self.sample is None:
+            return self.sample
+        if not isinstance(given := as_data(self.sample), dict):
+            return self.sample if node.id == several[0] else None
+        key = named(node.id, given) or named(node.id.removeprefix(f"{INPUT}-"), given)
+        return as_text(given[key]) if key else None
+
+    def _ports(self, node: Node) -> list[str]:
+        """Those that its template must have a place for."""
+        ends = (end_of(it.to) for it in self.flow.edges)
+        fed = (port.lower() for name, port in ends if named(name, [node.id]))
+        return [port for port in fed if port not in ("system", "schema", WHEN)] or ["prompt"]
+
+    def _with_ports(self, text: str, node: Node) -> str:
+        """No edge's value may be left out, and no placeholder left unfilled."""
+        ports, heading = self._ports(node), self.brief.rules.orders_for(self.request).input
+        if ports == ["prompt"]:
+            text = PLACEHOLDER.sub("{{prompt}}", text)
+        text = PLACEHOLDER.sub(lambda found: found[0] * (found[1].lower() in ports), text)
+        lacking = (port for port in ports if port not in placeholders_in(text))
+        places = (f"{heading if it == 'prompt' else it}:\n{{{{{it}}}}}" for it in lacking)
+        return "\n\n".join(filter(None, [text.strip(), *places]))
 
     def _generation(self, node: Node, written: Prompts | None, shaky: bool) -> Config:
         traits, task = self._traits(node), self._task(node).rstrip(".")
         text = written.prompt_template if written else f"{task[:1].upper()}{task[1:]}."
-        if PLACEHOLDER not in text:
-            text += f"\n\nInput:\n{PLACEHOLDER}"
+        text = self._with_ports(text, node)
         demands = [self._form(traits), *self.notes.get(node.id, ())]
-        if (schema := schema_for(traits)) and shaky:
+        if (schema := traits.json_schema) and shaky:
             demands.append(
                 f"It must fit this JSON Schema: {json.dumps(schema, ensure_ascii=False)}"
             )
@@ -185,17 +221,3 @@ class Configurer:
             "json_output": traits.format == "json",
             **({"output_schema": schema} if schema else {}),
         }
-
-
-def schema_for(traits: Traits) -> Config | None:
-    if traits.format != "json" or not (traits.fields or traits.count > 1):
-        return None
-    item = _object({name: {"type": "string"} for name in traits.fields}) if traits.fields else None
-    if traits.count == 1:
-        return item
-    limits: Config = {"minItems": traits.count, "maxItems": traits.count}
-    return _object({"items": {"type": "array", "items": item or {"type": "string"}, **limits}})
-
-
-def _object(properties: Config) -> Config:
-    return {"type": "object", "properties": properties, "required": list(properties)}

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from pydantic import JsonValue
+from pydantic import Field, JsonValue
 
 from steadrun.events.base import Value
 from steadrun.flows.advisors import Advice, advise
@@ -13,11 +13,13 @@ from steadrun.flows.configuring import Configured, Configurer
 from steadrun.flows.directing import Director
 from steadrun.flows.document import Flow
 from steadrun.flows.drafting import FlowDraft
-from steadrun.flows.preflight import Preflight
-from steadrun.flows.reflecting import notes_on
+from steadrun.flows.preflight import Preflight, replanned
+from steadrun.flows.proposals import Form
+from steadrun.flows.reflecting import Review, notes_by_rule, notes_on_form, review
 from steadrun.flows.tasks import Task
 from steadrun.flows.validation import InvalidFlow, spec_of
-from steadrun.flows.wording import Traits, traits_of
+from steadrun.flows.wording import Traits, traits_in, traits_of
+from steadrun.kernel.strategies.flow_survey import Survey
 
 PASSES = 3
 
@@ -30,6 +32,10 @@ class Attempt(Value):
     """What makes it invalid."""
     outputs: dict[str, JsonValue]
     """Of each node, on the sample."""
+    received: dict[str, JsonValue] = Field(default_factory=dict)
+    """The prompt of each model node, and the arguments of each tool."""
+    skipped: tuple[str, ...] = ()
+    review: Review | None = None
     error: str | None = None
     notes: dict[str, list[str]]
     satisfactory: bool
@@ -49,16 +55,24 @@ class Designer:
     invented: bool = False
 
     def __post_init__(self) -> None:
-        self._tasks = list(self.checked.task_graph.tasks)
-        self._blocks = {it.task: str(it.block) for it in self.checked.node_analyses}
-        pool, rules = self.brief.pool, self.brief.rules
+        self._follow(self.checked)
+
+    def _follow(self, checked: Preflight) -> None:
+        self.checked, self._tasks = checked, list(checked.task_graph.tasks)
+        self._blocks = {it.task: str(it.block) for it in checked.node_analyses}
         self.traits = {
-            task.id: traits_of(task.description, rules)
+            task.id: self._traits_of(task)
             for task in self._tasks
-            if pool[self._blocks[task.id]].action == "generate"
+            if self.brief.pool[self._blocks[task.id]].action == "generate"
         }
         """Of the tasks that a model does."""
         self._notes: dict[str, list[str]] = {}
+
+    def _traits_of(self, task: Task) -> Traits:
+        ruled = traits_of(task.description, self.brief.rules)
+        is_listed = not task.for_each and any(task.id == it.for_each for it in self._tasks)
+        form = task.output or (Form(format="list", count=ruled.count) if is_listed else None)
+        return traits_in(form, ruled.task_type, is_listed) if form else ruled
 
     def design(self) -> None:
         self.take_advice()
@@ -70,17 +84,15 @@ class Designer:
                 return
 
     def take_advice(self) -> None:
-        """The advisors speak on the last step that a model does, which shapes the result."""
-        if not self.traits:
+        """The advisors speak on the last step that a model does, unless the graph has."""
+        last = next((task for task in reversed(self._tasks) if task.id in self.traits), None)
+        if last is None or last.output or any(last.id == it.for_each for it in self._tasks):
             return
-        last = next(task for task in reversed(self._tasks) if task.id in self.traits)
         kind = advise(self.director, self.brief, "task-type", last.description)
         form = advise(self.director, self.brief, "output-contract", last.description)
         self.advice += [kind, form]
-        changes = {"task_type": kind.choice, "format": form.choice}
-        # A format that the request names outright is not a matter for advice.
-        if self.traits[last.id].format == "json":
-            del changes["format"]
+        changes: dict[str, object] = {"task_type": kind.choice, "format": form.choice}
+        changes |= {} if form.choice == "json" else {"json_schema": None, "fields": ()}
         self.traits[last.id] = self.traits[last.id].model_copy(update=changes)
 
     def draft_and_configure(self, number: int) -> tuple[FlowDraft, Configured]:
@@ -123,27 +135,62 @@ class Designer:
             problems = tuple(problem.message for problem in invalid.problems)
             self.attempts.append(attempt.model_copy(update={"problems": problems}))
             return False
-        notes: dict[str, list[str]] = {}
-        for task, traits in self.traits.items():
-            node = draft.node_of[task]
-            if node in found.failures:
-                notes[task] = ["An earlier attempt gave no usable result: keep to the form."]
-            elif node in found.outputs and not self._is_excused(task, found.outputs[node]):
-                notes[task] = notes_on(found.outputs[node], traits, self.brief.rules)
-        notes = {task: said for task, said in notes.items() if said}
+        key = f"review {number}"
+        said = None if found.failure else review(self.director, key, self.request, self.flow, found)
+        notes = self._notes_on(draft, found, said)
+        is_rejected = said is not None and not said.fulfils
         outcome = {
             "outputs": found.outputs,
+            "received": found.received,
+            "skipped": tuple(sorted(found.skipped)),
+            "review": said,
             "error": found.failure.message if found.failure else None,
-            "notes": {draft.node_of[task]: said for task, said in notes.items()},
-            "satisfactory": not notes and not found.failure,
+            "notes": {draft.node_of[task]: told for task, told in notes.items()},
+            "satisfactory": not (notes or found.failure or is_rejected),
         }
         self.attempts.append(attempt.model_copy(update=outcome))
+        if number == PASSES:
+            return False
+        wants_tasks = said is not None and is_rejected and (said.restructure or not notes)
+        if said and wants_tasks and self._replan(said.restructure or said.reason, number + 1):
+            return True
         if not found.failure:
             for task in sorted(notes.keys() & self._notes.keys()):
                 self._add_revision(task, notes[task])
         self._notes |= notes
         # Prompts cannot mend a tool that failed, or a call that a person turned down.
         return bool(notes)
+
+    def _notes_on(
+        self, draft: FlowDraft, found: Survey, said: Review | None
+    ) -> dict[str, list[str]]:
+        notes: dict[str, list[str]] = {}
+        items = [item for loop in found.items.values() for item in loop]
+        for task, traits in self.traits.items():
+            node, told = draft.node_of[task], list[str]()
+            if node in found.failures:
+                told.append("An earlier attempt gave no usable result: keep to the form.")
+            is_looped = any(it.id == task and it.for_each for it in self._tasks)
+            for holder in items if is_looped else [found]:
+                if node in holder.outputs and not self._is_excused(task, holder.outputs[node]):
+                    told += notes_on_form(holder.outputs[node], traits)
+                    told += [] if said else notes_by_rule(holder.outputs[node], self.brief.rules)
+            if said and not said.fulfils:
+                told += [it.note for it in said.notes if it.node == node]
+            if told:
+                notes[task] = list(dict.fromkeys(told))
+        return notes
+
+    def _replan(self, fault: str, number: int) -> bool:
+        tried = "; ".join(f"{it.id}: {it.description} (reads {it.reads})" for it in self._tasks)
+        lessons = [self.guidance, f"These tasks were tried: {tried}", f"What was wrong: {fault}"]
+        guidance = "\n".join(filter(None, lessons))
+        checked = replanned(self.director, self.brief, self.request, guidance, number)
+        if checked and checked.feasible:
+            self._follow(checked)
+        elif checked:
+            self.director.warnings.append(f"a better design lacks a block. {checked.reason}")
+        return bool(checked and checked.feasible)
 
     def _is_excused(self, task: str, output: JsonValue) -> bool:
         return self.director.made_up(output) or _revision_of(task) in self.traits
@@ -152,13 +199,11 @@ class Designer:
         """A better prompt was not enough, so a further step puts the result right."""
         name = _revision_of(faulty)
         place, task = next((n, it) for n, it in enumerate(self._tasks, 1) if it.id == faulty)
-        for index, other in enumerate(self._tasks):
-            sources = tuple(name if it == faulty else it for it in other.depends_on)
-            self._tasks[index] = other.model_copy(update={"depends_on": sources})
+        self._tasks = [other.renamed({faulty: name}) for other in self._tasks]
+        self._tasks[place - 1] = task.model_copy(update={"show": False})
         description = f"Rewrite the input so that it does this: {task.description}"
-        revision = Task(
-            id=name, description=description, capabilities=task.capabilities, depends_on=(faulty,)
-        )
+        changes = {"id": name, "description": description, "depends_on": (faulty,)}
+        revision = task.model_copy(update=changes)
         self._tasks.insert(place, revision)
         self._blocks[name], self.traits[name] = GENERATE, self.traits[faulty]
         self._notes[name] = notes

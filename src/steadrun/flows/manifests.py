@@ -11,6 +11,7 @@ from steadrun.profiles.root import Resource, Root
 from steadrun.yaml_input import parse_yaml
 
 Format = Literal["text", "list", "json"]
+FieldType = Literal["string", "integer", "number", "boolean"]
 AdvisorName = Literal["output-contract", "task-type", "template", "delegation"]
 GENERIC = "generic"
 
@@ -69,6 +70,12 @@ class OutputCheck(Document):
     note: str
 
 
+class Orders(Document):
+    formats: dict[Format, str]
+    count: str
+    input: str = "Input"
+
+
 class Rules(Manifest):
     file: ClassVar = "flow-rules"
     preamble: Pattern
@@ -87,6 +94,7 @@ class Rules(Manifest):
     fields: tuple[Pattern, ...]
     field_separator: Pattern
     not_a_field: Pattern
+    field_types: dict[FieldType, Pattern] = Field(default_factory=dict)
     numbers: dict[str, PositiveInt]
     counts: Pattern
     not_counted_after: Pattern
@@ -98,13 +106,20 @@ class Rules(Manifest):
     text_work: Pattern
     formats: dict[Format, str]
     count: str
+    languages: dict[Pattern, Orders] = Field(default_factory=dict)
+    """By what a request in that language matches."""
     notes: dict[str, str]
     checks: tuple[OutputCheck, ...] = ()
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        require_keys("formats", self.formats, get_args(Format))
+        for formats in (self.formats, *(it.formats for it in self.languages.values())):
+            require_keys("formats", formats, get_args(Format))
         return self
+
+    def orders_for(self, request: str) -> Orders:
+        own = (orders for pattern, orders in self.languages.items() if matches(pattern, request))
+        return next(own, Orders(formats=self.formats, count=self.count))
 
 
 class Template(Document):

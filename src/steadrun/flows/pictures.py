@@ -25,8 +25,11 @@ def mermaid(flow: Flow) -> str:
 
 def _links(flow: Flow) -> list[tuple[str, str, str]]:
     ids = [node.id for node in flow.nodes]
-    ends = ((end_of(edge.from_)[0], *end_of(edge.to)) for edge in flow.edges)
-    found = ((named(source, ids), named(to, ids), port) for source, to, port in ends)
+    ends = ((*end_of(edge.from_), *end_of(edge.to)) for edge in flow.edges)
+    found = (
+        (named(source, ids), named(to, ids), side if side in ("then", "else") else port)
+        for source, side, to, port in ends
+    )
     return [(source, to, port) for source, to, port in found if source and to]
 
 

@@ -1,5 +1,6 @@
 """Preflight: whether the pool has a block for every task of a request."""
 
+from collections.abc import Iterator
 from typing import Literal
 
 from pydantic import JsonValue
@@ -7,11 +8,12 @@ from pydantic import JsonValue
 from steadrun.events.base import Value
 from steadrun.events.flows import PREFLIGHT
 from steadrun.flows.advisors import MODEL, Advice, advise
-from steadrun.flows.blocks import GENERATE, best_match
+from steadrun.flows.blocks import GENERATE, WIRING, best_match
 from steadrun.flows.brief import Brief
 from steadrun.flows.directing import Director
 from steadrun.flows.manifests import GENERIC
-from steadrun.flows.tasks import THINKING, Task, TaskGraph, tasks_by_rule, tasks_proposed
+from steadrun.flows.proposals import TaskGraph
+from steadrun.flows.tasks import THINKING, Task, Unsound, tasks_by_rule, tasks_proposed
 from steadrun.flows.wording import reach_of, traits_of
 
 SURE_TEMPLATE = 0.8
@@ -56,10 +58,23 @@ class Preflight(Value):
     """Some task was understood by neither a model nor a rule, and is passed on as it stands."""
 
 
-def preflight(director: Director, brief: Brief, job: str) -> Preflight:
+def preflight(director: Director, brief: Brief, job: str, guidance: str = "") -> Preflight:
     advice: list[Advice] = []
-    graph = _graph(director, brief, job, advice)
-    analyses = [_analysis(director, brief, task, advice) for task in graph.tasks]
+    graph = _asked(director, brief, job, guidance, "task graph")
+    return _checked(director, brief, graph or _by_rule(director, brief, job, advice), "", advice)
+
+
+def replanned(
+    director: Director, brief: Brief, job: str, guidance: str, number: int
+) -> Preflight | None:
+    graph = _asked(director, brief, job, guidance, f"task graph {number}")
+    return _checked(director, brief, graph, f" {number}", []) if graph else None
+
+
+def _checked(
+    director: Director, brief: Brief, graph: Graph, key: str, advice: list[Advice]
+) -> Preflight:
+    analyses = [_analysis(director, brief, task, graph, key, advice) for task in graph.tasks]
     pairs = list(zip(graph.tasks, analyses, strict=True))
     missing = list(dict.fromkeys(name for analysis in analyses for name in analysis.missing))
     proposals = {it.missing: _proposal(task, it.missing) for task, it in pairs if it.missing}
@@ -84,7 +99,34 @@ def preflight(director: Director, brief: Brief, job: str) -> Preflight:
     )
 
 
-def _graph(director: Director, brief: Brief, job: str, advice: list[Advice]) -> Graph:
+def _asked(director: Director, brief: Brief, job: str, guidance: str, key: str) -> Graph | None:
+    """The model has a second try at a graph that does not hold together."""
+    lessons = ["", "What earlier runs taught, which may change the tasks:", guidance] * bool(
+        guidance
+    )
+    lines = ["Capabilities:", *_catalog(brief), "", "Request:", job, *lessons]
+    for name in (key, f"{key} again"):
+        said = director.ask(name, brief.instructions[PREFLIGHT], "\n".join(lines), TaskGraph)
+        if said is None:
+            return None
+        try:
+            return Graph(source="model", tasks=tuple(tasks_proposed(said, brief.pool)))
+        except Unsound as fault:
+            wrong = said.model_dump_json(exclude_defaults=True)
+            lines += ["", f"Your answer was {wrong}", why := f"It cannot be built: {fault}."]
+    director.warnings.append(f"{key}: the rules stood in for the model. {why}")
+    return None
+
+
+def _catalog(brief: Brief) -> Iterator[str]:
+    for block in brief.pool.values():
+        if block.action == "input" or block.action not in WIRING:
+            named = (name + "?" * (not it.required) for name, it in block.config.items())
+            takes = f" Parameters: {', '.join(named) or 'none'}." * (block.action == "tool")
+            yield f"- {', '.join(block.capabilities)}: {block.description}{takes}"
+
+
+def _by_rule(director: Director, brief: Brief, job: str, advice: list[Advice]) -> Graph:
     ruled, templates = tasks_by_rule(job, brief), brief.templates.templates
     if len(ruled) == 1 and THINKING[0] in ruled[0].capabilities:
         name = traits_of(job, brief.rules).task_type
@@ -95,39 +137,26 @@ def _graph(director: Director, brief: Brief, job: str, advice: list[Advice]) -> 
             needs = tuple(dict.fromkeys([*ruled[0].capabilities, *templates[name].capabilities]))
             task = ruled[0].model_copy(update={"capabilities": needs})
             return Graph(source="template", template=name, tasks=(task,))
-    catalog = (f"- {', '.join(it.capabilities)}: {it.description}" for it in brief.pool.values())
-    prompt = "\n".join(["Capabilities:", *catalog, "", "Request:", job])
-    said = director.ask("task graph", brief.instructions[PREFLIGHT], prompt, TaskGraph)
-    proposed = said and tasks_proposed(said, brief.pool)
-    # A model may add to the outside work that the rules saw, but not talk it away.
-    if proposed and _blocks_for(ruled, brief) <= _blocks_for(proposed, brief):
-        return Graph(source="model", tasks=tuple(proposed))
     return Graph(source="rules", tasks=tuple(ruled))
 
 
-def _blocks_for(tasks: list[Task], brief: Brief) -> set[str]:
-    """Name the tools and agents that the tasks need, or for want of one the capability."""
-    needed: set[str] = set()
-    for task in tasks:
-        if (block := best_match(brief.pool, task.capabilities)) is None:
-            needed.update(task.capabilities)
-        elif block.action in ("tool", "agent"):
-            needed.add(block.id)
-    return needed
-
-
-def _analysis(director: Director, brief: Brief, task: Task, advice: list[Advice]) -> Analysis:
+def _analysis(
+    director: Director, brief: Brief, task: Task, graph: Graph, key: str, advice: list[Advice]
+) -> Analysis:
     if block := best_match(brief.pool, task.capabilities):
         return Analysis(task=task.id, block=block.id, how="matched")
     lacking = tuple(name for name in task.capabilities if not best_match(brief.pool, [name]))
+    had = best_match(brief.pool, set(task.capabilities) - set(lacking))
     is_outside = (
         not lacking
-        or reach_of(task.description, brief.rules).capabilities
-        or any(name.partition("-")[0] in brief.rules.resources for name in lacking)
+        # The model names outside work so, as it is told to.
+        or any(name.endswith(("-read", "-write", "-send")) for name in lacking)
+        or (had and had.action in ("tool", "agent"))
+        or (graph.source != "model" and reach_of(task.description, brief.rules).capabilities)
     )
     if not is_outside:
         text = f"{task.description} ({', '.join(lacking)})"
-        advice.append(chosen := advise(director, brief, "delegation", text, task.id))
+        advice.append(chosen := advise(director, brief, "delegation", text, f"{task.id}{key}"))
         if chosen.choice == MODEL:
             return Analysis(task=task.id, block=GENERATE, how="delegated")
     return Analysis(task=task.id, block=None, how="missing", missing=lacking or task.capabilities)

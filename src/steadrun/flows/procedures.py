@@ -32,8 +32,9 @@ def carry_out(director: Director) -> Closing:
     job = job.model_copy(update={"request": request, "sample": job.sample or quoted})
     if job.flow is not None and brief.skill == CONFIGURER:
         return _configure(director, brief, job)
-    checked = preflight(director, brief, request)
+    checked = preflight(director, brief, request, job.guidance)
     facts = {"missing_capabilities": not checked.feasible, "generic_template": checked.generic}
+    facts["rules_only"] = checked.task_graph.source != "model"
     if brief.skill == PREFLIGHT:
         return _closing(director, _findings(checked), dict(checked), None, **facts)
     if not checked.feasible:
@@ -48,6 +49,9 @@ def _design(designer: Designer) -> Closing:
     last, passes = designer.attempts[-1], len(designer.attempts)
     faults = [*last.problems, *filter(None, [last.error])]
     faults = faults or [f"{node}: {note}" for node, notes in last.notes.items() for note in notes]
+    faults += [last.review.reason] if last.review and not last.review.fulfils else []
+    if last.skipped:
+        designer.director.warnings.append(f"the sample did not reach {', '.join(last.skipped)}.")
     shortfall = None if last.satisfactory else f"pass {passes} fell short: {'; '.join(faults)}"
     value = {
         "status": "failed" if shortfall else "designed",
@@ -86,15 +90,23 @@ def _configure(director: Director, brief: Brief, job: Job) -> Closing:
         {"flow": flow.as_data(), **dict(configured)},
         fault_in(flow, brief.pool),
         synthetic_sample=configured.invented_sample,
+        unreviewed=True,
         **json_doubts(flow, brief, job.request),
     )
 
 
 def _doubts(designer: Designer) -> dict[str, bool]:
+    by_rule = designer.checked.task_graph.source != "model"
+    json = json_doubts(designer.flow, designer.brief, designer.request) if by_rule else {}
+    forms = designer.traits.values()
+    if any(it.format == "json" and not it.json_schema for it in forms) and not by_rule:
+        json["json_without_schema"] = True
     return {
         "generic_template": designer.checked.generic,
+        "rules_only": by_rule,
+        "unreviewed": not (designer.attempts and designer.attempts[-1].review),
         "synthetic_sample": designer.invented,
-        **json_doubts(designer.flow, designer.brief, designer.request),
+        **json,
     }
 
 
@@ -118,6 +130,8 @@ def _closing(
     shortfall: str | None,
     **facts: bool,
 ) -> Closing:
+    if director.is_mock:  # That says these two already.
+        facts |= {"rules_only": False, "unreviewed": False}
     assessment = assess(no_success=shortfall, mock_model=director.is_mock, **facts)
     warnings = [f"Warning: {warning}" for warning in director.warnings]
     whole = {**value, "assessment": assessment, "warnings": director.warnings}

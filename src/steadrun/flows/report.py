@@ -19,7 +19,7 @@ class Packet(Value):
 
 
 class NodeReport(Value):
-    status: Literal["not_run", "running", "success", "error", "stopped"] = "not_run"
+    status: Literal["not_run", "running", "success", "error", "stopped", "skipped"] = "not_run"
     started: datetime | None = None
     seconds: float | None = None
     packet: Packet | None = None
@@ -57,5 +57,8 @@ def report_of(records: Sequence[Record], flow: FlowSpec, trial: str = "") -> Flo
         name: NodeReport(status="stopped" if state.ending else "running", started=at)
         for name, at in started.items()
     }
-    nodes = {node.id: NodeReport() for node in flow.nodes} | begun | ended
+    skipped = {
+        name: NodeReport(status="skipped") for name in survey(state, flow, inputs, trial).skipped
+    }
+    nodes = {node.id: NodeReport() for node in flow.nodes} | skipped | begun | ended
     return FlowReport(order=list(ended), nodes=nodes)

@@ -1,15 +1,16 @@
 """A request's task graph: by the rules, or from what a model says."""
 
+import re
+from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
 from itertools import chain
 
-from pydantic import BaseModel
-
 from steadrun.errors import SetupError
-from steadrun.events.base import Value
-from steadrun.flows.blocks import BUILT_IN, Block, Pool, best_match
+from steadrun.events.base import Value, rare
+from steadrun.flows.blocks import BUILT_IN, WIRING, Block, Pool, best_match
 from steadrun.flows.brief import Brief
 from steadrun.flows.manifests import Rules, matches
+from steadrun.flows.proposals import INPUT, Argument, Condition, Form, ProposedTask, TaskGraph
 from steadrun.flows.registry import slug
 from steadrun.flows.wording import reach_of, stages_of, traits_of, words_of
 
@@ -22,17 +23,42 @@ class Task(Value):
     description: str
     capabilities: tuple[str, ...]
     depends_on: tuple[str, ...] = ()
+    """Tasks, and the flow's inputs: `input`, or `input-NAME` where it has several."""
+    name: str = rare("")
+    output: Form | None = rare(None)
+    show: bool = rare(False)
+    when: Condition | None = rare(None)
+    for_each: str = rare("")
+    arguments: tuple[Argument, ...] = rare(())
+
+    def renamed(self, names: Mapping[str, str]) -> "Task":
+        """Return it with its references to other tasks changed."""
+
+        def to(name: str) -> str:
+            return names.get(name, name)
+
+        changes = {
+            "depends_on": tuple(dict.fromkeys(map(to, self.depends_on))),
+            "when": self.when and self.when.model_copy(update={"task": to(self.when.task)}),
+            "for_each": to(self.for_each),
+            "arguments": tuple(
+                it.model_copy(update={"task": to(it.task)}) for it in self.arguments
+            ),
+        }
+        return self.model_copy(update=changes)
+
+    @property
+    def reads(self) -> list[str]:
+        others = (
+            self.for_each,
+            self.when.task if self.when else "",
+            *(it.task for it in self.arguments),
+        )
+        return [*self.depends_on, *filter(None, others)]
 
 
-class ProposedTask(BaseModel):
-    id: str
-    description: str
-    capabilities: list[str]
-    depends_on: list[str]
-
-
-class TaskGraph(BaseModel):
-    tasks: list[ProposedTask]
+class Unsound(Exception):
+    """Why a model's tasks make no graph, in words for that model."""
 
 
 def with_inferred_capabilities(block: Block, rules: Rules) -> Block:
@@ -106,30 +132,77 @@ def _named_in(clause: str, pool: Pool) -> Block | None:
     return max(named, key=lambda block: len(words_of(block.id)), default=None)
 
 
-def tasks_proposed(graph: TaskGraph, pool: Pool) -> list[Task] | None:
-    """Put a model's tasks in order. Return None if they make no graph."""
-    by_id = {task.id: task for task in graph.tasks}
-    sources = {task.id: task.depends_on for task in graph.tasks}
-    if len(by_id) != len(graph.tasks) or len(by_id) > MAX_TASKS:
-        return None
-    if not set(chain.from_iterable(sources.values())) <= by_id.keys():
-        return None
+def tasks_proposed(graph: TaskGraph, pool: Pool) -> list[Task]:
+    """Put a model's tasks in order, under ids of our own."""
+    given = {it.id: _task(it) for it in graph.tasks}
+    if len(given) != len(graph.tasks):
+        raise Unsound("two tasks have one id")
+    if len(given) > MAX_TASKS:
+        raise Unsound(f"there may be at most {MAX_TASKS} tasks")
+    for task in given.values():
+        if unknown := set(task.reads) - {*given, INPUT}:
+            raise Unsound(f"{task.id} reads {min(unknown)!r}, which is no task")
     try:
-        order = list(TopologicalSorter(sources).static_order())
-    except CycleError:
-        return None
-    tasks: list[Task] = []
-    stands_for: dict[str, tuple[str, ...]] = {}
-    for proposed in map(by_id.__getitem__, order):
-        capabilities = tuple(filter(None, map(slug, proposed.capabilities))) or THINKING
-        after = tuple(dict.fromkeys(t for s in proposed.depends_on for t in stands_for[s]))
-        block = best_match(pool, capabilities)
-        if block and block.action in ("input", "view"):  # The draft adds these itself.
-            stands_for[proposed.id] = after
-            continue
-        if not (text := " ".join(proposed.description.split())):
-            return None
-        name = f"t{len(tasks) + 1}"
-        tasks.append(Task(id=name, description=text, capabilities=capabilities, depends_on=after))
-        stands_for[proposed.id] = (name,)
-    return tasks or None
+        order = TopologicalSorter({it.id: it.reads for it in given.values()}).static_order()
+        ordered = [given[name] for name in order if name in given]
+    except CycleError as error:
+        raise Unsound(f"these tasks wait for each other: {', '.join(error.args[1])}") from None
+    actions = {it.id: _action(it, pool) for it in ordered}
+    inputs = [name for name, action in actions.items() if action == "input"]
+    work = [it for it in ordered if actions[it.id] not in ("input", "view")]
+    views = {it.id: it.depends_on for it in ordered if actions[it.id] == "view"}
+    if not work or any(views.keys() & set(it.reads) for it in work):
+        raise Unsound("some task must do the work, and none may read a task that only shows")
+    names = {name: f"{INPUT}-{_plain(name) or n}" for n, name in enumerate(inputs, 1)}
+    names = dict.fromkeys(inputs, INPUT) if len(inputs) == 1 else names
+    names |= {it.id: f"t{number}" for number, it in enumerate(work, 1)}
+    shown = set(chain.from_iterable(views.values()))
+    for task in work:
+        _check_condition(task, given)
+    return [
+        it.renamed(names).model_copy(update={"id": names[it.id], "show": it.show or it.id in shown})
+        for it in work
+    ]
+
+
+def _plain(name: str) -> str:
+    return "-".join(re.findall(r"[^\W_]+", name.lower()))[:40]
+
+
+def _task(proposed: ProposedTask) -> Task:
+    if not (text := " ".join(proposed.description.split())):
+        raise Unsound(f"{proposed.id} has no description")
+    own = {
+        "description": text,
+        "capabilities": tuple(filter(None, map(slug, proposed.capabilities))) or THINKING,
+        "name": name if len(name := _plain(proposed.id)) > 2 or not name.isascii() else "",
+    }
+    return Task.model_validate(proposed.model_dump() | own)
+
+
+def _action(task: Task, pool: Pool) -> str | None:
+    block = best_match(pool, task.capabilities)
+    if task.capabilities == ("text-output",) and task.depends_on:
+        return "view"
+    if block is None and all(best_match(pool, [name]) for name in task.capabilities):
+        raise Unsound(f"no one block has all the capabilities of {task.id}: split that task")
+    if block and block.action in WIRING and block.action not in ("input", "view"):
+        raise Unsound(f"{task.id} is no task: use `when`, `for_each` or `arguments` in its place")
+    for argument in task.arguments if block and block.action == "tool" else ():
+        if block and argument.name not in block.inputs:
+            raise Unsound(f"{block.id} takes {', '.join(block.inputs)}, and no {argument.name!r}")
+    return block.action if block else None
+
+
+def _check_condition(task: Task, tasks: Mapping[str, Task]) -> None:
+    """A test that can never pass would skip its task in silence."""
+    when = task.when
+    if not (when and when.task in tasks and (form := tasks[when.task].output)):
+        return
+    fields = {it.name: it.options for it in form.fields}
+    if when.field and when.field not in fields:
+        raise Unsound(f"{task.id} tests the field {when.field!r}, which {when.task} does not give")
+    options = fields[when.field] if when.field else form.options
+    is_exact = when.test in ("is", "is_not")
+    if is_exact and options and when.value.casefold() not in map(str.casefold, options):
+        raise Unsound(f"{task.id} waits for {when.value!r}, which {when.task} never gives")

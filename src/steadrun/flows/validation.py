@@ -8,10 +8,16 @@ from pydantic import JsonValue
 from steadrun.errors import SetupError
 from steadrun.events.base import Value
 from steadrun.events.strategies import FlowSpec, NodeSpec, PortType, Wire
-from steadrun.flows.blocks import Block, Pool, can_connect
+from steadrun.flows.blocks import WHEN, Block, Pool, can_connect
 from steadrun.flows.config import setting_value
 from steadrun.flows.document import Edge, Flow, Node, end_of
-from steadrun.kernel.strategies.flow_values import Unfit
+from steadrun.kernel.strategies.flow_values import (
+    OWN_PORTS,
+    Unfit,
+    as_text,
+    number_in,
+    placeholders_in,
+)
 from steadrun.profiles.documents import nearest, plain_key
 from steadrun.providers.endpoints import chosen_model
 
@@ -68,7 +74,29 @@ class _Check:
         # After a faulty edge, a port without one is the same fault over again.
         wired = len(self.problems) == before and len(self._blocks) == len(self._nodes)
         specs = {name: self._node_spec(self._nodes[name], wired) for name in self._blocks}
-        return FlowSpec(nodes=tuple(specs[name] for name in self._order() if name in specs))
+        return FlowSpec(nodes=self._in_loops(specs[n] for n in self._order() if n in specs))
+
+    def _in_loops(self, ordered: Iterable[NodeSpec]) -> tuple[NodeSpec, ...]:
+        gives: dict[str, str | None] = {}
+        nodes = []
+        for node in ordered:
+            loops = sorted(filter(None, {gives.get(wire.source) for wire in node.wires}))
+            if len(loops) > 1 or (loops and node.action == "each"):
+                self._report("nested_loop", f"{node.id!r} is in two loops: collect one first")
+            if node.action == "collect":
+                self._check_collect(node, gives)
+            loop = loops[0] if loops and node.action != "collect" else None
+            gives[node.id] = node.id if node.action == "each" else loop
+            nodes.append(node.model_copy(update={"loop": loop}))
+        return tuple(nodes)
+
+    def _check_collect(self, node: NodeSpec, loops: dict[str, str | None]) -> None:
+        for wire in node.wires:
+            if not loops.get(wire.source) and not wire.gates:
+                self._report("no_loop", f"{node.id!r} collects from no for-each")
+            elif loops.get(wire.source) and (wire.gates or wire.side is not None):
+                fault = "cannot follow a loop's branch at once: put a buffer between"
+                self._report("no_loop", f"{node.id!r} {fault}")
 
     def _report(self, code: str, message: str) -> None:
         self.problems.append(Problem(code=code, message=message))
@@ -89,24 +117,36 @@ class _Check:
             hint = nearest(given, self._nodes)
             self._report("unknown_node", f"edge {edge}: there is no node {given!r}: {hint}")
         elif block := self._blocks.get(node):
-            ports = block.inputs if side == "input" else block.outputs
+            ports = self._inputs_of(self._nodes[node]) if side == "input" else block.outputs
             if found := named(port, ports):
                 return node, found, ports[found]
             fault = f"has no {side} port {port!r}" if port else f"needs a port, as {node}:PORT"
             self._report("unknown_port", f"edge {edge}: {node!r} {fault}: {nearest(port, ports)}")
         return None
 
+    def _inputs_of(self, node: Node) -> dict[str, PortType]:
+        block = self._blocks[node.id]
+        ports: dict[str, PortType] = {**block.inputs, WHEN: "any"}
+        if block.action not in ("generate", "agent"):
+            return ports
+        key = named("prompt_template", node.config)
+        template = node.config[key] if key else block.config["prompt_template"].default
+        names = placeholders_in(as_text(template or "")) - set(OWN_PORTS)
+        return ports | dict.fromkeys(sorted(names), "text")
+
     def _add_edge(self, edge: Edge) -> None:
         start, end = self._port(edge, edge.from_, "output"), self._port(edge, edge.to, "input")
         if not start or not end:
             return
-        (source, _, gives), (node, port, takes) = start, end
+        (source, outlet, gives), (node, port, takes) = start, end
         if not can_connect(gives, takes):
             self._report("type_mismatch", f"edge {edge}: {gives} cannot go into {takes}")
         elif port in self._wires[node]:
             self._report("duplicate_edge", f"{node}:{port} has two edges, and takes one")
         else:
-            self._wires[node][port] = Wire(port=port, type=takes, source=source)
+            side = outlet == "then" if self._blocks[source].action == "branch" else None
+            wire = Wire(port=port, type=takes, source=source, side=side, gates=port == WHEN)
+            self._wires[node][port] = wire
 
     def _node_spec(self, node: Node, wired: bool) -> NodeSpec:
         block, wires = self._blocks[node.id], self._wires[node.id]
@@ -115,6 +155,11 @@ class _Check:
         for port in (*block.needs, *(["prompt"] if asks else [])) if wired else ():
             if port not in wires:
                 self._report("missing_input", f"{node.id}:{port} needs an edge")
+        if block.action == "branch" and config.get("test") in ("above", "below"):
+            try:
+                number_in(config.get("value", 0), f"'value' of node {node.id!r}")
+            except Unfit as problem:
+                self._report("invalid_config", str(problem))
         model = config.get("model") if block.action == "generate" else None
         try:
             model = model and chosen_model(str(model))

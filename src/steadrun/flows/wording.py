@@ -4,8 +4,11 @@ import re
 from itertools import chain
 from typing import NamedTuple
 
+from pydantic import JsonValue
+
 from steadrun.events.base import Value
-from steadrun.flows.manifests import GENERIC, Format, Rules, matches
+from steadrun.flows.manifests import GENERIC, FieldType, Format, Rules, matches
+from steadrun.flows.proposals import DataField, Form
 
 MAX_COUNT = 100
 
@@ -15,6 +18,7 @@ class Traits(Value):
     format: Format
     count: int
     fields: tuple[str, ...] = ()
+    json_schema: dict[str, JsonValue] | None = None
 
 
 class Reach(NamedTuple):
@@ -75,9 +79,41 @@ def traits_of(clause: str, rules: Rules) -> Traits:
         task_type = "list"
     fields = _fields_in(clause, rules)
     if matches(rules.wants_json, clause) or (task_type == "extraction" and len(fields) > 1):
-        return Traits(task_type=task_type, format="json", count=count, fields=fields)
+        typed = [DataField(name=name, type=_type_of(name, rules)) for name in fields]
+        return traits_in(Form(format="json", count=count, fields=typed), task_type)
     is_list = count > 1 or task_type == "list"
     return Traits(task_type=task_type, format="list" if is_list else "text", count=count)
+
+
+def _type_of(field: str, rules: Rules) -> FieldType:
+    found = (name for name, pattern in rules.field_types.items() if matches(pattern, field))
+    return next(found, "string")
+
+
+def traits_in(form: Form, task_type: str, as_data: bool = False) -> Traits:
+    """`as_data` is for a list that a later step goes through."""
+    count = min(max(form.count, 1), MAX_COUNT)
+    schema = _object({it.name: it.json_schema() for it in form.fields}) if form.fields else None
+    is_list = form.format == "list" or count > 1 or as_data
+    if form.format == "label" and form.options and not is_list:
+        schema = {"type": "string", "enum": [*form.options]}
+    elif form.format != "json" and not (schema or as_data):
+        return Traits(task_type=task_type, format="list" if is_list else "text", count=count)
+    elif is_list:
+        limits = {"minItems": count, "maxItems": count} if count > 1 else {}
+        items: dict[str, JsonValue] = {"type": "array", "items": schema or {"type": "string"}}
+        schema = _object({"items": {**items, **limits}})
+    return Traits(
+        task_type=task_type,
+        format="text" if form.format == "label" and not is_list else "json",
+        count=count,
+        fields=tuple(it.name for it in form.fields),
+        json_schema=schema,
+    )
+
+
+def _object(properties: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    return {"type": "object", "properties": properties, "required": list(properties)}
 
 
 def _count_in(clause: str, rules: Rules) -> int:

@@ -89,6 +89,8 @@ def review_assignment(
     codes = [reason.code for reason in assessment.reasons]
     attempts = outcome.get("attempts", [])
     notes = [note for it in attempts for said in it["notes"].values() for note in said]
+    reviews = (it.get("review") or {} for it in attempts)
+    notes += [it["restructure"] for it in reviews if it.get("restructure")]
     strengths = {
         "feasible": outcome.get("preflight", outcome).get("feasible"),
         "designed": outcome.get("status") == "designed",
@@ -101,7 +103,9 @@ def review_assignment(
         "error": result.error and result.error.message,
         "assessment": assessment.model_dump(),
         "flow": outcome.get("flow"),
-        "attempts": [{key: it[key] for key in ("outputs", "notes", "error")} for it in attempts],
+        "attempts": [
+            {key: it.get(key) for key in ("outputs", "review", "notes", "error")} for it in attempts
+        ],
     }
     return Assignment(
         instructions=filled(instructions, language=words("name")),

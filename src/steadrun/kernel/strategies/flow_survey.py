@@ -1,7 +1,8 @@
 """Where each node of a flow stands, worked out from its run's children and calls."""
 
 import json
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from pydantic import JsonValue
 
@@ -9,7 +10,7 @@ from steadrun.events.failures import FailureKind
 from steadrun.events.flows import WAIT_TOOL
 from steadrun.events.messages import ToolCall
 from steadrun.events.run import Ending
-from steadrun.events.strategies import FlowSpec, NodeSpec
+from steadrun.events.strategies import FlowSpec, NodeSpec, Wire
 from steadrun.events.tree import Role
 from steadrun.kernel.endings import Stop
 from steadrun.kernel.strategies import flow_values as values
@@ -41,6 +42,13 @@ class Survey:
     errands: list[Errand] = field(default_factory=list)
     calls: list[ToolCall] = field(default_factory=list)
     """These two are ready to start."""
+    skipped: set[str] = field(default_factory=set)
+    sides: dict[str, bool] = field(default_factory=dict)
+    """How each branch's test came out."""
+    received: dict[str, JsonValue] = field(default_factory=dict)
+    """By node: the prompt that its model was given, or its tool's arguments."""
+    items: dict[str, list["Survey"]] = field(default_factory=dict)
+    """By for-each node: where the nodes in its loop stand for each item."""
 
     @property
     def failure(self) -> Stop | None:
@@ -63,25 +71,89 @@ def survey(state: RunState, flow: FlowSpec, inputs: Values, prefix: str = "") ->
     rounds = (*state.progress.steps.values(), state.calls)
     calls = {call.source.id: call for made in rounds for call in made}
     for node in flow.nodes:
-        if any(wire.source not in found.outputs for wire in node.wires):
-            continue
-        key = prefix + node.id
-        try:
-            if key in state.children:
-                _read_child(found, node, state.children[key])
-            elif key in calls and (node.action == "tool" or not _succeeded(calls[key])):
-                _read_call(found, node, calls[key])
-            else:
-                _begin(found, node, key, inputs, waited=key in calls)
-        except Unfit as problem:
-            found.fail(node, str(problem), kind="invalid-input")
+        if node.loop is None:
+            _visit(found, found, node, prefix + node.id, state, calls, inputs)
+        elif node.loop in found.skipped:
+            found.skipped.add(node.id)
+        elif (items := found.items.get(node.loop)) is not None:
+            for number, item in enumerate(items, 1):
+                _visit(item, found, node, f"{prefix}{node.id}={number}", state, calls, inputs)
+            _gather(found, node, items)
     return found
 
 
-def _begin(found: Survey, node: NodeSpec, key: str, inputs: Values, waited: bool) -> None:
+def _gather(found: Survey, node: NodeSpec, items: list[Survey]) -> None:
+    """Seen from outside its loop, a node gives the list of what it gave for each item."""
+    name = node.id
+    for number, item in enumerate(items, 1):
+        found.errands += item.errands
+        found.calls += item.calls
+        item.errands, item.calls = [], []
+        if name in item.running:
+            found.running[name] = item.running[name]
+        if (stop := item.failures.get(name)) and name not in found.failures:
+            found.failures[name] = replace(stop, message=f"item {number}: {stop.message}")
+    if received := [item.received[name] for item in items if name in item.received]:
+        found.received[name] = received
+    if all(name in item.outputs or name in item.skipped for item in items):
+        found.outputs[name] = [item.outputs[name] for item in items if name in item.outputs]
+
+
+def _visit(
+    found: Survey,
+    whole: Survey,
+    node: NodeSpec,
+    key: str,
+    state: RunState,
+    calls: Mapping[str, Call],
+    inputs: Values,
+) -> None:
+    """`found` is an item's survey for a node in a loop, and otherwise the `whole`."""
+    arrived: dict[Wire, JsonValue] = {}
+    for wire in node.wires:
+        holder = found if wire.source in found.outputs or wire.source in found.skipped else whole
+        if wire.source in holder.skipped:
+            continue
+        if wire.source not in holder.outputs:
+            return
+        if wire.side is None or wire.side == holder.sides[wire.source]:
+            arrived[wire] = holder.outputs[wire.source]
+    if _is_skipped(node, arrived):
+        found.skipped.add(node.id)
+        return
+    try:
+        if key in state.children:
+            _read_child(found, node, state.children[key])
+        elif key in calls and (node.action == "tool" or not _succeeded(calls[key])):
+            _read_call(found, node, calls[key])
+        else:
+            _begin(found, node, key, arrived, inputs, waited=key in calls)
+    except Unfit as problem:
+        found.fail(node, str(problem), kind="invalid-input")
+
+
+def _is_skipped(node: NodeSpec, arrived: Mapping[Wire, JsonValue]) -> bool:
+    """A join, and a template's named ports, do without what a branch has cut off."""
+    lost = [wire for wire in node.wires if wire not in arrived]
+    if any(wire.gates for wire in lost) or (lost and all(wire.gates for wire in arrived)):
+        return True
+    if node.action in ("generate", "agent"):
+        return any(wire.port in values.OWN_PORTS for wire in lost)
+    return bool(lost) and node.action != "join"
+
+
+def _begin(
+    found: Survey,
+    node: NodeSpec,
+    key: str,
+    arrived: Mapping[Wire, JsonValue],
+    inputs: Values,
+    waited: bool,
+) -> None:
     ports = {
-        wire.port: values.coerced(found.outputs[wire.source], wire.type, f"its port {wire.port!r}")
+        wire.port: values.coerced(arrived.get(wire, ""), wire.type, f"its port {wire.port!r}")
         for wire in node.wires
+        if not wire.gates and (wire in arrived or node.action != "join")
     }
     config = node.config
     match node.action:
@@ -91,11 +163,21 @@ def _begin(found: Survey, node: NodeSpec, key: str, inputs: Values, waited: bool
         case "buffer" if config.get("wait") and not waited:
             waiting = json.dumps({"seconds": config["wait"]})
             found.calls.append(ToolCall(id=key, name=WAIT_TOOL, arguments=waiting))
-        case "buffer" | "view":
+        case "buffer" | "view" | "collect":
             found.outputs[node.id] = ports["input"]
         case "join":
-            texts = (values.as_text(ports[name]) for name in ("first", "second"))
+            texts = (values.as_text(ports[name]) for name in ("first", "second") if name in ports)
             found.outputs[node.id] = values.as_text(config["separator"]).join(texts)
+        case "pick":
+            found.outputs[node.id] = values.field_of(ports["input"], config["field"])
+        case "branch":
+            tested = values.field_of(ports["input"], config.get("field"))
+            found.sides[node.id] = values.passes(tested, config["test"], config["value"])
+            found.outputs[node.id] = ports["input"]
+        case "each":
+            items = values.items_of(values.field_of(ports["input"], config.get("field")))
+            found.items[node.id] = [Survey(outputs={node.id: item}) for item in items]
+            found.outputs[node.id] = items
         case "generate":
             found.errands.append(Errand(key, node.target, *values.request_of(config, ports)))
         case "agent":
@@ -107,6 +189,7 @@ def _begin(found: Survey, node: NodeSpec, key: str, inputs: Values, waited: bool
 
 
 def _read_child(found: Survey, node: NodeSpec, child: Child) -> None:
+    found.received[node.id] = child.started.prompt
     if (ended := child.ended) is None:
         found.running[node.id] = child
     elif ended.status == "success":
@@ -121,6 +204,7 @@ def _succeeded(call: Call) -> bool:
 
 
 def _read_call(found: Survey, node: NodeSpec, call: Call) -> None:
+    found.received[node.id] = dict(call.arguments)
     if call.result is None:
         found.running[node.id] = call
         return

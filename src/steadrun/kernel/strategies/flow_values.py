@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -17,7 +18,10 @@ MAX_PACKET_CHARACTERS = 2_000_000
 WRAPPER = "value"
 """Vendors answer only with objects, so any other shape is asked for inside one."""
 
-_PLACEHOLDER = re.compile(r"\{\{\s*(?:prompt|input)\s*\}\}", re.I)
+MAX_ITEMS = 100
+PLACEHOLDER = re.compile(r"\{\{\s*([\w-]+)\s*\}\}")
+OWN_PORTS = ("system", "prompt", "schema")
+"""A model node's other ports are those that its template names."""
 
 Values = Mapping[str, JsonValue]
 
@@ -79,11 +83,72 @@ def _fault_in_schema(text: str) -> str | None:
     return None
 
 
+def placeholders_in(template: str) -> set[str]:
+    return {name.lower() for name in PLACEHOLDER.findall(template)}
+
+
+def field_of(value: JsonValue, path: JsonValue) -> JsonValue:
+    """`path` is like `customer.emails.0`, and without one this is the value itself."""
+    for key in as_text(path).split(".") if path else ():
+        value = coerced(value, "json", f"what should hold {key!r}")
+        if isinstance(value, dict) and key in value:
+            value = value[key]
+        elif isinstance(value, list) and key.isdecimal() and int(key) < len(value):
+            value = value[int(key)]
+        else:
+            raise Unfit(f"its input has no field {path!r}")
+    return value
+
+
+def items_of(value: JsonValue) -> list[JsonValue]:
+    """A list, an object that holds just one, or else a text's paragraphs or lines."""
+    with suppress(Unfit):
+        parsed = coerced(value, "json", "")
+        value = parsed if isinstance(parsed, (list, dict)) else value
+    if isinstance(value, str):
+        text = value.replace("\r\n", "\n").strip("\ufeff \t\n")
+        parts = re.split(r"\n\s*\n", text)
+        parts = parts if len(parts) > 1 else text.split("\n")
+        value = [re.sub(r"^(?:[-*•]|\d+[.)])\s+", "", it.strip()) for it in parts if it.strip()]
+    if isinstance(value, dict):
+        lists = [inner for inner in value.values() if isinstance(inner, list)]
+        value = lists[0] if len(lists) == 1 else None
+    if not isinstance(value, list):
+        raise Unfit("its input is no list: name the list with `field`")
+    if len(value) > MAX_ITEMS:
+        raise Unfit(f"its {len(value):,} items are over the limit of {MAX_ITEMS}")
+    return value
+
+
+def passes(value: JsonValue, test: JsonValue, wanted: JsonValue) -> bool:
+    if test in ("above", "below"):
+        left, right = number_in(value, "its input"), number_in(wanted, "its value")
+        return left > right if test == "above" else left < right
+    if test == "contains":
+        return _bare(wanted) in _bare(value)
+    with suppress(Unfit):
+        return number_in(value, "") == number_in(wanted, "")
+    return _bare(value) == _bare(wanted)
+
+
+def number_in(value: JsonValue, where: str) -> float:
+    if not re.fullmatch(r"[-+]?\d+(\.\d+)?([eE][-+]?\d+)?", text := as_text(value).strip()):
+        raise Unfit(f"{where} is not a number: {text[:60]!r}")
+    return float(text)
+
+
+def _bare(value: JsonValue) -> str:
+    """Without what a model may put round a label."""
+    return as_text(value).strip(" \t\r\n.!\"'*`").casefold()
+
+
 def request_of(config: Values, ports: Values) -> tuple[str, Role]:
     """A port wins over the config, except that a template may say where the prompt goes."""
     template, prompt = as_text(config.get("prompt_template") or ""), ports.get("prompt")
-    if prompt is None or _PLACEHOLDER.search(template):
-        prompt = _PLACEHOLDER.sub(lambda _: as_text(ports.get("prompt", "")), template)
+    known = dict.fromkeys(("prompt", "input"), ports.get("prompt", ""))
+    known |= {name.lower(): value for name, value in ports.items() if name not in OWN_PORTS}
+    if prompt is None or known.keys() & placeholders_in(template):
+        prompt = PLACEHOLDER.sub(lambda it: as_text(known.get(it[1].lower(), it[0])), template)
     if not as_text(prompt).strip():
         raise Unfit("its prompt is empty")
     schema = schema_in(ports.get("schema") or config.get("output_schema"), "its schema")

@@ -35,13 +35,18 @@ task_types:
   classification: \bclassif|\bcategori[sz]|\bsentiment\b|분류
   list: ^(?:list|brainstorm)|\blist of\b|목록|나열
   writing: ^(?:write|draft|rewrite|compose|generate|create|suggest|propose|give|make|explain|describe|answer|repl|respond|shorten|expand|proofread|critique|compare|combine|merge|pick|choose|rank|review|analy[sz]|convert|tell)|작성|써|쓰|만들|생성|답장|설명|비교|추천
-wants_json: \bjson\b|제이슨
+wants_json: >-
+  \b(?:as|in|into|to|returns?|outputs?|gives?|produces?|generates?|writes?|creates?) (?:an? |valid |structured )*json\b|(?:json|제이슨) ?(?:으로|로|형식|형태)
 fields:
   - \b(?:fields?|keys?):? (?P<fields>.+)
   - \b(?:extract|pull out|parse)s? (?P<fields>.+?) (?:from|out of|as|into)\b
   - "에서 (?P<fields>.+?)[을를] "
 field_separator: ',? and |, ?|[과와] '
 not_a_field: ^(?:json|data|information|info|details|fields|structured data|everything|정보|데이터)$
+field_types:
+  boolean: ^(?:is|has)_|여부$
+  integer: (?:^|_)(?:age|count|quantity|year)$|^number_of_|^(?:나이|수량|연도)$
+  number: (?:^|_)(?:price|amount|total|cost|score|rating)$|^(?:가격|금액|합계|점수)$
 numbers: {two: 2, three: 3, four: 4, five: 5, six: 6, seven: 7, eight: 8, nine: 9, ten: 10, eleven: 11, twelve: 12, fifteen: 15, twenty: 20, dozen: 12, several: 5, 두: 2, 세: 3, 네: 4, 다섯: 5, 여섯: 6, 일곱: 7, 여덟: 8, 아홉: 9, 열: 10, 여러: 5}
 # What follows a number that counts results, and is no length or time.
 counts: >-
@@ -73,6 +78,14 @@ formats:
   list: Reply with a numbered list, one item on each line, and nothing else.
   json: Reply with one JSON object, and nothing else.
 count: Give exactly {count} items.
+languages:
+  '[가-힣]':
+    formats:
+      text: 결과만 답하세요.
+      list: 한 줄에 하나씩 번호를 붙인 목록만 답하세요.
+      json: JSON 객체 하나만 답하세요.
+    count: 정확히 {count}개를 제시하세요.
+    input: 입력
 notes:
   system-input: Standing instructions belong in the system port, so that the prompt can vary.
   prompt-input: The input is a sample, which `--input` replaces.

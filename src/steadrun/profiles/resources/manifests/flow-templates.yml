@@ -1,7 +1,7 @@
 version: 1
 owner: steadrun
 scope: flow preflight, design and configure
-description: Jobs of one step. A match with a confidence of 0.8 or more spares the call that would break the request up.
+description: Jobs of one step. Where no model breaks a request up, a match with a confidence of 0.8 or more stands for it.
 templates:
   list:
     description: Several items, such as names, ideas or questions

@@ -19,6 +19,7 @@ languages:
     skill.node-config-designer: Configure the nodes of a draft
     requirement: Requirement
     choose: Choose
+    keys: Arrow keys or a number, then Enter
     invalid: "Type a number from 1 to {last}, or a name."
     approve: "The sample would call {call}. Allow it?"
     feedback: Your feedback (Enter for none)
@@ -51,6 +52,8 @@ languages:
     weakness.missing_capabilities: Some capabilities have no block.
     weakness.generic_template: A step was not understood, and got a generic template.
     weakness.mock_model: The model was a mock, so nothing shows how a real one would do.
+    weakness.rules_only: The model gave no task graph, so the rules read the request.
+    weakness.unreviewed: No model has read what the flow gives on a sample.
     weakness.synthetic_sample: The sample input was invented.
     weakness.json_not_enabled: JSON was asked for, but the flow gives text.
     weakness.json_without_schema: JSON was asked for, but has no schema.
@@ -61,6 +64,8 @@ languages:
     improvement.missing_capabilities: Register the proposed blocks with --blocks.
     improvement.generic_template: Begin each step with a plain verb.
     improvement.mock_model: Run it on a real model.
+    improvement.rules_only: Use a model that can answer in JSON.
+    improvement.unreviewed: Design it, with a model that can answer in JSON.
     improvement.synthetic_sample: Give a real input with --sample.
     improvement.json_not_enabled: Say which step gives JSON.
     improvement.json_without_schema: Name the fields of the JSON.
@@ -81,6 +86,7 @@ languages:
     skill.node-config-designer: 초안의 노드 설정
     requirement: 요구 사항
     choose: 선택
+    keys: 화살표 키나 번호로 고른 뒤 Enter
     invalid: "1부터 {last}까지의 번호나 이름을 입력하세요."
     approve: "샘플 실행이 {call} 호출을 요청합니다. 허용할까요?"
     feedback: 피드백 (없으면 Enter)
@@ -113,6 +119,8 @@ languages:
     weakness.missing_capabilities: 블록이 없는 기능이 있습니다.
     weakness.generic_template: 이해하지 못한 단계에 범용 템플릿을 사용했습니다.
     weakness.mock_model: 모의 모델을 사용했으므로 실제 모델의 결과는 알 수 없습니다.
+    weakness.rules_only: 모델이 작업 그래프를 내지 않아 규칙으로 요청을 해석했습니다.
+    weakness.unreviewed: 샘플 실행 결과를 읽고 판단한 모델이 없습니다.
     weakness.synthetic_sample: 샘플 입력을 임의로 만들었습니다.
     weakness.json_not_enabled: JSON을 요청했지만 플로는 텍스트를 출력합니다.
     weakness.json_without_schema: JSON을 요청했지만 스키마가 없습니다.
@@ -123,6 +131,8 @@ languages:
     improvement.missing_capabilities: 제안된 블록을 --blocks로 등록하세요.
     improvement.generic_template: 각 단계를 명확한 동사로 표현하세요.
     improvement.mock_model: 실제 모델로 실행하세요.
+    improvement.rules_only: JSON으로 답할 수 있는 모델을 사용하세요.
+    improvement.unreviewed: JSON으로 답할 수 있는 모델로 플로를 설계하세요.
     improvement.synthetic_sample: --sample로 실제 입력을 제공하세요.
     improvement.json_not_enabled: 어느 단계가 JSON을 출력하는지 밝히세요.
     improvement.json_without_schema: JSON의 필드 이름을 밝히세요.

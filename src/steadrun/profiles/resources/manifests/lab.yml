@@ -11,5 +11,6 @@ review: >-
   Review this run of a skill that builds flows. Judge only from the record. Say what went well, what
   did not, what to change, and the one thing that the next prompt should focus on. Write in {language}.
 synthesis: >-
-  Write the prompt for the next run: guidance for whoever writes the flow's prompts. Keep the
+  Write the prompt for the next run: guidance for whoever plans the flow's steps and writes their
+  prompts. Name any step to add, drop or connect otherwise. Keep the
   requirement, and work in the review and the user's feedback, which outranks it. Write in {language}.
