@@ -26,6 +26,7 @@ FRAMING = 50
 LONG_RESULT, TRIMMED_RESULT = 2000, 500
 SHORTEST_SQUEEZE = 200
 REMEMBERED_CALLS = 500
+CHANGED_FILES = 100
 NOTES, NOTE_CHARACTERS = 10, 240
 EARLIER = "[Earlier parts of this conversation were removed to save space.]"
 
@@ -82,7 +83,8 @@ def compressed(history: History, stage: Stage) -> list[Message]:
             note = UserMessage(text=f"{EARLIER}\n{account}")
             if history.room is not None:
                 gone = (one for turn in older for one in turn if not history.is_pinned(one))
-                note = recap(note.text, told_in(gone), history.room)
+                account = "\n".join([note.text, *_changed_files(history.past)])
+                note = recap(account, told_in(gone), history.room)
             # In a session, what is summed up came before the run's prompt.
             place = 1 if older[-1][0] is history.prompt else len(pinned)
             return [*pinned[:place], note, *pinned[place:], *kept]
@@ -145,6 +147,18 @@ def _tally(history: History, older: list[Turn]) -> str:
     lines = [f"Tools used so far: {used}."] if used else []
     lines += [f"You were told: {text}" for text in said[-3:]]
     return "\n".join([*lines, *what_must_survive(history.past)])
+
+
+def _changed_files(past: Past) -> list[str]:
+    """Newest first, however long ago."""
+    fates: dict[str, str] = {}
+    for call in past:
+        if isinstance(path := call.facts.get("changed"), str):
+            how = {"code_delete": " (deleted)", "code_move": f" (moved from {call.arguments.get('path')})"}
+            fates.setdefault(path, how.get(call.tool, ""))
+    named = [path + fate for path, fate in islice(fates.items(), CHANGED_FILES)]
+    more = [f"and {len(fates) - len(named)} more"] * (len(fates) > len(named))
+    return [f"Files you have changed: {', '.join([*named, *more])}"] if named else []
 
 
 def what_must_survive(past: Past) -> list[str]:

@@ -5,9 +5,13 @@ from collections.abc import Iterator
 from pydantic import JsonValue
 
 from steadrun.events.base import Value
+from steadrun.events.profile import Profile
 from steadrun.projections.past import Past, PastCall
 
 REMEMBERED_FILES = 200
+CHANGING_TOOLS = ("code_write", "code_edit", "code_delete", "code_move")
+CHANGE = "change"
+"""A fact of a result."""
 
 
 class Fingerprint(Value):
@@ -30,8 +34,33 @@ class Sighting(Value):
     """The number of the oldest call that this knowledge builds on, if not this call alone."""
 
 
+class Change(Value):
+    """What a call did to one file, and how to get back. A hash of None is no file."""
+
+    path: str
+    before: str | None = None
+    after: str | None = None
+    head: int = 0
+    tail: int = 0
+    old: str | None = None
+    """It stood between the first `head` and the last `tail` characters. None if a crash lost it."""
+    mode: int | None = None
+    """Of a file that was deleted."""
+    moved_from: str | None = None
+
+
+def follows_guidance(profile: Profile) -> bool:
+    """An agent that can change the project is told its AGENTS.md."""
+    return any(profile.tool(name) for name in CHANGING_TOOLS)
+
+
 def facts_of(sightings: dict[str, Sighting]) -> dict[str, JsonValue]:
     return {"files": {path: s.model_dump(exclude_defaults=True) for path, s in sightings.items()}}
+
+
+def facts_of_change(path: str, change: Change | None) -> dict[str, JsonValue]:
+    how: dict[str, JsonValue] = {CHANGE: change.model_dump(exclude_defaults=True)} if change else {}
+    return {"changed": path, **how}
 
 
 def _files(call: PastCall) -> dict[str, JsonValue]:

@@ -7,6 +7,8 @@ from steadrun.events.checks import MemoryRecalled
 from steadrun.events.profile import Profile
 from steadrun.events.run import RunStarted, run_stream
 from steadrun.events.store import Store
+from steadrun.features import feature
+from steadrun.projections.files import follows_guidance
 from steadrun.projections.context import head_and_tail
 from steadrun.projections.gauge import CHARACTERS_PER_TOKEN, context_budget
 from steadrun.projections.memory import persistent, session
@@ -41,6 +43,14 @@ def budget_in_characters(profile: Profile) -> int:
 
 
 def recall_for(store: Store, state: RunState, now: float) -> MemoryRecalled:
+    recalled = _recalled(store, state, now) if state.profile.memory else MemoryRecalled(text="")
+    if not follows_guidance(state.profile):
+        return recalled
+    guidance = feature("guidance")(budget_in_characters(state.profile))
+    return recalled.model_copy(update={"text": f"{guidance}\n\n{recalled.text}".strip()})
+
+
+def _recalled(store: Store, state: RunState, now: float) -> MemoryRecalled:
     started, mix = state.setup.started, MIXES[state.profile.memory or "chat"]
     room = budget_in_characters(state.profile) - len(OPENING) - len(CLOSING) - 1
     asked = head_and_tail(started.prompt, persistent.MAX_QUERY_CHARACTERS)

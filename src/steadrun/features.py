@@ -4,7 +4,7 @@ from functools import cache
 from pkgutil import resolve_name
 from typing import Any, Literal
 
-Part = Literal["steering", "pace", "evidence_labels", "cited_finding", "provided_tool", "grants"]
+Part = Literal["steering", "pace", "evidence_labels", "cited_finding", "provided_tool", "grants", "guidance"]
 
 _PARTS: dict[Part, str] = {
     "steering": "steadrun.knowledge.phases",
@@ -12,6 +12,7 @@ _PARTS: dict[Part, str] = {
     "evidence_labels": "steadrun.knowledge.ledger:labelled",
     "cited_finding": "steadrun.knowledge.citing:cited_finding",
     "provided_tool": "steadrun.authored.lookup:tool_for",
+    "guidance": "steadrun.tools.code.guidance:project_guidance",
     "grants": "steadrun.authored.grants:with_grants",
 }
 

@@ -9,6 +9,7 @@ from steadrun.errors import Refused
 from steadrun.events import authored
 from steadrun.events.base import Event, Record
 from steadrun.events.store import Conflict, Store
+from steadrun.tools.terminal import grants as commands
 
 Installation = Literal["installed", "replaced", "unchanged", "taken"]
 
@@ -74,11 +75,13 @@ def roll_back(store: Store, name: str, to: str | None) -> None:
 def grant(
     store: Store, request: authored.GrantRequest, allow: bool, until: datetime | None
 ) -> None:
+    if request.tool == commands.TOOL:
+        return commands.grant(store, request, until)
     events: list[Event] = [
         authored.GrantDecided(revision=request.revision, target=target, allow=allow, until=until)
         for target in request.targets
     ]
-    change(store, request.tool, lambda _: events)
+    return change(store, request.tool, lambda _: events)
 
 
 def revoke(store: Store, name: str, revision: str | None, target: str | None) -> int:

@@ -12,6 +12,7 @@ from steadrun.authored.registry import entry_of
 from steadrun.authored.steps import call_of, place_of, subtask
 from steadrun.authored.targets import targets_of
 from steadrun.authored.usage import TARGETS
+from steadrun.projections.files import facts_of_change
 from steadrun.projections.outcomes import IS_TEXT
 from steadrun.tools.code.source import load
 from steadrun.tools.code.writing import overwrite
@@ -115,8 +116,9 @@ def file_read(path: str, context: ToolContext) -> ToolOutput:
 @tool
 def file_write(path: str, content: str, context: ToolContext) -> ToolOutput:
     project = Project.here(context)
-    source = overwrite(project, project.resolve(path), content, context)
-    return ToolOutput(f"Wrote {source.name}.", facts=_reached(context))
+    done = overwrite(project, project.resolve(path), content, context)
+    facts = _reached(context) | facts_of_change(done.source.name, done.change)
+    return ToolOutput(f"Wrote {done.source.name}.", facts=facts)
 
 
 def _judge_model_call(context: ToolContext, prompt: str) -> Screening:

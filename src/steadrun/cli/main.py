@@ -18,6 +18,7 @@ from steadrun.garbage import collector_paused, spare_the_collector
 COMMANDS = {
     "runs": ("run", "resume", "approve", "reject", "resolve", "answer", "cancel", "fork", "wait"),
     "retry": ("retry",),
+    "coder": ("undo", "grants"),
     "batch": ("batch",),
     "worker": ("worker", "workers"),
     "chat": ("chat",),

@@ -1,4 +1,4 @@
-"""What joins the instructions before the first round: a skill, and recalled memory."""
+"""What joins the instructions before the first round: a skill, memory and AGENTS.md."""
 
 import re
 
@@ -9,6 +9,7 @@ from steadrun.kernel.asking import ask_aside
 from steadrun.kernel.checks import consult
 from steadrun.kernel.commands import Check, Command, Note
 from steadrun.projections.context import head_and_tail
+from steadrun.projections.files import follows_guidance
 from steadrun.projections.state import RunState
 
 NO_SKILL = "none"
@@ -24,7 +25,8 @@ def prepare(state: RunState) -> Command | None:
     if command := choose_skill(state):
         return command
     # A run can do without its memory, so a recall that fails only shows in the diagnostics.
-    recall = consult(state, "recall") if state.profile.memory else None
+    is_guided = state.kernel >= 2 and follows_guidance(state.profile)
+    recall = consult(state, "recall") if state.profile.memory or is_guided else None
     return recall if isinstance(recall, Check) else None
 
 

@@ -9,6 +9,7 @@ from steadrun.kernel import subtasks
 from steadrun.kernel.children import start_child
 from steadrun.kernel.commands import CallTool, Command, Note, ScreenCall, Wait
 from steadrun.kernel.endings import Stop
+from steadrun.kernel.file_order import must_wait
 from steadrun.kernel.steering import steering_of
 from steadrun.projections.calls import Call
 from steadrun.projections.state import RunState
@@ -22,7 +23,9 @@ def advance(state: RunState) -> Command:
         can_move = call.phase in ("new", "screened", "cleared", "interrupted", "suspended")
         if can_move and not subtasks.is_held_up(state.calls, call):
             command = _next_step(state, call)
-            if running < PARALLEL_CALLS or not isinstance(command, CallTool):
+            if not isinstance(command, CallTool):
+                return command
+            if running < PARALLEL_CALLS and not (state.kernel >= 2 and must_wait(state.calls, call)):
                 return command
     if running:
         return Wait(state.spend.seconds_left(state.profile.budget))

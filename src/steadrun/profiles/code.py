@@ -11,6 +11,7 @@ from steadrun.profiles.skills import Skill
 from steadrun.profiles.strategies import Gate
 from steadrun.providers.scripted import ScriptedModel
 from steadrun.tools.function import Tool
+from steadrun.tools.terminal.terms import Terms, together
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,12 @@ class Code:
     gates: Mapping[str, Gate] = field(default_factory=dict)
     skills: Mapping[str, Skill] = field(default_factory=dict)
     parts: Mapping[str, "Code"] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        # The terms travel with the code and not in the log, since a variable may be a secret.
+        if (terms := together(policy._terms() for policy in self.policies)) != Terms():
+            bound = (it.under(terms) if hasattr(it, "under") else it for it in self.tools)
+            object.__setattr__(self, "tools", tuple(bound))
 
     def of(self, lineage: Lineage | None) -> "Code":
         """Return the code of one run, given that of its root."""

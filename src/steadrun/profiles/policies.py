@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from steadrun.errors import SetupError
 from steadrun.events.spending import Usage
+from steadrun.tools.terminal.terms import Mount, Terms
 
 Moment = Literal["round", "call", "answer"]
 
@@ -42,6 +43,9 @@ class Policy:
     def check_answer(self, answer: str, run: RunFacts) -> Any:
         """Before a success. An objection, or a list of them, joins the result's `warnings`."""
 
+    def _terms(self) -> Terms:
+        return Terms()
+
     def _moments(self) -> tuple[Moment, ...]:
         checks: dict[Moment, tuple[str, ...]] = {
             "round": ("check_run",),
@@ -62,7 +66,8 @@ _WHOLE_PROJECT = {"code_search": "directory", "code_structure": "directory", "te
 
 class Safety(Policy):
     """`senders` may start a run, `paths` hold all that tools may touch, `blocked_commands` are
-    regular expressions, and `approval` names tools, with `*` as a wildcard."""
+    regular expressions, `approval` names tools, and `allowed_commands` run without approval. In
+    those two `*` is a wildcard."""
 
     def __init__(
         self,
@@ -71,18 +76,23 @@ class Safety(Policy):
         paths: Iterable[str | os.PathLike[str]] | None = None,
         blocked_commands: Iterable[str] = (),
         approval: Iterable[str] = (),
+        allowed_commands: Iterable[str] = (),
     ) -> None:
-        if any(isinstance(value, str) for value in (senders, paths, blocked_commands, approval)):
+        lists = senders, paths, blocked_commands, approval, allowed_commands
+        if any(isinstance(value, str) for value in lists):
             raise SetupError("Safety takes lists, not a single string")
         self.senders = None if senders is None else tuple(senders)
         self.paths = None if paths is None else tuple(os.fspath(path) for path in paths)
-        self.approval = tuple(approval)
+        self.approval, self.allowed_commands = tuple(approval), tuple(allowed_commands)
         try:
             self.blocked_commands = tuple(re.compile(text, re.I) for text in blocked_commands)
         except re.error as error:
             raise SetupError(
                 f"Safety: {error.pattern!r} is no regular expression: {error}"
             ) from None
+
+    def _terms(self) -> Terms:
+        return Terms(allowed=self.allowed_commands)
 
     def _moments(self) -> tuple[Moment, ...]:
         idle = type(self) is Safety and self.senders is None
@@ -108,6 +118,45 @@ class Safety(Policy):
 
     def needs_approval(self, tool: str, arguments: Mapping[str, Any]) -> bool:
         return any(fnmatchcase(tool.lower(), pattern.lower()) for pattern in self.approval)
+
+
+class Sandbox(Policy):
+    """Widens the sandbox of commands. `mounts` are read-only, unless written PATH:rw. `variables`
+    are names to pass on from the environment, or a mapping to their values."""
+
+    def __init__(
+        self,
+        *,
+        mounts: Iterable[str | os.PathLike[str]] = (),
+        variables: Iterable[str] | Mapping[str, str] = (),
+        network: bool = False,
+    ) -> None:
+        if any(isinstance(value, (str, os.PathLike)) for value in (mounts, variables)):
+            raise SetupError("Sandbox takes lists, not a single string")
+        if not isinstance(network, bool):
+            raise SetupError("Sandbox: network is True or False")
+        self.mounts, self.network = tuple(_mount(os.fspath(path)) for path in mounts), network
+        self.variables: dict[str, str | None] = (
+            {name: str(value) for name, value in variables.items()}
+            if isinstance(variables, Mapping)
+            else dict.fromkeys(variables)
+        )
+        for name in self.variables:
+            if not re.fullmatch(r"[A-Za-z_]\w*", name) or name in ("PATH", "HOME"):
+                shown = name.partition("=")[0]
+                raise SetupError(f"Sandbox: give {shown!r} as a name alone, other than PATH or HOME")
+
+    def _terms(self) -> Terms:
+        return Terms((), self.mounts, tuple(self.variables.items()), self.network)
+
+    def _moments(self) -> tuple[Moment, ...]:
+        return ("call",)  # So that it holds for children too.
+
+
+def _mount(written: str) -> Mount:
+    if not (path := re.sub(r":r[ow]$", "", written)):
+        raise SetupError("Sandbox: a mount has no path")
+    return Mount(path, writable=written.endswith(":rw"))
 
 
 def _paths_in(tool: str, arguments: Mapping[str, Any], command: str) -> Iterator[str]:

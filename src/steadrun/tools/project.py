@@ -28,6 +28,8 @@ class Project:
     root: Path
     private: frozenset[Path] = frozenset()
     """Where steadrun keeps its own data inside the project."""
+    mounted: tuple[Path, ...] = ()
+    """What commands may name outside it."""
 
     @classmethod
     def here(cls, context: ToolContext | None = None) -> "Project":
@@ -40,30 +42,28 @@ class Project:
         store = (Path(location + end) for end in ("", "-wal", "-shm", "-owners"))
         return cls(root, frozenset(p for p in (settings.home, *store) if root in p.parents))
 
-    def resolve(self, path: str, base: Path | None = None) -> Path:
+    def resolve(self, path: str, base: Path | None = None, reading: bool = False) -> Path:
         """Return where a path really leads, or refuse it. It need not exist."""
         if "\0" in path or len(path) > MAX_PATH_CHARACTERS:
             raise ToolError(f"{path[:60]!r} is not a valid path.")
         written = (base or self.root) / (os.path.expanduser(path))
         real = Path(os.path.realpath(written))
-        if not real.is_relative_to(self.root):
+        if not any(map(real.is_relative_to, (self.root, *map(Path.resolve, self.mounted)))):
             raise ToolError(f"{path} is outside the project.", "permission-denied")
         # A link called .env is protected too, whatever its target is called.
-        names = (
-            *real.relative_to(self.root).parts,
-            *Path(os.path.relpath(written, self.root)).parts,
-        )
+        parts = (Path(os.path.relpath(one, self.root)).parts for one in (real, written))
+        names = {name for some in parts for name in some} - ({"node_modules"} if reading else set())
         if any(map(is_protected, names)) or any(map(real.is_relative_to, self.private)):
             raise ToolError(
-                f"{path} is protected: tools never touch .git, .env files, node_modules "
-                "or steadrun's data.",
+                f"{path} is protected: tools never touch .git, .env files or steadrun's data, "
+                "and only code_read and code_outline look into node_modules.",
                 "permission-denied",
             )
         return real
 
     def folder(self, path: str) -> Path:
         real = self.resolve(path)
-        if not real.is_dir():
+        if not (real.is_dir() and real.is_relative_to(self.root)):
             raise ToolError(f"there is no directory {path}.", "not-found")
         return real
 

@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 from itertools import islice
+from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field, PositiveInt
 
-from steadrun.projections.files import Sighting, facts_of, in_view
+from steadrun.projections.files import Sighting, facts_of, facts_of_change, in_view, last_known
 from steadrun.tools.code import reading, writing
 from steadrun.tools.code.outlines import GRAMMARS, Kind, outline
 from steadrun.tools.code.searching import search
@@ -63,7 +64,7 @@ def code_read(
     for index, one in enumerate(paths):
         room = (room_in(context) - sum(len(part) + 2 for part in parts)) // (len(paths) - index)
         try:
-            source = load(project, project.resolve(one))
+            source = load(project, project.resolve(one, reading=True))
             text, sightings[source.name] = reading.read(source, span, context._past, room)
         except (ToolError, OSError) as error:
             if len(paths) == 1:
@@ -88,7 +89,7 @@ def code_outline(
 ) -> ToolOutput:
     """List a source file's declarations with their line ranges."""
     project = Project.here(context)
-    source = load(project, project.resolve(path))
+    source = load(project, project.resolve(path, reading=True))
     declarations = outline(source)
     if declarations is None:
         raise ToolError(f"{source.name} has no outline. Outlines cover {' '.join(GRAMMARS)}.")
@@ -130,26 +131,55 @@ def code_write(
 ) -> ToolOutput:
     """Create a file, or replace all of one whose every line you have read."""
     project = Project.here(context)
-    source = writing.write(project, project.resolve(path), content, create_directories, context)
-    return _changed("Wrote", source, reading.sighting_of(source, 1, len(source.lines)))
+    done = writing.write(project, project.resolve(path), content, create_directories, context)
+    return _changed("Wrote", done, reading.sighting_of(done.source, 1, len(done.source.lines)))
 
 
 @tool(effect="idempotent")
 def code_edit(path: str, old: _Text, new: str, context: ToolContext) -> ToolOutput:
-    """Replace text that occurs exactly once in a file you have read. One edit per file per turn."""
+    """Replace text that occurs exactly once in a file you have read. Edits apply in order."""
     project = Project.here(context)
-    source = writing.edit(project, project.resolve(path), old, new, context)
+    source = (done := writing.edit(project, project.resolve(path), old, new, context)).source
     # A model that knew the whole file still does.
-    for seen in in_view(context._past, source.name):
+    for seen in in_view(writing.past_of(context), source.name):
         if seen.start == 1 and seen.to_the_end:
             whole = reading.sighting_of(source, 1, len(source.lines), seen.since)
-            return _changed("Edited", source, whole)
-    return _changed("Edited", source, Sighting(fingerprint=source.fingerprint))
+            return _changed("Edited", done, whole)
+    return _changed("Edited", done, Sighting(fingerprint=source.fingerprint))
 
 
-def _changed(verb: str, source: Source, sighting: Sighting) -> ToolOutput:
-    facts = {**facts_of({source.name: sighting}), "changed": source.name}
-    return ToolOutput(f"{verb} {source.name}: it has {_length(source)}.", facts=facts)
+@tool(effect="idempotent")
+def code_delete(path: str, context: ToolContext) -> ToolOutput:
+    """Delete a text file that you have read."""
+    project = Project.here(context)
+    real = _not_a_link(project, path)
+    facts = facts_of_change(project.name_of(real), writing.delete(project, real, context))
+    return ToolOutput(f"Deleted {project.name_of(real)}.", facts=facts)
+
+
+@tool(effect="idempotent")
+def code_move(path: str, new_path: str, context: ToolContext) -> ToolOutput:
+    """Move or rename a file. It never replaces another."""
+    project = Project.here(context)
+    change = writing.move(project, _not_a_link(project, path), project.resolve(new_path), context)
+    facts = facts_of_change(change.path, change)
+    known = last_known(writing.past_of(context), str(change.moved_from))
+    if known and known.sha256 == change.after:
+        facts |= facts_of({change.path: Sighting(fingerprint=known)})
+    return ToolOutput(f"Moved {change.moved_from} to {change.path}.", facts=facts)
+
+
+def _not_a_link(project: Project, path: str) -> Path:
+    real = project.resolve(path)
+    if (project.root / path).is_symlink():
+        raise ToolError(f"{path} is a link to {project.name_of(real)}: use the terminal for it.")
+    return real
+
+
+def _changed(verb: str, done: writing.Written, sighting: Sighting) -> ToolOutput:
+    name = done.source.name
+    facts = facts_of({name: sighting}) | facts_of_change(name, done.change)
+    return ToolOutput(f"{verb} {name}: it has {_length(done.source)}.", facts=facts)
 
 
 def _length(source: Source) -> str:

@@ -1,5 +1,6 @@
 """A file's declarations, from its syntax tree."""
 
+import re
 from dataclasses import dataclass
 from functools import cache
 from pathlib import PurePath
@@ -10,7 +11,7 @@ from tree_sitter import Language, Node, Parser
 
 from steadrun.tools.code.source import Source
 
-Kind = Literal["class", "function", "method", "interface", "type", "enum", "namespace"]
+Kind = Literal["class", "function", "method", "interface", "type", "enum", "namespace", "test"]
 
 SIGNATURE_CHARACTERS = 140
 
@@ -22,6 +23,7 @@ GRAMMARS = {
         "typescript:language_typescript": ".ts .mts .cts",
         "typescript:language_tsx": ".tsx",
         "go:language": ".go",
+        "rust:language": ".rs",
     }.items()
     for suffix in suffixes.split()
 }
@@ -46,7 +48,16 @@ _KINDS: dict[str, Kind] = {
     "type_spec": "type",
     "enum_declaration": "enum",
     "internal_module": "namespace",
+    "function_item": "function",
+    "function_signature_item": "function",
+    "struct_item": "class",
+    "impl_item": "class",
+    "trait_item": "interface",
+    "enum_item": "enum",
+    "type_item": "type",
+    "mod_item": "namespace",
 }
+_TEST = re.compile(rb"""(?:test|it|describe|suite)(?:\.\w+)*\(\s*(['"`]).*?(?<!\\)\1""")
 _BINDINGS = ("variable_declarator", "field_definition", "public_field_definition")
 _FUNCTION_VALUES = ("arrow_function", "function_expression")
 
@@ -90,6 +101,10 @@ def _declaration(node: Node, parent: Declaration | None, data: bytes) -> Declara
         value = node.child_by_field_name("value")
         if value and value.type in _FUNCTION_VALUES:
             kind, holder = "function", value
+    start, end = node.start_point[0] + 1, node.end_point[0] + 1
+    depth = parent.depth + 1 if parent else 1
+    if node.type == "call_expression" and (test := _TEST.match(data, node.start_byte, node.end_byte)):
+        return Declaration("test", f"{test[0].decode()[:SIGNATURE_CHARACTERS]})", start, end, depth)
     if kind is None:
         return None
     if kind == "function" and parent and parent.kind == "class":
@@ -98,5 +113,4 @@ def _declaration(node: Node, parent: Declaration | None, data: bytes) -> Declara
     head = data[node.start_byte : body.start_byte if body else node.end_byte].decode()
     head = head if body else head.partition("\n")[0]
     signature = " ".join(head.split()).rstrip(":{; ")[:SIGNATURE_CHARACTERS]
-    start, end = node.start_point[0] + 1, node.end_point[0] + 1
-    return Declaration(kind, signature, start, end, parent.depth + 1 if parent else 1)
+    return Declaration(kind, signature, start, end, depth)

@@ -56,6 +56,8 @@ def search(
         heading += f"; showing {len(matches)}"
     if found["skipped"]:
         heading += f" (skipped {counted(found['skipped'], 'file')}: too large or unreadable)"
+    if not (matches or regex) and any(re.search(r"\\[bdsw.(]|\.[*+]|\||^\^|\$$", p) for p in patterns):
+        heading += ". For a regular expression, set regex=true"
     return "\n".join([f"{heading}.", *_laid_out(matches)])
 
 
@@ -91,6 +93,8 @@ def _laid_out(matches: list[Any]) -> list[str]:
     lines = {(path, n): text for path, _, shown in matches for n, text in shown}
     lines |= {(path, n): text for path, hit, shown in matches for n, text in shown if n == hit}
     return [
-        f"{path}:{n}: {text}" if (path, n) in hits else f"  {n}- {text}"
+        f"{path}:{n}: {text}"
+        if (path, n) in hits
+        else f"{'  ' if (path, n - 1) in lines else f'{path}-'}{n}- {text}"
         for (path, n), text in sorted(lines.items())
     ]

@@ -4,7 +4,7 @@ import logging
 import re
 
 from steadrun.tools.context import ToolContext
-from steadrun.tools.output import git, installs, linters, listings, test_runners
+from steadrun.tools.output import git, installs, linters, listings, suites, test_runners
 from steadrun.tools.output.cleaning import folded, plain
 from steadrun.tools.output.fitting import bounded, clip, pointer, room_in
 from steadrun.tools.output.summary import Parser, Summary
@@ -12,13 +12,19 @@ from steadrun.tools.results import ToolOutput
 
 MAX_PARSED_LINE = 1000
 
-_TESTS = (test_runners.pytest, test_runners.unittest, test_runners.tap)
+_TESTS = (test_runners.pytest, test_runners.unittest, test_runners.tap, suites.jest, suites.vitest)
 _PARSERS: dict[str, tuple[Parser, ...]] = {
     r"git status": (git.status,),
     r"git (diff|show)": (git.diff,),
     r"git log": (git.log,),
-    r"pytest|unittest|node --test|(npm|pnpm|yarn) (run )?test": _TESTS,
-    r"ruff check|mypy|flake8|tsc|(npm|pnpm|yarn) run (lint|typecheck)": (linters.diagnostics,),
+    r"pytest|unittest|jest|vitest|node --test|(npm|pnpm|yarn) (run )?test": _TESTS,
+    r"go test": (suites.go,),
+    r"cargo test": (suites.cargo_test, suites.cargo_build),
+    r"cargo (build|check|clippy)": (suites.cargo_build,),
+    r"ruff check|mypy|flake8|tsc|eslint|(npm|pnpm|yarn) run (lint|typecheck)": (
+        linters.diagnostics,
+        linters.eslint,
+    ),
     r"grep|rg": (listings.matches,),
     r"find|git ls-files": (listings.tree,),
     r"ls": (listings.recursive_ls,),
@@ -30,8 +36,12 @@ _ASKS_FOR_MORE = re.compile(
     r"\b(?:pytest|unittest|test)\b.* (?:-[a-z]*[sl][a-z]*|-r\w+|-vv+|-W\S*"
     r"|--(?:capture|co\b|collect|doctest|durations|fixtures|full-trace|locals|log|markers|setup|showlocals"
     r"|tb=native)\S*)(?: |$)"
+    r"|^(?:go|cargo|jest|vitest|npm|pnpm|yarn)\b.* --?(?:v+|verbose|list\w*|json|bench|cover\w*"
+    r"|no-?capture|show-output|reporters?|message-format|format)(?:[ =]|$)"
+    r"|^git (?:diff|show)\b.* (?:-U|--unified|-W|--function-context)"
+    r"|^git log\b.* --(?:pretty|format|date|decorate)"
 )
-"""Options of test runs whose very point is output that a summary drops."""
+"""Options whose very point is output that a summary drops."""
 
 log = logging.getLogger(__name__)
 

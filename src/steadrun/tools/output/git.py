@@ -35,7 +35,7 @@ def status(lines: list[str]) -> Summary | None:
 
 
 def diff(lines: list[str]) -> Summary | None:
-    """Counts for each file, then the changed lines without their context."""
+    """Counts for each file, then the changed lines with one line of context."""
     preface: list[str] = []
     files: list[tuple[str, list[str]]] = []
     in_hunk = False
@@ -53,7 +53,7 @@ def diff(lines: list[str]) -> Summary | None:
         elif in_hunk:
             if line and line[0] not in " +-\\":
                 return None
-            files[-1][1].extend([line] if line[:1].strip() else [])
+            files[-1][1].append(line or " ")
         elif not line.startswith(("index ", "--- ", "+++ ")):
             files[-1][1].append(line)
     counts = [
@@ -63,7 +63,18 @@ def diff(lines: list[str]) -> Summary | None:
     # Without such lines this is a word diff, whose changes look like context.
     if not any(line[0] in "+-" for _, body in files for line in body):
         return None
-    return Summary([*preface, *counts], [x for name, body in files for x in (f"{name}:", *body)])
+    return Summary([*preface, *counts], [x for name, body in files for x in (f"{name}:", *_near(body))])
+
+
+def _near(body: list[str]) -> list[str]:
+    """An added line needs a neighbour to have a place."""
+    kept: list[str] = []
+    for before, line, after in zip([" ", *body], body, [*body[1:], " "], strict=False):
+        if line[0] != " " or before[0] in "+-" or after[0] in "+-":
+            kept.append(line)
+        elif kept and kept[-1][0] == " " and kept[-1] != " …":
+            kept.append(" …")
+    return kept
 
 
 def log(lines: list[str]) -> Summary | None:

@@ -9,7 +9,7 @@ from steadrun.wording import counted
 _ONE_LINE = re.compile(r"(?P<path>[^\s:(][^:(]*)[:(](?P<line>\d+)(?:[:,]\d+)*\)?: (?P<text>.+)")
 _ARROW = re.compile(r" *--> (?P<path>.+?):(?P<line>\d+):\d+")
 
-
+_STYLISH = re.compile(r" +(?P<line>\d+):\d+ +(?P<kind>error|warning) +(?P<text>.+)")
 _HARMLESS = re.compile(
     r"\s*$|> |Found \d+ |\[\*\] |No fixes available|Success: |All checks passed|help: "
     r"| *= (help|note)| *(\d+ *)?[|+-]|.*: note: In "
@@ -42,6 +42,28 @@ def diagnostics(lines: list[str]) -> Summary | None:
     warnings = sum(text.startswith("warning") for _, _, text in minor)
     tally = f"{counted(len(errors), 'error')}, {counted(warnings, 'warning')}"
     return Summary([tally, *others, *_grouped(errors)], _grouped(minor), failed=bool(errors))
+
+
+def eslint(lines: list[str]) -> Summary | None:
+    """Its default format. Like `diagnostics`, this gives up at a line that it does not know."""
+    found: dict[str, list[tuple[str, str, str]]] = {"error": [], "warning": []}
+    path, claimed = "", None
+    for line, following in zip(lines, [*lines[1:], ""], strict=True):
+        if path and (problem := _STYLISH.fullmatch(line)):
+            text = "  ".join(re.split(r" {2,}(?=\S+$)", problem["text"]))
+            found[problem["kind"]].append((path, problem["line"], text))
+        elif totals := re.fullmatch(r"\W*\d+ problems? \((\d+) errors?, (\d+) warnings?\)", line):
+            claimed = tuple(map(int, totals.groups()))
+        elif _STYLISH.fullmatch(following) and line[:1].strip():
+            path = line
+        elif not re.fullmatch(r"\s*|> .*|.* potentially fixable with .*", line):
+            return None
+    errors, warnings = found.values()
+    if claimed != (len(errors), len(warnings)):
+        return None
+    tally = f"{counted(len(errors), 'error')}, {counted(len(warnings), 'warning')}"
+    minor = _grouped([(path, line, f"warning: {text}") for path, line, text in warnings])
+    return Summary([tally, *_grouped(errors)], minor, failed=bool(errors))
 
 
 def _grouped(items: list[tuple[str, str, str]]) -> list[str]:

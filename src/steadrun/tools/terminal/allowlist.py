@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import Literal
 
 Purpose = Literal["inspect", "check"]
@@ -72,6 +73,8 @@ RULES: dict[str, Rule] = {
     "ruff format": Rule("check", needs="--check --diff"),
     "eslint": Rule("check", "--init --suppress-all --prune-suppressions", "o"),
     "tsc": Rule("check", "--init --build --watch -b -w -i", needs="--noEmit"),
+    "jest": Rule("check", "--watch --watchAll --init --outputFile", "u"),
+    "vitest run": Rule("check", "--watch --outputFile --ui", "uw"),
     "go test": _GO,
     "go vet": _GO,
     **{f"cargo {action}": Rule("check", "--config") for action in ("test", "check", "clippy")},
@@ -81,6 +84,8 @@ RULES: dict[str, Rule] = {
         for script in ("test", "run test", "run lint", "run typecheck")
     },
 }
+_LAUNCHERS = ("uv run", "poetry run", "pdm run", "uvx", "npx", "npm exec", "pnpm exec", "bunx")
+_LAUNCHERS_VALUES = ("--with", "--extra", "--group", "--python", "--project", "--package", "-p")
 _MODULES = frozenset({"pytest", "unittest", "mypy", "ruff", "flake8", "pyright"})
 
 
@@ -92,6 +97,17 @@ def canonical(words: list[str]) -> list[str]:
     if re.fullmatch(r"python[\d.]*", first) and rest[:1] == ["-m"] and _MODULES & set(rest[1:2]):
         return rest[1:]
     return [first, *(rest[1:] if (first, *rest[:1]) == ("git", "--no-pager") else rest)]
+
+
+def behind_launchers(words: list[str]) -> list[str]:
+    """The command whose output this is: `uv run --frozen pytest` prints what `pytest` does."""
+    for launcher in map(str.split, _LAUNCHERS):
+        if words[: len(launcher)] == launcher:
+            rest = words[len(launcher) :]
+            while rest and rest[0].startswith("-"):
+                rest = rest[2 if rest[0] in _LAUNCHERS_VALUES else 1 :]
+            words = rest or words
+    return canonical([PurePath(words[0]).name, *words[1:]])
 
 
 def purpose_of(words: list[str]) -> Purpose | None:

@@ -8,6 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 
 INHERITED = ("LANG", "LC_ALL", "LC_CTYPE", "TZ", "PYENV_VERSION", "GOROOT", "JAVA_HOME")
+FOR_THE_NETWORK = (
+    *(f"{name}_proxy" for name in ("http", "https", "no")),
+    *(f"{name}_PROXY" for name in ("HTTP", "HTTPS", "NO")),
+)
 UNATTENDED = {
     "CI": "1",
     "TERM": "dumb",

@@ -11,31 +11,45 @@ from typing import Literal
 
 from steadrun.tools.project import Project, is_env_file
 from steadrun.tools.terminal.environment import host_program
+from steadrun.tools.terminal.toolchains import SYSTEM, installations
 
 Access = Literal["read", "files", "all"]
 """What a command may change: nothing, the project's files, or those and its git history."""
 
 _ISOLATION = ("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL")
-_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
 _ETC = ("alternatives", "ld.so.cache", "passwd", "group", "hosts", "localtime", "os-release")
-_TOOLCHAIN = ("bin", "lib", "lib64", "libexec", "include", "pyvenv.cfg", "versions", "version")
-"""The parts of an installation that hold programs. Beside them, ~/.cargo has credentials."""
+_FOR_THE_NETWORK = (
+    *("/etc/resolv.conf", "/etc/nsswitch.conf", "/etc/ssl/certs", "/etc/ssl/cert.pem"),
+    *("/etc/pki/tls/certs", "/etc/pki/ca-trust", "/etc/ca-certificates"),
+)
+CACHE = Path("/tmp/.cache")
 _SCRATCH_BYTES = 1 << 30
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Sandbox:
+class Bubblewrap:
     program: str
     options: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Beyond:
+    """What a command gets besides the project and the programs."""
+
+    mounts: Mapping[Path, bool]
+    """Whether each may be written."""
+    network: bool
+    cache: Path | None
+    lent: Mapping[Path, Path]
 
 
 class NoSandbox(Exception):
     """The message says why, and what to do."""
 
 
-def find_sandbox() -> Sandbox:
+def find_sandbox() -> Bubblewrap:
     if (program := host_program("bwrap", Path.cwd())) is None:
         raise NoSandbox("bubblewrap is not installed (apt install bubblewrap)")
     if isinstance(found := _tried(program), str):
@@ -44,16 +58,16 @@ def find_sandbox() -> Sandbox:
 
 
 @cache
-def _tried(program: str) -> Sandbox | str:
+def _tried(program: str) -> Bubblewrap | str:
     # Releases before 0.7, such as Ubuntu 22.04's, and any that is setuid, refuse `--size`.
     for size in (["--size", str(_SCRATCH_BYTES)], []):
         options = [*_ISOLATION, "--proc", "/proc", "--dev", "/dev", *size, "--tmpfs", "/tmp"]
-        for path in (*_SYSTEM, *(f"/etc/{name}" for name in _ETC)):
+        for path in (*SYSTEM, *(f"/etc/{name}" for name in _ETC)):
             options += ["--ro-bind-try", path, path]
         trial = [program, *options, "/bin/sh", "-c", ":"]
         done = subprocess.run(trial, capture_output=True, stdin=subprocess.DEVNULL)
         if done.returncode == 0:
-            return Sandbox(program, tuple(options))
+            return Bubblewrap(program, tuple(options))
     said = " ".join(done.stderr.decode(errors="replace").split())
     problem = (
         f"bubblewrap cannot start here ({said}). It needs user namespaces, which containers and "
@@ -64,16 +78,31 @@ def _tried(program: str) -> Sandbox | str:
 
 
 def confinement(
-    project: Project, cwd: Path, access: Access, variables: Mapping[str, str], hide_env: bool
+    project: Project,
+    cwd: Path,
+    access: Access,
+    variables: Mapping[str, str],
+    hide_env: bool,
+    beyond: Beyond,
 ) -> list[str]:
     """Return the options for one command. A later mount covers an earlier one."""
     root, options = project.root, list[str]()
 
-    def mount(path: Path, writable: bool = False) -> None:
-        options.extend(["--bind" if writable else "--ro-bind", str(path), str(path)])
+    def mount(path: Path, writable: bool = False, at: Path | None = None) -> None:
+        options.extend(["--bind" if writable else "--ro-bind", str(path), str(at or path)])
 
-    for path in _toolchains(variables, root):
+    if beyond.network:
+        options.append("--share-net")
+        for name in _FOR_THE_NETWORK:
+            options += ["--ro-bind-try", name, name]
+    for path in installations(variables, root):
         mount(path)
+    if beyond.cache:
+        mount(beyond.cache, True, CACHE)
+    for inside, path in beyond.lent.items():
+        mount(path, at=inside)
+    for path, writable in sorted(beyond.mounts.items()):
+        mount(path, writable and access != "read")
     mount(root, access != "read")
     for path in _git_folders(root):
         mount(path, access == "all")
@@ -81,29 +110,6 @@ def confinement(
         hiding = ["--tmpfs"] if path.is_dir() else ["--dev-bind", "/dev/null"]
         options += [*hiding, str(path)]
     return [*options, "--remount-ro", "/", "--chdir", str(cwd), "--"]
-
-
-def _toolchains(variables: Mapping[str, str], root: Path) -> list[Path]:
-    folders = [Path(folder) for folder in variables["PATH"].split(":") if folder]
-    # A virtual environment's interpreter is a link into another installation.
-    for link in [folder / "python" for folder in folders]:
-        for _ in range(4):
-            if os.path.islink(link) and os.path.exists(link):
-                link = Path(os.path.normpath(link.parent / link.readlink()))
-                folders += [link.parent] if link.parent.name == "bin" else []
-    found = {Path(variables[n]) for n in ("RUSTUP_HOME", "GOROOT", "JAVA_HOME") if n in variables}
-    for folder in folders:
-        found.add(folder)
-        if folder.name in ("bin", "shims"):
-            found.update(folder.parent / part for part in _TOOLCHAIN)
-    covered, home = [root, *map(Path, _SYSTEM)], Path.home()
-    chosen: list[Path] = []
-    for path in sorted(found):
-        too_wide = home.is_relative_to(path) or root.is_relative_to(path)
-        if os.path.exists(path) and not too_wide and not any(map(path.is_relative_to, covered)):
-            chosen.append(path)
-            covered.append(path)
-    return chosen
 
 
 def _git_folders(root: Path) -> Iterator[Path]:

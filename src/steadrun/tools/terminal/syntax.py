@@ -93,6 +93,29 @@ def parse(text: str) -> Line:
     )
 
 
+def plain_pieces(text: str) -> list[tuple[Command, str]] | None:
+    """Split at `|`, `&&`, `||` and `;`, each of which is returned with the command before it.
+
+    None if any piece is not plain. `2>&1` passes, and becomes part of the joint.
+    """
+    text, pieces, piece, joint, at = text.strip(), [], "", "", 0
+    while at < len(text) and (token := _TOKEN.match(text, at)):
+        at = token.end()
+        if text.startswith("2>&1", token.start()) and not piece[-1:].strip():
+            at, joint = token.start() + 4, "2>&1 "
+        elif token.lastgroup == "operator" and token[0] in ("|", "&&", "||", ";"):
+            pieces.append((piece, joint + token[0]))
+            piece = joint = ""
+        elif token[0] == "#" and not piece[-1:].strip():
+            return None
+        else:
+            piece += token[0]
+    lines = [(parse(piece), joint) for piece, joint in (*pieces, (piece, joint))]
+    if all(line.plain and len(line.commands) == 1 for line, _ in lines):
+        return [(line.commands[0], joint) for line, joint in lines]
+    return None
+
+
 def _expands(character: str, rest: str, begins_word: bool) -> bool:
     if character == "{":
         return bool(re.match(r"[^\s}]*?(,|\.\.)", rest[:200]))
