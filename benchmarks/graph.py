@@ -1,4 +1,4 @@
-"""The graph's speed on 100,000 lines of the standard library, and its accuracy on `email`.
+"""The graph's speed on 100,000 lines of the standard library, and its accuracy.
 
 PYTHONPATH=tests python benchmarks/graph.py
 """
@@ -9,10 +9,12 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import httpx
+
 from steadrun.knowledge.graph.index import index_of
 from steadrun.knowledge.graph.queries import SyntaxGraph
 from steadrun.tools.project import Project
-from support.graph_truth import compare, precision_and_recall
+from support.graph_truth import compare, compare_with_jedi, precision_and_recall
 
 LINES = 100_000
 PACKAGE = Path(email.__file__).parent
@@ -38,3 +40,11 @@ with TemporaryDirectory() as folder:
     for relation, (ours, truth) in compare(folder, "email").items():
         precision, recall = precision_and_recall(ours, truth)
         print(f"| {relation} | {len(truth):,} | {precision:.1%} | {recall:.1%} |")
+
+for package in (email, httpx):
+    with TemporaryDirectory() as folder:
+        shutil.copytree(Path(package.__file__).parent, Path(folder, package.__name__))
+        for relation, (ours, truth) in compare_with_jedi(folder).items():
+            precision, recall = precision_and_recall(ours, truth)
+            name = f"{package.__name__}, {relation}"
+            print(f"| {name} | {len(truth):,} | {precision:.1%} | {recall:.1%} |")

@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, JsonValue, StringConstraints
 
-from steadrun.events.base import Event, Value
+from steadrun.events.base import Event, Value, rare
 from steadrun.events.run import Nudged
 
 LEDGER_TOOL = "evidence_get"
@@ -22,6 +22,9 @@ Operation = Literal[
     "evolve",
     "skip_evolution",
     "review",
+]
+RelationType = Literal[
+    "requires", "extends", "enforces", "depends_on", "inherits", "implements", "calls"
 ]
 Line = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000)]
 Text = Annotated[str, Field(max_length=20_000)]
@@ -43,6 +46,14 @@ class Citation(Value):
         return f"{self.path}:{self.start}-{self.end}"
 
 
+class Link(Value):
+    """How a recipe relates to another."""
+
+    to: str
+    type: RelationType
+    evidence: str
+
+
 class Draft(Value):
     """What a recipe says."""
 
@@ -59,6 +70,7 @@ class Draft(Value):
     tags: tuple[Line, ...] = ()
     category: Line | None = None
     citations: tuple[Citation, ...]
+    relations: tuple[Link, ...] = rare(())
 
 
 class RecipeEvent(Event):

@@ -2,8 +2,7 @@
 
 from typing import ClassVar
 
-from steadrun.credentials import discloses_a_secret
-from steadrun.events.base import Event, Value
+from steadrun.events.base import Event, Value, rare
 
 
 def memory_stream(namespace: str) -> str:
@@ -36,12 +35,11 @@ class Claim(Value):
     evidence: tuple[str, ...] = ()
     lifetime_days: float | None = None
 
-    @property
-    def is_a_secret(self) -> bool:
-        label = (self.key or "").replace("_", " ")
-        # "wifi_password" names what a bare value is.
-        is_bare = len(self.text.split()) <= 2
-        return discloses_a_secret(f"{label}: {self.text}" if is_bare else self.text)
+
+class Judgement(Value):
+    kept: tuple[Claim, ...] = ()
+    outdated: tuple[str, ...] = ()
+    """The ids of entries that no longer hold."""
 
 
 class NotedFinding(Value):
@@ -58,6 +56,8 @@ class MemoryFacts(Value):
     saved: Claim | None = None
     noted: NotedFinding | None = None
     used: tuple[str, ...] = ()
+    forgotten: tuple[str, ...] = rare(())
+    """The ids of mentions."""
 
 
 FACTS_KEY = "memory"

@@ -7,6 +7,7 @@ from pydantic import Field, JsonValue
 from steadrun.events.authored import Chains, DirectCall, GrantRequest
 from steadrun.events.base import Decision, Event, Outcome, Signal, Signed, Value, rare
 from steadrun.events.failures import Failure, FailureKind
+from steadrun.events.memory import Judgement
 from steadrun.events.messages import AssistantMessage, Attachment, Finish, Tokens
 from steadrun.events.profile import Effect, Profile, ToolSpec
 from steadrun.events.spending import Budget, Cost
@@ -15,7 +16,7 @@ Ending = Literal["success", "blocked", "aborted", "timeout", "error"]
 FAILED: tuple[Ending, ...] = ("error", "timeout")
 """The endings that a retry carries on from."""
 Arguments = dict[str, JsonValue]
-Purpose = Literal["round", "summary", "choice", "compression"]
+Purpose = Literal["round", "summary", "choice", "compression", "strategy", "memory"]
 """The last two are asides: their replies never enter the conversation."""
 Cause = Literal["crash", "timeout", "error"]
 """What hid a call's outcome."""
@@ -190,6 +191,8 @@ class RunEnded(Decision):
     value: JsonValue = None
     """The output as data, if the run was to give it a shape."""
     warnings: tuple[str, ...] = ()
+    judgement: Judgement | None = rare(None)
+    """What the lite model found worth remembering. Without one, rules decide."""
 
 
 # Model calls

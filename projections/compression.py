@@ -154,7 +154,10 @@ def _changed_files(past: Past) -> list[str]:
     fates: dict[str, str] = {}
     for call in past:
         if isinstance(path := call.facts.get("changed"), str):
-            how = {"code_delete": " (deleted)", "code_move": f" (moved from {call.arguments.get('path')})"}
+            how = {
+                "code_delete": " (deleted)",
+                "code_move": f" (moved from {call.arguments.get('path')})",
+            }
             fates.setdefault(path, how.get(call.tool, ""))
     named = [path + fate for path, fate in islice(fates.items(), CHANGED_FILES)]
     more = [f"and {len(fates) - len(named)} more"] * (len(fates) > len(named))

@@ -1,6 +1,6 @@
 """What a run knows of the project's files, folded from the facts of its past calls."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from pydantic import JsonValue
 
@@ -61,6 +61,11 @@ def facts_of(sightings: dict[str, Sighting]) -> dict[str, JsonValue]:
 def facts_of_change(path: str, change: Change | None) -> dict[str, JsonValue]:
     how: dict[str, JsonValue] = {CHANGE: change.model_dump(exclude_defaults=True)} if change else {}
     return {"changed": path, **how}
+
+
+def sightings_in(facts: Mapping[str, JsonValue]) -> dict[str, Sighting]:
+    files = found if isinstance(found := facts.get("files"), dict) else {}
+    return {path: Sighting.model_validate(seen) for path, seen in files.items()}
 
 
 def _files(call: PastCall) -> dict[str, JsonValue]:

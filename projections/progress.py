@@ -57,7 +57,7 @@ class Progress(NamedTuple):
 
     @property
     def is_aside(self) -> bool:
-        return self.purpose in ("choice", "compression")
+        return self.purpose not in ("round", "summary")
 
     def discards(self, event: Event) -> bool:
         return self.rationed and isinstance(event, run.ModelReplied) and event.finish == "length"
@@ -73,6 +73,8 @@ def evolve_progress(progress: Progress, event: Event, finished: tuple[Call, ...]
     if finished:
         return _after_round(progress, finished)
     match event:
+        case run.ModelRequested(purpose="memory"):  # The answer is in hand, and stays so.
+            return progress._replace(asking=True, purpose="memory", aside=None, rationed=False)
         case run.ModelRequested():
             return progress._replace(
                 asking=True, purpose=event.purpose, aside=None, reply=None, rationed=event.rationed

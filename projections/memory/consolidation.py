@@ -20,9 +20,16 @@ _LINES = re.compile(r"(?::|#L)\d+(?:[-:]L?\d+)?$")
 
 
 def consolidate(
-    writer: MemoryWriter, ended: Record, findings: Sequence[Note], others: Sequence[Mention]
+    writer: MemoryWriter,
+    ended: Record,
+    findings: Sequence[Note],
+    others: Sequence[Mention],
+    outdated: Sequence[str],
 ) -> dict[str, int]:
-    report = dict.fromkeys(COUNTS, 0) | {"pruned": writer.prune()}
+    report = dict.fromkeys(COUNTS, 0) | {
+        "pruned": writer.prune(),
+        "replaced": writer.drop(outdated),
+    }
     ranked = sorted(findings, key=lambda note: -note.importance)[:MOST_FINDINGS]
     promoted = [note for note in findings if note.importance >= PROMOTED_FROM and note in ranked]
     report["skipped"] = len(findings) - len(promoted)

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from hashlib import sha256
 from typing import Any
 
+from steadrun.credentials import discloses_a_secret
 from steadrun.events.base import Record, Value
 from steadrun.events.memory import Claim
 from steadrun.projections.memory.words import one_line, phrase, says_all_of, words
@@ -40,6 +41,13 @@ class Mention(Value):
             source=source,
             claim=claim.model_copy(update={"text": one_line(claim.text, MAX_CONTENT)}),
         )
+
+
+def is_a_secret(claim: Claim) -> bool:
+    label = (claim.key or "").replace("_", " ")
+    # "wifi_password" names what a bare value is.
+    is_bare = len(claim.text.split()) <= 2
+    return discloses_a_secret(f"{label}: {claim.text}" if is_bare else claim.text)
 
 
 def mention_id(record: Record, nth: int = 0) -> str:

@@ -40,7 +40,7 @@ def _rule(kind: str, importance: int, *openings: str) -> _Rule:
 _STATED = (
     _rule(
         "preference",
-        6,
+        5,
         r"(?:I|we) (?:(?:really|always|generally|usually|much|do not|don't|no longer) )?prefer",
         r"(?:I|we) (?:always|never|only|no longer) (?:use|want|write)",
         r"(?:my|our) (?:preferred|favou?rite) \w+(?: \w+)? (?:is|are)",
@@ -50,13 +50,13 @@ _STATED = (
     ),
     _rule(
         "decision",
-        6,
+        5,
         r"(?:we|I)(?:'ve| have)? (?:decided (?:to|on|not to|against|that)|settled on)",
         r"we(?:'ve| have)? (?:agreed (?:to|on|that)|standardi[sz]ed on)",
         r"(?:we're|we are|we'll|we will) (?:going|go) with",
         r"decision:",
     ),
-    _rule("fact", 6, r"(?:please )?remember(?: that|:|(?= (?:my|our) ))"),
+    _rule("fact", 5, r"(?:please )?remember(?: that|:|(?= (?:my|our) ))"),
 )
 _REPORTED = (
     _rule("suggestion", 5, r"(?:I|we) (?:recommend|suggest)", r"(?:recommendation|suggestion):"),

@@ -119,16 +119,20 @@ class Fold:
                 notes.append(Note.of(record, "read", one_line(", ".join(files), TURN_CHARACTERS)))
         elif isinstance(event, MemoryRecalled):
             facts = MemoryFacts(used=event.entries)
-        if facts.saved or facts.used or isinstance(event, run.RunEnded):
+        for one in facts.forgotten:
+            yield "DELETE FROM memory_notes WHERE namespace=? AND id=?", (member.namespace, one)
+        if facts.saved or facts.used or facts.forgotten or isinstance(event, run.RunEnded):
             writer = MemoryWriter(self._store, member.namespace, position, record.at.timestamp())
             writer.use(facts.used)
+            writer.forget(facts.forgotten)
             if facts.saved:
                 writer.prune()
                 writer.remember(Mention.of(record, facts.saved, "tool"))
             if isinstance(event, run.RunEnded):
                 findings = session.findings_of(self._store, record.run_id)
                 notes, promoted = self._harvest(member, record, event, findings)
-                report = json.dumps(consolidate(writer, record, findings, promoted))
+                outdated = event.judgement.outdated if event.judgement else ()
+                report = json.dumps(consolidate(writer, record, findings, promoted, outdated))
                 sql = "UPDATE memory_runs SET consolidation = ? WHERE run_id = ?"
                 yield sql, (report, record.run_id)
             yield from writer.statements()
@@ -152,7 +156,11 @@ class Fold:
                 asked = one_line(started.prompt, TURN_CHARACTERS)
                 answer = {"answer": one_line(ended.output, TURN_CHARACTERS)}
                 notes.append(Note.of(record, "turn", asked, 1, details=answer))
-            if member.mix != "chat":
+            if ended.judgement:
+                source = "user" if member.mix == "chat" else "report"
+                claims = enumerate(ended.judgement.kept, 2)
+                promoted += (Mention.of(record, claim, source, nth) for nth, claim in claims)
+            elif member.mix != "chat":
                 claims = enumerate(reported_in(ended.output) if member.mix else (), 2)
                 promoted += (Mention.of(record, claim, "report", nth) for nth, claim in claims)
             # A child's prompt is a model's words, and a fork's was heard in its source.

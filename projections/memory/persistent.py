@@ -100,6 +100,13 @@ def consolidation_of(store: Store, run_id: str) -> dict[str, int] | None:
 
 def forget(store: Store, namespace: str, names: Sequence[str]) -> int:
     """Forget the entries with these ids or keys, or none if one is unknown. Return how many."""
+    doomed = mentions_named(store, namespace, names)
+    _record(store, namespace, MemoryForgotten(mentions=tuple(doomed)))
+    return len(set(doomed.values()))
+
+
+def mentions_named(store: Store, namespace: str, names: Sequence[str]) -> dict[str, int]:
+    """Return their ids, each with its entry's number."""
     catch_up(store)
     doomed: dict[str, int] = {}
     for name in names:
@@ -111,8 +118,7 @@ def forget(store: Store, namespace: str, names: Sequence[str]) -> int:
             # What another key merged into the entry was not asked for.
             ours = (m for m in entry.mentions if by_id or (m.claim.key or key).casefold() == key)
             doomed |= {mention.id: number for mention in ours}
-    _record(store, namespace, MemoryForgotten(mentions=tuple(doomed)))
-    return len(set(doomed.values()))
+    return doomed
 
 
 def forget_everything(store: Store, namespace: str) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 from steadrun.events.store import Statement, Store
 from steadrun.projections.memory.entries import MemoryEntry
 
-NAME = "memory.2"
+NAME = "memory.3"
 """Any change to the tables or to the fold's rules needs a new number."""
 
 DEFAULT_LIMIT = 500

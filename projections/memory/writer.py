@@ -6,7 +6,13 @@ from typing import Literal
 from steadrun.events.memory import Claim
 from steadrun.events.store import Statement, Store
 from steadrun.projections.memory import tables
-from steadrun.projections.memory.entries import MAX_CONTENT, MemoryEntry, Mention, content_of
+from steadrun.projections.memory.entries import (
+    MAX_CONTENT,
+    MemoryEntry,
+    Mention,
+    content_of,
+    is_a_secret,
+)
 from steadrun.projections.memory.words import Query, contradicts, is_negated, similarity
 
 REINFORCES, MERGES = 0.85, 0.6
@@ -29,7 +35,7 @@ class MemoryWriter:
 
     def remember(self, mention: Mention) -> Effect:
         claim = mention.claim
-        if claim.is_a_secret:
+        if is_a_secret(claim):
             return "skipped"
         terms = [*Query.of(claim.text).words, tables.label("text", claim.text)]
         near = self._numbered(
@@ -63,6 +69,11 @@ class MemoryWriter:
     def forget(self, ids: Collection[str]) -> None:
         for entry in self._labelled("id", ids):
             self._keep(entry, [mention for mention in entry.mentions if mention.id not in ids])
+
+    def drop(self, ids: Iterable[str]) -> int:
+        entries = self._labelled("id", ids)
+        self._changed |= dict.fromkeys(entry.number for entry in entries)
+        return len(entries)
 
     def prune(self) -> int:
         """Apply decay, and return how many entries it removed."""

@@ -4,7 +4,9 @@ from functools import cache
 from pkgutil import resolve_name
 from typing import Any, Literal
 
-Part = Literal["steering", "pace", "evidence_labels", "cited_finding", "provided_tool", "grants", "guidance"]
+Part = Literal[
+    "steering", "pace", "evidence_labels", "cited_finding", "provided_tool", "grants", "guidance"
+]
 
 _PARTS: dict[Part, str] = {
     "steering": "steadrun.knowledge.phases",

@@ -1,11 +1,13 @@
 import email
 import json
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 
 from steadrun.knowledge import Backends, Knowledge, Recipe, project
+from steadrun.knowledge.wording import markdown
 from steadrun.runtime import loading
 from steadrun.testing import LocalRuntime, call
 from support import analysts
@@ -176,6 +178,29 @@ def test_relate_keeps_only_relations_between_real_recipes(vendor, knowledge):
     vendor.answers(completion("Notes."), completion(json.dumps({"relations": said})))
     assert knowledge.relate().output.model_dump() == {"relations": said[:1], "analyzed": 3}
     assert "tools" not in vendor.requests[1].body
+    assert [(it.to, it.type) for it in knowledge.show("k1").relations] == [("k2", "calls")]
+    assert [recipe.id for recipe in knowledge.search("calls")] == ["k1"]
+    assert "- **calls k2:** line 2" in markdown(knowledge.show("k1"))
+
+
+@pytest.mark.parametrize(("last", "unread"), [(1200, {}), (100, {"long.py": "101-end"})])
+def test_a_scan_pages_through_its_file_or_says_what_it_left(vendor, knowledge, last, unread):
+    write("long.py", "".join(f"OPTION_{n} = 'a value of some length'\n" for n in range(1200)))
+
+    def reply(request):
+        body = getattr(request, "body", request)
+        pages = " ".join(it["content"] for it in body["messages"] if it["role"] == "tool")
+        reached = max(map(int, re.findall(r"lines \d+-(\d+) of", pages)), default=0)
+        tools = [] if body.get("tool_choice") == "none" else body.get("tools", [])
+        if reached < last and any(it["function"]["name"] == "code_read" for it in tools):
+            lines = {"path": "long.py", "start_line": reached + 1, "end_line": last}
+            return completion(calls=[("a", "code_read", json.dumps(lines))])
+        return completion("1. Read the file.")
+
+    vendor.answers_with(reply)
+    result = knowledge.scan("long.py", "shop/tax.py")
+    assert result.output.unread == {**unread, "shop/tax.py": "all"}
+    assert "shop/tax.py: all" in result.warnings[-1]
 
 
 def test_a_mining_plan_must_bind_real_paths(vendor, cli):

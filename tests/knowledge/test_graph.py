@@ -1,6 +1,7 @@
 # ruff: noqa: E501
 import email
 import shutil
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,7 @@ from steadrun.knowledge.graph import index
 from steadrun.knowledge.graph.queries import SyntaxGraph
 from steadrun.testing import call
 from steadrun.tools.project import Project
-from support.graph_truth import compare, precision_and_recall
+from support.graph_truth import compare, compare_with_jedi, precision_and_recall
 from support.runs import results_seen, scripted
 from support.shell import write
 
@@ -109,3 +110,39 @@ def test_the_model_asks_through_the_graph_tools(runtime):
         True,
         True,
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "lines"),
+    [
+        ("a.py", "def used(f): pass\n@used\ndef a(): pass\nb = map(used, [])\ndef c(used): return used\nd(used=1)  # used\n", [2, 4]),
+        ("a.py", "class A:\n  @property\n  def used(self): pass\ndef b(a: A): return a.used\ndef c(): return used\n", [4]),
+        ("a.py", "class used: pass\ndef a(x: list[used]): pass\ndef b():\n  used = 1\n  return used\n", [2]),
+        ("a.tsx", "function used() {}\nconst a = [1].map(used)\nconst b = <used>\n</used>\nconst c = {used}\nconst d = {used: 1}\n", [2, 3, 5]),
+        ("a.ts", "type used = string\nlet a: used[]\nfunction b<T extends used>() {}\n", [2, 3]),
+        ("a.go", "package p\nfunc used() {}\nvar a = T{Args: used}\nfunc b() { used := 1; _ = used }\n", [3]),
+        ("a.rs", "struct A;\nimpl A { fn used() {}\nfn b() { Self::used() } }\nfn c() { f(A::used) }\n", [3, 4]),
+    ],
+    ids=["decorator", "property", "annotation", "jsx", "alias", "go", "rust"],
+)  # fmt: skip
+def test_every_use_of_a_name_is_found_and_no_namesake(name, source, lines):
+    write(name, source)
+    found = ask("callers", "used")
+    assert [line.split()[0] for line in found] == [f"{name}:{line}" for line in lines]
+    assert not any("by name only" in line for line in found)
+
+
+def test_the_graph_says_where_it_may_have_missed_a_use(runtime):
+    write("a.py", "def hook(): pass\nrun = globals()['hook']\n")
+    write("pyproject.toml", 'start = "a:hook"')
+    agent = scripted(call("graph_query", type="impact", entity="hook"), "ok", tools=["graph"])
+    runtime.run(agent, "go")
+    (said,) = results_seen(agent)
+    assert all(part in said for part in ("string at a.py:2", "pyproject.toml", "may still be used"))
+
+
+def test_the_graphs_uses_agree_with_jedi():
+    shutil.copytree(Path(tomllib.__file__).parent, "copy/tomllib")
+    (certain, truth), (every, _) = compare_with_jedi("copy").values()
+    assert len(truth) > 200 and precision_and_recall(certain, truth)[0] > 0.97
+    assert precision_and_recall(every, truth)[1] > 0.98

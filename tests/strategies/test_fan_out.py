@@ -6,6 +6,7 @@ from steadrun import Adaptive, Agent, FanOut, Item, Pipeline, Stage, tool
 from steadrun.events.failures import Failure
 from steadrun.testing import LocalRuntime, call
 from support.runs import events_of, scripted
+from support.vendor import completion
 
 
 def item_of(request):
@@ -76,3 +77,26 @@ def test_adaptive_falls_through_what_is_not_configured(runtime):
     staged = Agent(model="fake", strategy=Adaptive(pipeline=Pipeline([Stage("only")])))
     assert len(runtime.run(staged, "Bootstrap it").children) == 1
     assert runtime.run(Agent(model="fake", strategy=Adaptive()), "Bootstrap it").children == []
+
+
+@pytest.mark.parametrize(
+    ("prompt", "said", "chosen"),
+    [
+        ("Which is right?\n- a\n- b", "`Single`", "single"),
+        ("전부 살펴봐 줘", "fan-out", "fan_out"),
+        ("Bootstrap it", "pipeline", "fan_out"),
+    ],
+)
+def test_adaptive_lets_the_lite_model_choose_among_what_there_is(
+    vendor, runtime, prompt, said, chosen
+):
+    vendor.answers(completion(said), completion("Done."))
+    strategy = Adaptive(fan_out=FanOut(["the tests", "the docs"]))
+    result = runtime.run(
+        Agent(model="openai-chat:big", lite_model="openai-chat:small", strategy=strategy), prompt
+    )
+    asked = vendor.requests[0].body
+    assert (asked["model"], "the tests; the docs" in str(asked["messages"])) == ("small", True)
+    assert events_of(runtime, result.run_id, "strategy_chosen")[0].strategy == chosen
+    assert (result.status, len(result.children)) == ("success", 2 * (chosen == "fan_out"))
+    assert runtime.replay(result.run_id).diverged is None

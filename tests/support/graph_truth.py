@@ -3,9 +3,13 @@
 import ast
 import importlib
 import inspect
+from functools import cache
 from pathlib import Path
 
+import jedi
+
 from steadrun.knowledge.graph.index import index_of
+from steadrun.knowledge.graph.queries import SyntaxGraph
 from steadrun.tools.project import Project
 
 DEFINITIONS = (ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
@@ -37,7 +41,10 @@ def compare(root, package):
     calls = [call for facts in index.files.values() for call in facts.calls]
     classes = [symbol for symbol in index.symbols() if not symbol.owner]
     return {
-        "declarations": ({(s.path, s.line, s.qualified) for s in index.symbols()}, declared),
+        "declarations": (
+            {(s.path, s.line, s.qualified) for s in index.symbols() if s.kind != "variable"},
+            declared,
+        ),
         "call sites": ({(call.path, call.line, call.name) for call in calls}, called),
         "base classes": (
             {(s.path, s.name, b.name) for s in classes for _, b in index.bases(s) if b},
@@ -48,6 +55,44 @@ def compare(root, package):
             reached,
         ),
     }
+
+
+def compare_with_jedi(root):
+    """Return (ours, truth) for the certain uses and for all. A use is a place and its target."""
+    root = Path(root).resolve()
+    index, project = index_of(Project(root)), jedi.Project(root)
+    # Constants and the functions within functions count too.
+    symbols = {(root / it.path, it.line, it.name): it for it in index.symbols()}
+    names, truth = {it.name for it in index.symbols()}, set()
+    for path, facts in index.files.items():
+        script = jedi.Script(
+            path=root / path, project=project, environment=jedi.InterpreterEnvironment()
+        )
+        aliases = {local for local, (_, was) in facts.imports.items() if was in names}
+        for name in script.get_names(all_scopes=True, definitions=True, references=True):
+            is_use = not name.is_definition() or name.line in _import_lines(facts.source)
+            for meant in (
+                name.goto(follow_imports=True) if is_use and name.name in names | aliases else ()
+            ):
+                symbol = symbols.get((meant.module_path, meant.line, meant.name))
+                if symbol and (path, name.line) != (symbol.path, symbol.line):
+                    truth.add((path, name.line, symbol.path, symbol.qualified))
+    graph = SyntaxGraph(index)
+    found = [
+        ((use.path, use.line, symbol.path, symbol.qualified), sure)
+        for symbol in index.symbols()
+        for use, sure in graph.callers_of(symbol)
+    ]
+    return {
+        "certain uses": ({use for use, sure in found if sure}, truth),
+        "all uses": ({use for use, _ in found}, truth),
+    }
+
+
+@cache
+def _import_lines(source):
+    imports = (it for it in ast.walk(ast.parse(source)) if isinstance(it, ast.ImportFrom))
+    return {line for it in imports for line in range(it.lineno, it.end_lineno + 1)}
 
 
 def precision_and_recall(ours, truth):

@@ -50,10 +50,15 @@ def test_no_action_reaches_outside_or_into_what_is_protected(play, project, monk
             call("code_structure", directory=path),
             call("code_write", path=path, content="x", create_directories=True),
             call("code_edit", path=path, old="private", new="x"),
+            call("code_delete", path=path),
+            call("code_move", path=path, new_path="moved"),
             call("code_search", patterns=["private"]),
             call("code_structure"),
         ]
     )
+    if path.startswith("node_modules"):  # A dependency can be read, and no more.
+        assert "private words" in refusals[0] and "declarations" in refusals[1]
+        del refusals[:2]
     assert all("outside the project" in text or "is protected" in text for text in refusals)
     assert (found, tree) == ("No matches.", "./\n  sub/")
     assert not (project.parent / "new.txt").exists()
@@ -191,8 +196,9 @@ def test_search_takes_text_or_regular_expressions_and_is_fair_to_a_rare_pattern(
     Path("blob").write_bytes(b"\0common")
     text = code_search(["common", "rare("], context, max_results=2, context_lines=1).text
     assert text.startswith("41 matches in 2 files; showing 2.")
-    assert text.endswith("  1- before\nz.ts:2: Rare(x)\n  3- after")
+    assert text.endswith("z.ts-1- before\nz.ts:2: Rare(x)\n  3- after")
     assert code_search(["RARE"], context).text == "No matches."
+    assert "set regex=true" in code_search([r"Rare\(\w"], context).text
     assert (
         "1 match in 1 file." in code_search([r"\)$", "^c"], context, "*.{ts,js}", regex=True).text
     )
@@ -205,3 +211,12 @@ def test_a_runaway_regular_expression_is_stopped(context, monkeypatch):
     write("a", "a" * 60 + "!")
     with pytest.raises(ToolError, match="simplify the pattern"):
         code_search(["(a+)+$"], context, regex=True)
+
+
+def test_outlines_name_tests_and_rusts_items(context):
+    write("a.test.ts", "describe('cart', () => {\n  test.serial(`adds`, () => { run('x') })\n})\n")
+    write("a.rs", "struct Cart;\nimpl Cart {\n    fn total(&self) -> u8 { 1 }\n}\n")
+    assert code_outline("a.test.ts", context).text.endswith(
+        "1-3 describe('cart')\n  2-2 test.serial(`adds`)"
+    )
+    assert code_outline("a.rs", context).text.endswith("2-4 impl Cart\n  3-3 fn total(&self) -> u8")

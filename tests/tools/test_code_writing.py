@@ -143,3 +143,61 @@ def test_changes_land_once_at_whichever_commit_the_run_crashes(tmp_path):
             assert see_through(runtime, agent, lambda _: None).status == "success"
         assert FILE.read_text() == "one more"
         assert [text.split()[0] for text in results_seen(agent)] == ["Wrote", "Edited"]
+
+
+LONG = "".join(f"def f{n}():\n    return {n}\n\n" for n in range(300))
+
+
+def lines(start, end):
+    return call("code_read", path="f.py", start_line=start, end_line=end)
+
+
+@pytest.mark.parametrize(
+    ("reads", "unseen"),
+    [
+        ([call("code_read", path="f.py")], 1),
+        ([lines(1, 100)], 101),
+        ([lines(1, 300), lines(302, 600), lines(601, 900)], 301),
+        ([lines(1, 9), call("code_edit", path="f.py", old="f0(", new="g0(")], 1),
+        ([lines(1, 300), lines(301, 600), lines(601, 900)], None),
+    ],
+    ids=["outline", "page", "gap", "edit", "all"],
+)
+def test_a_write_never_destroys_lines_that_the_model_has_not_seen(play, reads, unseen):
+    Path("f.py").write_text(LONG)
+    *_, said = play(*reads, call("code_write", path="f.py", content="x = 1\n"))
+    assert f"start_line={unseen}," in said if unseen else said.startswith("Wrote")
+    assert ("f299" in Path("f.py").read_text()) == bool(unseen)
+
+
+def test_a_read_in_the_same_round_has_not_been_seen(play):
+    FILE.write_text("one\n")
+    assert "read f" in play([READ, call("code_write", path="f", content="two")])[-1]
+    assert FILE.read_text() == "one\n"
+
+
+def test_the_edits_of_a_round_apply_in_order_and_before_its_command(play):
+    FILE.write_bytes(b"a = 1\r\nb = 2\r\n")
+    pairs = ("a = 1", "a = 10"), ("nowhere", "x"), ("b = 2", "b = 20"), ("10", "11")
+    edits = [call("code_edit", path="./f", old=old, new=new) for old, new in pairs]
+    _, *said, shown = play(READ, [*edits, call("terminal_exec", command="cat f")])
+    assert [text.startswith("Edited") for text in said] == [True, False, True, True]
+    assert (FILE.read_bytes(), shown) == (b"a = 11\r\nb = 20\r\n", "a = 11\nb = 20")
+
+
+def test_deleting_needs_a_read_and_moving_replaces_nothing(play):
+    for name in "fg":
+        Path(name).write_text(name)
+    os.symlink("g", "link")
+    said = play(
+        call("code_delete", path="f"),
+        call("code_delete", path="link"),
+        call("code_move", path="f", new_path="g"),
+        call("code_move", path="f", new_path="../out"),
+        READ,
+        call("code_move", path="f", new_path="new/h"),
+        call("code_delete", path="new/h"),
+    )
+    for text, wanted in zip(said, ("read f", "is a link", "exists", "outside"), strict=False):
+        assert text.startswith("Error") and wanted in text
+    assert (said[-1], FILE.exists(), Path("g").read_text()) == ("Deleted new/h.", False, "g")

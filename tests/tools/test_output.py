@@ -61,9 +61,9 @@ def test_git(shown, git):
     assert "staged, renamed (1): src/file 9.txt -> moved.txt" in status
     assert "unstaged, modified (4): src/file 0.txt, " in status
     assert "untracked (1): new: one.txt" in status
-    diff = shown("git diff", 0.5)
+    diff = shown("git diff", 0.6)
     assert all(f"src/file {n}.txt +2 -1" in diff for n in range(4))
-    assert diff.count("\n-the text of line 30\n+-- one\n+++ two") == 4
+    assert diff.count("line 29\n-the text of line 30\n+-- one\n+++ two\n the text of line 31") == 4
     log = shown("git log", 0.4)
     assert all(f"Ada: Add file {n}\n" in log for n in range(12))
 

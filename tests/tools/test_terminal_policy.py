@@ -159,4 +159,4 @@ def test_lines_documents_and_bad_input(verdict):
     assert "at most" in verdict("ls " * 10_000)
     assert "outside the project" in verdict("ls", cwd="..")
     assert "outside the project" in verdict("cat link", cwd="sub")
-    assert "120" in verdict("ls", timeout=121)
+    assert "1800" in verdict("ls", timeout=1801)

@@ -2,6 +2,7 @@
 
 import fcntl
 import hashlib
+import logging
 import os
 import platform
 import shutil
@@ -18,6 +19,8 @@ from wasmtime.component import Component
 GUEST = Path(__file__).with_name("guest")
 _SOURCES = ("app.py", "library.py", "prelude.py", "world.wit")
 _COMPONENTIZE = "import sys, componentize_py; sys.exit(componentize_py.script())"
+
+log = logging.getLogger(__name__)
 
 
 class NotBuilt(Exception):
@@ -49,6 +52,7 @@ def built() -> Path:
         with (folder / "python.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not target.exists():
+                log.warning("building the sandbox of authored tools, once: about a minute")
                 with tempfile.TemporaryDirectory(dir=folder) as work:
                     _build(Path(work)).replace(target)
     except OSError as error:

@@ -53,7 +53,10 @@ def grants(
             standing = commands.standing(store, project)
     if as_json:
         return write_json([{"command": name, "until": it.until} for name, it in standing.items()])
-    ends = {n: f"until {it.until:%Y-%m-%d %H:%M} UTC" if it.until else "always" for n, it in standing.items()}
+    ends = {
+        n: f"until {it.until:%Y-%m-%d %H:%M} UTC" if it.until else "always"
+        for n, it in standing.items()
+    }
     return write("\n".join(f"{name}  ({end})" for name, end in ends.items()) or "No grants.")
 
 

@@ -82,7 +82,8 @@ def approve(
     grant: Annotated[
         str | None,
         typer.Option(
-            metavar="TIME", help="Also allow an authored tool's later calls: 30m, 2h, 7d or always."
+            metavar="TIME",
+            help="Also allow this command, or authored tool, later: 30m, 2h, 7d or always.",
         ),
     ] = None,
     by: By = None,

@@ -4,6 +4,7 @@ from steadrun.events.run import ModelReplied, Nudged, RunEnded
 from steadrun.kernel import endings
 from steadrun.kernel.checks import consult
 from steadrun.kernel.commands import Check, Command, Note
+from steadrun.kernel.remembering import with_judgement
 from steadrun.kernel.steering import steering_of
 from steadrun.projections.retries import RESHAPE
 from steadrun.projections.state import RunState
@@ -29,7 +30,9 @@ def conclude(state: RunState, reply: ModelReplied) -> Command | None:
         return None
     ending = RunEnded(status="success", reason="answered", output=message.text)
     if shape := state.profile.output:
-        found = consult(state, "output", state.spend.tally.model_calls, text=message.text)
+        is_judged = state.progress.purpose == "memory"  # Then the shape has passed already.
+        calls = state.progress.findings["output"][0] if is_judged else state.spend.tally.model_calls
+        found = consult(state, "output", calls, text=message.text)
         if isinstance(found, Check):
             return found
         if found.problem and RESHAPE in state.progress.nudges:
@@ -38,7 +41,8 @@ def conclude(state: RunState, reply: ModelReplied) -> Command | None:
             text = RESHAPE_NUDGE.format(name=shape.name, problem=found.problem)
             return Note(Nudged(reason=RESHAPE, text=text))
         ending = ending.model_copy(update={"value": found.value})
-    return with_warnings(state, ending)
+    judged = with_judgement(state, ending)
+    return with_warnings(state, judged) if isinstance(judged, RunEnded) else judged
 
 
 def with_warnings(state: RunState, ending: RunEnded) -> Command:

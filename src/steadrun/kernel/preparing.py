@@ -36,12 +36,13 @@ def choose_skill(state: RunState) -> Command | None:
         name = progress.findings["skill"][0]
     elif name is None and profile.skills and progress.purpose != "compression":
         prompt = head_and_tail(state.setup.started.prompt, PROMPT_CHARACTERS)
-        if profile.lite_model and progress.aside is None:
+        aside = None if progress.purpose == "strategy" else progress.aside
+        if profile.lite_model and aside is None:
             catalog = "\n".join(f"{skill.name}: {skill.description}" for skill in profile.skills)
             text = f"Skills:\n{catalog}\n\nRequest:\n{prompt}"
             if asking := ask_aside(state, "choice", CHOICE_INSTRUCTIONS, text):
                 return asking
-        said = progress.aside.message.text if isinstance(progress.aside, ModelReplied) else ""
+        said = aside.message.text if isinstance(aside, ModelReplied) else ""
         name = _named(said, profile.skills) or _by_keyword(prompt, profile.skills)
     if name is None or name == NO_SKILL:
         return None

@@ -25,7 +25,9 @@ def advance(state: RunState) -> Command:
             command = _next_step(state, call)
             if not isinstance(command, CallTool):
                 return command
-            if running < PARALLEL_CALLS and not (state.kernel >= 2 and must_wait(state.calls, call)):
+            if running < PARALLEL_CALLS and not (
+                state.kernel >= 2 and must_wait(state.calls, call)
+            ):
                 return command
     if running:
         return Wait(state.spend.seconds_left(state.profile.budget))

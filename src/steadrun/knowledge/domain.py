@@ -18,7 +18,7 @@ from steadrun.knowledge import shapes
 from steadrun.knowledge.backends import Backends, KnowledgeStore
 from steadrun.knowledge.citing import is_stale
 from steadrun.knowledge.graph.index import index_of
-from steadrun.knowledge.outputs import Outputs, relations, shaped, translation
+from steadrun.knowledge.outputs import Outputs, shaped, translation
 from steadrun.knowledge.recipes import LIVE
 from steadrun.knowledge.store import RecipeStore
 from steadrun.knowledge.wording import markdown, one_line
@@ -31,6 +31,7 @@ from steadrun.runtime.handle import RunHandle
 from steadrun.runtime.local import LocalClient
 from steadrun.tools.project import Project
 from steadrun.tools.results import ToolError
+from steadrun.wording import counted
 
 RELATION_BATCH = 20
 LISTED_FILES = 200
@@ -81,7 +82,7 @@ class Domain:
             else "Extract its rules, patterns and facts"
         )
         prompt = f"Analyse {name}. {aim}.\nFiles ({len(files)}): {', '.join(files[:LISTED_FILES])}"
-        return Task(found, prompt, partial(self._outputs.scan, name, summarize))
+        return Task(found, prompt, partial(self._outputs.scan, name, files, summarize))
 
     def bootstrap(self, dimensions: Sequence[str]) -> Task:
         known = {str(item.id): item for item in self._dimensions()}
@@ -141,7 +142,9 @@ class Domain:
 
         found = self._fanned("relation", items) if len(recipes) > 1 else None
         return Task(
-            found, "Find how these recipes relate to one another.", partial(relations, batches)
+            found,
+            "Find how these recipes relate to one another.",
+            partial(self._outputs.related, batches),
         )
 
     def _preset(self, name: str, **changes: Any) -> refs.Found:
@@ -213,6 +216,10 @@ def carry_out(
         start = domain._client.start
         result = wait(start(task.found, prompt, run_id, model=model, namespace=domain.namespace))
     typed = task.read(result)
+    if isinstance(typed, shapes.Scan) and typed.unread:
+        some = "; ".join(f"{path}: {lines}" for path, lines in list(typed.unread.items())[:3])
+        left = f"{counted(len(typed.unread), 'file')} went unread in part or whole ({some})"
+        result = result.model_copy(update={"warnings": [*result.warnings, left]})
     return result if typed is None else result.model_copy(update={"output": typed})
 
 

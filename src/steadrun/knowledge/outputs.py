@@ -6,14 +6,17 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
+from steadrun.events.knowledge import Link, RecipeManaged
 from steadrun.events.store import Store
 from steadrun.events.tree import CHILD_MARK
 from steadrun.knowledge import shapes
 from steadrun.knowledge.backends import KnowledgeStore
+from steadrun.knowledge.coverage import unread
 from steadrun.knowledge.guidance import DECISIONS
-from steadrun.knowledge.recipes import Recipe
+from steadrun.knowledge.recipes import LIVE, Recipe
 from steadrun.projections.result import Result, result_of
 from steadrun.projections.runs import load_run
+from steadrun.tools.project import Project
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -59,17 +62,40 @@ class Outputs:
     def __init__(self, store: Store, shelf: KnowledgeStore) -> None:
         self._store, self._shelf = store, shelf
 
-    def scan(self, name: str, summarize: bool, result: Result) -> shapes.Scan:
+    def scan(self, name: str, files: list[str], summarize: bool, result: Result) -> shapes.Scan:
         recipes = self._recipes_of(result.run_id)
         runs = [result, *(self._result(child.run_id) for child in result.children)]
         counts = sum((Counter(run.diagnostics) for run in runs), Counter[str]())
         scan = shapes.Scan(
             target_name=name, extracted=len(recipes), recipes=recipes, diagnostics=dict(counts)
         )
+        scan.unread = unread(self._store, result.run_id, Project.here(), files)
         for first in recipes[:1] if summarize else ():
             scan.title, scan.summary = first.title, first.description
             scan.usage_guide, scan.tags = first.markdown, list(first.tags)
         return scan
+
+    def related(self, batches: Sequence[Sequence[Recipe]], result: Result) -> shapes.Relations:
+        """Store each relation with the recipe that it starts from, once for the run."""
+        found = relations(batches, result)
+        for recipe in (it for it in self._shelf.recipes() if it.state in LIVE):
+            own = [
+                Link(to=it.to, type=it.type, evidence=it.evidence)
+                for it in found.relations
+                if it.source == recipe.id
+            ]
+            links = {(it.to, it.type): it.model_dump() for it in (*recipe.relations, *own)}
+            if own:
+                change = RecipeManaged(
+                    recipe=recipe.id,
+                    key=f"relate {result.run_id} {recipe.id}",
+                    run_id=result.run_id,
+                    operation="update",
+                    reason=recipe.reason,
+                    data={"relations": [*links.values()]},
+                )
+                self._shelf.manage(change)
+        return found
 
     def bootstrap(self, result: Result) -> shapes.Bootstrap:
         parts = self._parts(result)

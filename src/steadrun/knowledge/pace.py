@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -11,6 +11,7 @@ from steadrun.events.base import Event
 from steadrun.events.knowledge import Phase, PhaseEntered
 from steadrun.knowledge.ledger import EVIDENCE_TOOLS
 from steadrun.projections.calls import Call
+from steadrun.projections.files import Sighting, sightings_in
 
 DEPTH_FIELDS = ("design_intent", "boundaries", "failure_modes", "tradeoffs")
 DEEP_FINDING = 1.5
@@ -32,6 +33,10 @@ class Pace:
     """Files, patterns and queries. A round that adds none is stale."""
     files: frozenset[str] = frozenset()
     stale: int = 0
+    pages: frozenset[tuple[str, int]] = frozenset()
+    """Where each read ended."""
+    stale_by_lines: int = 0
+    """As `stale`, but new lines of a known file are new too. The first kernel went by `stale`."""
     idle: int = 0
     fruitless: int = 0
     """Rounds in a row, in this phase, with no new finding or submission."""
@@ -78,6 +83,8 @@ def _after_round(pace: Pace, calls: Sequence[Call]) -> Pace:
     seen = pace.seen | {
         f"{call.tool}:{subject}" for call in evidence for subject in _subjects(call)
     }
+    pages = pace.pages | {(path, it.end) for c in evidence for path, it in _sightings(c) if it.end}
+    is_new = len(seen) > len(pace.seen) or pace.phase == "SCAN"
     weight = sum(
         DEEP_FINDING if any(map(call.arguments.get, DEPTH_FIELDS)) else 1 for call in findings
     )
@@ -88,7 +95,9 @@ def _after_round(pace: Pace, calls: Sequence[Call]) -> Pace:
         search_rounds=pace.search_rounds + bool(evidence),
         seen=seen,
         files=pace.files | files,
-        stale=0 if len(seen) > len(pace.seen) or pace.phase == "SCAN" else pace.stale + 1,
+        stale=0 if is_new else pace.stale + 1,
+        pages=pages,
+        stale_by_lines=0 if is_new or pages != pace.pages else pace.stale_by_lines + 1,
         idle=0 if calls or pace.phase == "SCAN" else pace.idle + 1,
         fruitless=0 if findings or submitted else pace.fruitless + 1,
         findings=pace.findings + len(findings),
@@ -97,6 +106,10 @@ def _after_round(pace: Pace, calls: Sequence[Call]) -> Pace:
         uncovered=reduce(_still_uncovered, submitted, pace.uncovered),
     )
     return _with_plan(pace, done, evidence)
+
+
+def _sightings(call: Call) -> Iterable[tuple[str, Sighting]]:
+    return sightings_in(call.returned.facts if call.returned else {}).items()
 
 
 def _still_uncovered(before: frozenset[str] | None, call: Call) -> frozenset[str] | None:

@@ -4,6 +4,7 @@ This module is the kernel's `Steering` for such runs.
 """
 
 import math
+from dataclasses import replace
 
 from steadrun.events.knowledge import Phase, PhaseEntered
 from steadrun.events.run import Nudged
@@ -56,6 +57,7 @@ def steer(state: RunState) -> Nudged | None:
         return None
     if pace is None:
         return _enter("SCAN" if mode == "analyst" else "EXPLORE", mode)
+    pace = replace(pace, stale=pace.stale_by_lines) if state.kernel >= 2 else pace
     cap, reply = state.profile.budget.rounds or USUAL_ROUNDS, state.progress.reply
     spoke = reply is not None and not reply.message.tool_calls and not reply.message.is_empty
     following = analyst_next(pace, cap, spoke) if mode == "analyst" else generator_next(pace, spoke)

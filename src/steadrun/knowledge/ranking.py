@@ -55,6 +55,7 @@ def search(recipes: Iterable[Recipe], query: str) -> list[Recipe]:
                 r.markdown,
                 *r.tags,
                 *(c.path for c in r.citations),
+                *(f"{it.type} {it.to} {it.evidence}" for it in r.relations),
             ]
         )
         for r in live

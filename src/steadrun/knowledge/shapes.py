@@ -4,6 +4,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field, PositiveInt, model_validator
 
+from steadrun.events.knowledge import RelationType
 from steadrun.knowledge.recipes import Recipe
 from steadrun.tools.project import Project
 from steadrun.tools.results import ToolError
@@ -49,9 +50,7 @@ class MiningPlan(BaseModel):
 class Relation(BaseModel, validate_by_name=True, serialize_by_alias=True):
     source: str = Field(alias="from")
     to: str
-    type: Literal[
-        "requires", "extends", "enforces", "depends_on", "inherits", "implements", "calls"
-    ]
+    type: RelationType
     evidence: str = Field(min_length=1)
 
 
@@ -77,6 +76,8 @@ class Scan(BaseModel):
     extracted: int
     recipes: list[Recipe]
     diagnostics: dict[str, int]
+    unread: dict[str, str] = {}
+    """By file: `all`, or the lines that no read showed."""
     title: str | None = None
     summary: str | None = None
     usage_guide: str | None = None

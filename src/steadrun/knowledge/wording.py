@@ -8,6 +8,7 @@ from steadrun.knowledge.recipes import Recipe
 def one_line(recipe: Recipe) -> str:
     state = "unreviewed" if recipe.state == "pending" else recipe.state
     where = ", ".join(map(str, recipe.citations[:3]))
+    where += "".join(f"; {it.type} {it.to}" for it in recipe.relations[:5])
     return f"{recipe.id} [{recipe.kind}, {state}] {recipe.title}: {recipe.do_clause} ({where})"
 
 
@@ -24,6 +25,9 @@ def markdown(recipe: Recipe) -> str:
         recipe.description,
         "\n".join(f"- **{name}:** {text}" for name, text in clauses.items() if text),
         recipe.markdown,
+        "\n".join(
+            f"- **{it.type} {it.to}:** {' '.join(it.evidence.split())}" for it in recipe.relations
+        ),
         *(f"Proposed change: {proposal}" for proposal in recipe.proposals),
         *(f"{citation}\n\n{_fenced(citation.text)}" for citation in recipe.citations),
     ]

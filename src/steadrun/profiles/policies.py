@@ -144,7 +144,9 @@ class Sandbox(Policy):
         for name in self.variables:
             if not re.fullmatch(r"[A-Za-z_]\w*", name) or name in ("PATH", "HOME"):
                 shown = name.partition("=")[0]
-                raise SetupError(f"Sandbox: give {shown!r} as a name alone, other than PATH or HOME")
+                raise SetupError(
+                    f"Sandbox: give {shown!r} as a name alone, other than PATH or HOME"
+                )
 
     def _terms(self) -> Terms:
         return Terms((), self.mounts, tuple(self.variables.items()), self.network)

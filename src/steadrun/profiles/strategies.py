@@ -135,7 +135,7 @@ class Pipeline:
 
 @dataclass(frozen=True, kw_only=True)
 class Adaptive:
-    """The prompt's wording picks one of these, or else a single loop."""
+    """The lite model, or else the prompt's wording, picks one of these or a single loop."""
 
     fan_out: FanOut | None = None
     pipeline: Pipeline | None = None

@@ -233,7 +233,7 @@ class Runtime:
     ) -> Result:
         """Let a call run. `edit` replaces its arguments. Name the `call` if several wait.
 
-        If an authored tool asks, `grant` also lets its later calls through: "2h", or "always".
+        For a command or an authored tool, `grant` lets later calls through too: "2h", or "always".
         """
         request = Approve.of(call=call, arguments=edit, grant=grant, by=by, note=note)
         return self.client.signal(run_id, request, agent).result()

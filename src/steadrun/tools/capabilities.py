@@ -8,9 +8,15 @@ from steadrun.errors import SetupError
 from steadrun.tools.function import Tool
 
 FAMILIES: dict[str, tuple[str, tuple[str, ...]]] = {
-    "code": ("tools.code.actions", ("search", "read", "outline", "structure", "write", "edit", "delete", "move")),
+    "code": (
+        "tools.code.actions",
+        ("search", "read", "outline", "structure", "write", "edit", "delete", "move"),
+    ),
     "terminal": ("tools.terminal.actions", ("exec",)),
-    "memory": ("tools.memory", ("save", "recall", "forget", "note_finding", "get_previous_evidence")),
+    "memory": (
+        "tools.memory",
+        ("save", "recall", "forget", "note_finding", "get_previous_evidence"),
+    ),
     "graph": ("knowledge.graph.actions", ("overview", "query")),
     "knowledge": ("knowledge.actions", ("prime", "search", "detail", "submit", "manage")),
     "evidence": ("knowledge.evidence", ("get", "search")),

@@ -8,6 +8,7 @@ from typing import Annotated
 
 from pydantic import Field, JsonValue, StringConstraints
 
+from steadrun.errors import Refused
 from steadrun.events.knowledge import LEDGER_TOOL
 from steadrun.events.memory import FACTS_KEY, Claim, MemoryFacts, NotedFinding
 from steadrun.events.run import ToolReturned, run_stream
@@ -15,9 +16,9 @@ from steadrun.events.store import Store
 from steadrun.features import feature
 from steadrun.projections.context import head_and_tail
 from steadrun.projections.memory import catch_up, persistent, session
-from steadrun.projections.memory.entries import MAX_CONTENT
+from steadrun.projections.memory.entries import MAX_CONTENT, is_a_secret
 from steadrun.projections.memory.prompt import line_of
-from steadrun.projections.memory.words import Query, one_line
+from steadrun.projections.memory.words import Query, one_line, phrase
 from steadrun.projections.memory.working import working_lines
 from steadrun.projections.state import RunState
 from steadrun.tools.context import ToolContext
@@ -60,7 +61,7 @@ def memory_save(
         tags=tuple(one_line(tag, LONGEST_NAME) for tag in tags or ()),
         lifetime_days=expires_in_days,
     )
-    if claim.is_a_secret:
+    if is_a_secret(claim):
         raise ToolError("passwords, keys and card numbers are never kept.", "permission-denied")
     persistent.record_limit(store, run.setup.started.namespace)
     return ToolOutput(f"Saved {claim.key!r}.", facts=_facts(MemoryFacts(saved=claim)))
@@ -87,6 +88,32 @@ def memory_recall(
     output = fitted("\n".join([AS_DATA, *lines]), context)
     used = MemoryFacts(used=tuple(recalled.entry.id for recalled in found))
     return ToolOutput(output.text, full=output.full, facts=_facts(used))
+
+
+@tool(effect="idempotent")
+def memory_forget(
+    key: Annotated[str, Field(max_length=2 * MAX_CONTENT)], context: ToolContext
+) -> ToolOutput:
+    """Forget a note, when the user asks you to or it has become wrong.
+
+    Args:
+        key: Its key. For a note without one, words of it that no other note has in a row.
+    """
+    (store, run), now = _place(context), time.time()
+    namespace, wanted = run.setup.started.namespace, _said(key, "key")
+    try:
+        doomed = tuple(persistent.mentions_named(store, namespace, [wanted]))
+    except Refused:
+        near = [it.entry for it in persistent.recall(store, namespace, wanted, now, limit=50)]
+        holding = [entry for entry in near if phrase(wanted) in entry.phrase]
+        if len(holding) != 1:
+            listed = (f"{it.id} {line_of(it, now)}" for it in (holding or near)[:MOST_EVIDENCE])
+            problem = "several notes have" if holding else "no note has"
+            advice = [f"Give the id of one. {AS_DATA}", *listed] if near else []
+            raise ToolError("\n".join([f"{problem} those words.", *advice]), "not-found") from None
+        said = [it.id for it in holding[0].mentions if phrase(wanted) in phrase(it.claim.text)]
+        doomed = tuple(said or (it.id for it in holding[0].mentions))
+    return ToolOutput("Forgot it.", facts=_facts(MemoryFacts(forgotten=doomed)))
 
 
 @tool(effect="idempotent")

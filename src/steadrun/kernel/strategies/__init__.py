@@ -10,7 +10,6 @@ from steadrun.events.strategies import (
     PlanSpec,
     SingleSpec,
 )
-from steadrun.events.tree import StrategyChosen
 from steadrun.kernel.answers import with_warnings
 from steadrun.kernel.checks import police
 from steadrun.kernel.commands import Command, Note
@@ -23,9 +22,9 @@ def proceed(state: RunState) -> Command:
     """Decide for a run that has nothing in flight of its own."""
     strategy = state.profile.strategy
     if isinstance(strategy, AdaptiveSpec):
-        strategy = adaptive.choose(strategy, state.setup.started.prompt)
         if state.progress.strategy is None:
-            return Note(StrategyChosen(strategy=strategy.kind))
+            return adaptive.choosing(state, strategy)
+        strategy = adaptive.chosen(state, strategy)
     if isinstance(strategy, SingleSpec):
         return react(state)
     step = police(state) or _step(state, strategy)
@@ -51,5 +50,5 @@ def never_started(state: RunState) -> Note | None:
     """A fan-out that is stopped still accounts for each of its items."""
     strategy = state.profile.strategy
     if isinstance(strategy, AdaptiveSpec):
-        strategy = adaptive.choose(strategy, state.setup.started.prompt)
+        strategy = adaptive.chosen(state, strategy)
     return fan_out.next_to_abort(state, strategy) if isinstance(strategy, FanOutSpec) else None

@@ -15,6 +15,10 @@ from steadrun.tools.code.walking import walk
 from steadrun.tools.project import Project
 
 MOST_REEXPORTS = 5
+MAY_NAME_CODE = (
+    *(".vue", ".svelte", ".astro", ".mdx", ".html", ".jinja", ".j2", ".tmpl", ".ipynb", ".pyx"),
+    *(".toml", ".cfg", ".ini", ".yml", ".yaml"),
+)
 
 _lock = threading.Lock()
 _parsed: dict[Path, dict[str, tuple[tuple[int, int, int], FileFacts]]] = {}
@@ -23,7 +27,8 @@ _parsed: dict[Path, dict[str, tuple[tuple[int, int, int], FileFacts]]] = {}
 def index_of(project: Project) -> "Index":
     with _lock:
         before, now = _parsed.get(project.root, {}), {}
-        for path in filter(language_of, walk(project, project.root)):
+        paths = list(walk(project, project.root))
+        for path in filter(language_of, paths):
             try:
                 found = os.stat(project.root / path)
                 stamp = found.st_mtime_ns, found.st_ctime_ns, found.st_size
@@ -34,7 +39,9 @@ def index_of(project: Project) -> "Index":
             except OSError:
                 continue
         _parsed[project.root] = now
-    return Index({path: facts for path, (_, facts) in now.items()})
+    others = (p for p in paths if p not in now and (language_of(p) or p.endswith(MAY_NAME_CODE)))
+    files = {path: facts for path, (_, facts) in now.items()}
+    return Index(files, {path: project.root / path for path in others})
 
 
 def _scope_of(path: str) -> str:
@@ -45,6 +52,8 @@ def _scope_of(path: str) -> str:
 @dataclass(frozen=True)
 class Index:
     files: dict[str, FileFacts]
+    unread: dict[str, Path]
+    """Files that may use its names, and that are too large or have no grammar here."""
 
     @cached_property
     def by_name(self) -> dict[str, list[Symbol]]:
@@ -58,7 +67,7 @@ class Index:
 
     def find(self, entity: str) -> list[Symbol]:
         """Take `name`, `Owner.name`, or either after `path:`."""
-        path, _, name = entity.strip().removesuffix("()").rpartition(":")
+        path, _, name = entity.strip().removesuffix("()").replace("::", ".").rpartition(":")
         return [
             symbol
             for symbol in self.by_name.get(name.rpartition(".")[2], ())
@@ -78,7 +87,9 @@ class Index:
 
     @cached_property
     def _by_place(self) -> dict[tuple[str, str], Symbol]:
-        return {(_scope_of(symbol.path), symbol.qualified): symbol for symbol in self.symbols()}
+        # After `f = wrap(f)`, the name still means the function.
+        ordered = sorted(self.symbols(), key=lambda symbol: symbol.kind != "variable")
+        return {(_scope_of(symbol.path), symbol.qualified): symbol for symbol in ordered}
 
     def bases(self, symbol: Symbol) -> Iterator[tuple[str, Symbol | None]]:
         """Yield each base as it is written, with its declaration if that is certain."""
@@ -95,11 +106,16 @@ class Index:
 
     def target(self, call: CallSite) -> Symbol | None:
         """Return what a call certainly reaches. None means that only its name is known."""
-        caller = call.caller
+        caller, imports = call.caller, self.files[call.path].imports
+        if call.verb == "imports":
+            sources = (module for module, name in imports.values() if name == call.name)
+            return next(
+                filter(None, (self._exported(call.path, m, call.name, 0) for m in sources)), None
+            )
         inherited = call.on in ("super", "super()")
         if caller and (
             inherited
-            or call.on in ("self", "cls", "this")
+            or call.on in ("self", "cls", "this", "Self")
             or (call.on and call.on == caller.receiver)
         ):
             owner = self._class_round(caller)

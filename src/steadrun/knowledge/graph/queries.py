@@ -2,10 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Literal
 
+from tree_sitter import Node
+
 from steadrun.knowledge.graph.index import Index
-from steadrun.knowledge.graph.syntax import CallSite, Symbol, language_of
+from steadrun.knowledge.graph.syntax import CallSite, Symbol, language_of, tree_of
+from steadrun.knowledge.graph.uses import uses_in, whole_word
 
 QueryType = Literal[
     "class",
@@ -20,12 +24,17 @@ QueryType = Literal[
 ]
 BY_NAME = " (by name only)"
 IMPACT_DEPTH = 3
+DOUBTS, SEARCHED_BYTES = 5, 20_000_000
+OF_USES = ("callers", "impact")
+_CLASSES = ("class", "protocol")
 
 
 class SyntaxGraph:
     def __init__(self, index: Index) -> None:
         self._index = index
         self._calls: dict[str, list[tuple[CallSite, Symbol | None]]] = {}
+        self._quoted: dict[str, list[str]] = {}
+        self._trees: dict[str, Node] = {}
 
     def overview(self) -> list[str]:
         files = self._index.files
@@ -55,29 +64,55 @@ class SyntaxGraph:
             return [_shown(s) for s in sorted(found, key=lambda s: s.name.casefold() != wanted)]
         answer = getattr(self, f"_{type}")
         lines = [line for symbol in index.find(entity) for line in answer(symbol)]
-        if type == "callers" and not index.find(entity):  # Such as a library's function.
-            name = entity.rpartition(".")[2]
-            lines = [_site(call) + BY_NAME for call, _ in self._calls_of(name)]
+        if type in OF_USES and not index.find(entity):  # Such as a field, or a library's function.
+            lines = [_site(call) + BY_NAME for call, _ in self._calls_of(_name_in(entity))]
         return sorted(
             dict.fromkeys(lines), key=lambda line: type == "callers" and line.endswith(BY_NAME)
         )
 
+    def doubts(self, entity: str) -> list[str]:
+        """Say where the name may be used in a way that the graph cannot follow."""
+        name, files = _name_in(entity), self._index.files
+        self._calls_of(name)
+        word = whole_word(name)
+        partly = [path for path, it in files.items() if it.broken and word.search(it.source)]
+        for path, real in self._index.unread.items():
+            with suppress(OSError), real.open("rb") as file:
+                partly += [path] if word.search(file.read(SEARCHED_BYTES)) else []
+        places = {"in a string at": self._quoted[name], "in what it cannot parse:": partly}
+        return [
+            f"Some uses may be missing. The name is also {where} {', '.join(found[:DOUBTS])}"
+            + f" and {len(found) - DOUBTS} more" * (len(found) > DOUBTS)
+            for where, found in places.items()
+            if found
+        ]
+
     def callers_of(self, symbol: Symbol) -> Iterator[tuple[CallSite, bool]]:
-        """Yield each call that may reach the symbol, and whether it certainly does."""
+        """Yield each use that may reach the symbol, and whether it certainly does."""
         for call, target in self._calls_of(symbol.name):
             if target and (target.path, target.qualified) == (symbol.path, symbol.qualified):
                 yield call, True
             elif target is None and _family(call.path) == _family(symbol.path):
-                yield call, False
+                # Outside its class's body, a bare name is no method. A Rust macro hides the dot.
+                is_bare = call.on is None and not (call.caller and call.caller.kind in _CLASSES)
+                if not (is_bare and symbol.kind == "method" and _family(call.path) != "rust"):
+                    yield call, False
 
     def _calls_of(self, name: str) -> list[tuple[CallSite, Symbol | None]]:
-        """Return the calls of that name or its aliases, each with its target if that is certain."""
+        """Return the uses of that name or its aliases, each with its target if that is certain."""
         if name not in self._calls:
-            self._calls[name] = []
-            for facts in self._index.files.values():
-                names = {name, *(local for local, (_, was) in facts.imports.items() if was == name)}
-                calls = (call for call in facts.calls if call.name in names)
-                self._calls[name] += ((call, self._index.target(call)) for call in calls)
+            self._calls[name], self._quoted[name] = [], []
+            for path, facts in self._index.files.items():
+                if not name or name.encode() not in facts.source:
+                    continue
+                if path not in self._trees:
+                    self._trees[path] = tree_of(path, facts)
+                aliases = (local for local, (_, was) in facts.imports.items() if was == name)
+                for written in dict.fromkeys([name, *aliases]):
+                    uses = uses_in(path, facts, self._trees[path], written)
+                    own = (it for it in uses.sites if written == name or it.verb != "imports")
+                    self._calls[name] += ((site, self._index.target(site)) for site in own)
+                    self._quoted[name] += (f"{path}:{line}" for line in uses.quoted)
         return self._calls[name]
 
     def _class(self, symbol: Symbol) -> Iterator[str]:
@@ -169,6 +204,10 @@ class SyntaxGraph:
         yield from (f"extends it: {line}" for line in self._extensions(symbol))
 
 
+def _name_in(entity: str) -> str:
+    return entity.strip().removesuffix("()").rpartition(":")[2].rpartition(".")[2]
+
+
 def _family(path: str) -> str | None:
     return "javascript" if (language := language_of(path)) == "typescript" else language
 
@@ -180,7 +219,7 @@ def _shown(symbol: Symbol) -> str:
 
 def _site(call: CallSite) -> str:
     caller = call.caller.qualified if call.caller else "(top level)"
-    return f"{call.path}:{call.line} {caller} calls {call.name}"
+    return f"{call.path}:{call.line} {caller} {call.verb} {call.name}"
 
 
 def _counts(counter: Counter[str]) -> str:

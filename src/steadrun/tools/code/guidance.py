@@ -17,7 +17,9 @@ def project_guidance(room: int) -> str:
     with suppress(ToolError, OSError):
         if text := "\n".join(load(project, project.resolve(NAME)).lines).strip():
             rest = f"\n[It goes on: read {NAME} for the rest.]" * (len(text) > room)
-            lines.append(f"The project's {NAME}, which the user's own words outrank:\n{text[:room]}{rest}")
+            lines.append(
+                f"The project's {NAME}, which the user's own words outrank:\n{text[:room]}{rest}"
+            )
     below = islice(walk(project, project.root, DEPTH), MOST_ENTRIES)
     if others := [path for path in below if path.endswith(f"/{NAME}")][:MOST_OTHERS]:
         lines.append(f"Before you work in its folder, read: {', '.join(others)}")

@@ -103,7 +103,9 @@ def _declaration(node: Node, parent: Declaration | None, data: bytes) -> Declara
             kind, holder = "function", value
     start, end = node.start_point[0] + 1, node.end_point[0] + 1
     depth = parent.depth + 1 if parent else 1
-    if node.type == "call_expression" and (test := _TEST.match(data, node.start_byte, node.end_byte)):
+    if node.type == "call_expression" and (
+        test := _TEST.match(data, node.start_byte, node.end_byte)
+    ):
         return Declaration("test", f"{test[0].decode()[:SIGNATURE_CHARACTERS]})", start, end, depth)
     if kind is None:
         return None

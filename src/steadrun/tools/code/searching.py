@@ -56,7 +56,9 @@ def search(
         heading += f"; showing {len(matches)}"
     if found["skipped"]:
         heading += f" (skipped {counted(found['skipped'], 'file')}: too large or unreadable)"
-    if not (matches or regex) and any(re.search(r"\\[bdsw.(]|\.[*+]|\||^\^|\$$", p) for p in patterns):
+    if not (matches or regex) and any(
+        re.search(r"\\[bdsw.(]|\.[*+]|\||^\^|\$$", p) for p in patterns
+    ):
         heading += ". For a regular expression, set regex=true"
     return "\n".join([f"{heading}.", *_laid_out(matches)])
 

@@ -75,7 +75,10 @@ def _changes(records: list[Record]) -> Iterator[Change]:
 
 def _is_a_writing_command(record: Record) -> bool:
     event = record.event
-    return isinstance(event, ToolStarted) and (event.tool, event.effect) == ("terminal_exec", "write")
+    return isinstance(event, ToolStarted) and (event.tool, event.effect) == (
+        "terminal_exec",
+        "write",
+    )
 
 
 def _originals(project: Project, changes: list[Change]) -> dict[str, _File | None]:

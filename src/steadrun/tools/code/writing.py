@@ -55,7 +55,8 @@ def write(
                 styled = BOM_UTF8 + styled.removeprefix(BOM_UTF8)
             if current.data in (data, styled):
                 return Written(current, _earlier_attempts(name, current, context))
-            _require_read(current, last_known(past_of(context), name))
+            # Not as this round has left it, or one whole text would undo another's work unseen.
+            _require_read(current, last_known(context._past, name))
             _require_seen(current, context)
             data = styled
         elif not parents and not path.parent.is_dir():
@@ -123,7 +124,9 @@ def move(project: Project, path: Path, to: Path, context: ToolContext) -> Change
     with _one_at_a_time:
         if not (context.attempt > 1 and to.is_file() and not path.exists()):
             if not path.is_file():
-                raise ToolError(f"there is no file {name}. A folder moves file by file.", "not-found")
+                raise ToolError(
+                    f"there is no file {name}. A folder moves file by file.", "not-found"
+                )
             if os.path.lexists(to):
                 raise ToolError(f"{new_name} exists. Name the new file, or delete that one first.")
             to.parent.mkdir(parents=True, exist_ok=True)
@@ -193,7 +196,7 @@ def _require_seen(current: Source, context: ToolContext) -> None:
     if context._scrub.text(text) != text:
         raise ToolError(f"{current.name} holds a secret that you cannot see: leave it, {remedy}")
     unseen = 1
-    for seen in sorted(in_view(past_of(context), current.name), key=lambda seen: seen.start):
+    for seen in sorted(in_view(context._past, current.name), key=lambda seen: seen.start):
         if seen.start <= unseen:
             unseen = max(unseen, seen.end + 1)
     if unseen <= len(current.lines):

@@ -63,7 +63,9 @@ def diff(lines: list[str]) -> Summary | None:
     # Without such lines this is a word diff, whose changes look like context.
     if not any(line[0] in "+-" for _, body in files for line in body):
         return None
-    return Summary([*preface, *counts], [x for name, body in files for x in (f"{name}:", *_near(body))])
+    return Summary(
+        [*preface, *counts], [x for name, body in files for x in (f"{name}:", *_near(body))]
+    )
 
 
 def _near(body: list[str]) -> list[str]:

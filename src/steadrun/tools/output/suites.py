@@ -19,7 +19,7 @@ def _sifted(lines: list[str], totals: list[str], failure: str, noise: str) -> Su
     kept = [it for it in lines if it.strip() and not re.fullmatch(noise, it)]
     # The failures stand above only if their reports might not all fit.
     heading = failures if len(failures) > 1 else []
-    return Summary([*totals, *heading], kept, totals, failed=bool(failures))
+    return Summary([*totals, *heading], kept, failed=bool(failures))
 
 
 def _found(pattern: str, lines: list[str]) -> list[str]:
@@ -31,7 +31,15 @@ def go(lines: list[str]) -> Summary | None:
     failed = len(_found(failing := r"FAIL\t\S+\s.*", lines))
     totals = [f"Packages: {failed} failed, {passed} passed"] if passed or failed else []
     noise = rf"{passing}|\?\s+\S+\s\[no test files\]|FAIL|PASS"
-    return _sifted(lines, totals, rf"\s*--- FAIL: .*|{failing}", noise)
+    reports, printed, in_report = list[str](), list[str](), False
+    panicked = False
+    for line in lines:  # The reports come first, or what passing tests print would crowd them out.
+        in_report = bool(re.match(r"--- FAIL|FAIL\t|panic: |# |\S+\.go:\d+", line)) or (
+            in_report and line[:1] in " \t"
+        )
+        panicked = (panicked or line.startswith("panic: ")) and not line.startswith("FAIL")
+        (reports if in_report or panicked else printed).append(line)
+    return _sifted([*reports, *printed], totals, rf"\s*--- FAIL: .*|{failing}", noise)
 
 
 def cargo_test(lines: list[str]) -> Summary | None:
@@ -45,7 +53,9 @@ def cargo_test(lines: list[str]) -> Summary | None:
         rf"{result}|{_CARGO_PROGRESS}|running \d+ tests?|test .* \.\.\. ok|failures:"
         r"|note: run with `RUST_BACKTRACE.*"
     )
-    return _sifted(lines, totals, r"test .* \.\.\. FAILED", noise)
+    # The compiler's warnings go last.
+    start = next((n for n, line in enumerate(lines) if line.startswith("running ")), 0)
+    return _sifted([*lines[start:], *lines[:start]], totals, r"test .* \.\.\. FAILED", noise)
 
 
 _CARGO_PROGRESS = r" +(?:Compiling|Checking|Finished|Running|Doc-tests|Download\w+|Locking) .*"
@@ -53,10 +63,21 @@ _CARGO_PROGRESS = r" +(?:Compiling|Checking|Finished|Running|Doc-tests|Download\
 
 def cargo_build(lines: list[str]) -> Summary | None:
     """The compiler's own layout is kept, since its notes are what mends the error."""
-    own = [line for line in lines if not re.match(r"error: could not compile|.* generated \d+ warn", line)]
+    own = [
+        line
+        for line in lines
+        if not re.match(
+            r"error: could not compile|.* generated \d+ warn|warning: build failed", line
+        )
+    ]
     errors, warnings = (_found(rf"{kind}(?:\[\w+\])?: .*", own) for kind in ("error", "warning"))
     totals = [f"{counted(len(errors), 'error')}, {counted(len(warnings), 'warning')}"]
-    return _sifted(lines, totals * bool(errors or warnings), r"error(?:\[\w+\])?: .*", rf"{_CARGO_PROGRESS}| +\|")
+    return _sifted(
+        lines,
+        totals * bool(errors or warnings),
+        r"error(?:\[\w+\])?: .*",
+        rf"{_CARGO_PROGRESS}| +\|",
+    )
 
 
 def jest(lines: list[str]) -> Summary | None:

@@ -6,13 +6,14 @@ import shutil
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
 from pydantic import Field, JsonValue
 
-from steadrun.events.authored import GrantRequest
 from steadrun.credentials import secrets_among
+from steadrun.events.authored import GrantRequest
 from steadrun.events.scrub import Scrubber
 from steadrun.settings import load_settings
 from steadrun.tools.context import ToolContext
@@ -48,7 +49,7 @@ class Terminal(ScreenedTool[..., ToolOutput]):
             command: str,
             context: ToolContext,
             cwd: str | None = None,
-            timeout: Annotated[float, Field(gt=0, le=MAX_SECONDS)] = 120,
+            timeout: Annotated[float, Field(gt=0, le=MAX_SECONDS)] = 30,
         ) -> ToolOutput:
             """Run a command in the project, without input, and as a rule without the network.
 
@@ -65,7 +66,12 @@ class Terminal(ScreenedTool[..., ToolOutput]):
         return Terminal(terms)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Terminal, (self._terms,)
+        is_plain = self is terminal_exec
+        return (
+            (resolve_name, (f"{__name__}:terminal_exec",))
+            if is_plain
+            else (Terminal, (self._terms,))
+        )
 
 
 def _screen(
@@ -195,7 +201,9 @@ def _run(
         argv = [sandbox.program, *sandbox.options, *mounts, *argv]
     with TemporaryDirectory(prefix="steadrun-", ignore_cleanup_errors=True) as scratch:
         variables |= {**more, "HOME": "/tmp" if sandbox else scratch}
-        finished = process.run(argv, verdict.cwd, variables, seconds, context.stop, context._scrub.text)
+        finished = process.run(
+            argv, verdict.cwd, variables, seconds, context.stop, context._scrub.text
+        )
     hidden = Scrubber(secrets_among(_passed(terms)))
     return replace(finished, output=hidden.text(finished.output))
 
@@ -208,7 +216,9 @@ def _passed(terms: Terms) -> dict[str, str]:
 
 def _cache_of(project: Project) -> Path:
     name = hashlib.sha256(bytes(project.root)).hexdigest()[:16]
-    (folder := load_settings().anchored().home / "commands" / name).mkdir(parents=True, exist_ok=True)
+    (folder := load_settings().anchored().home / "commands" / name).mkdir(
+        parents=True, exist_ok=True
+    )
     return folder
 
 

@@ -39,4 +39,6 @@ def _record(store: Store, event: Event) -> None:
     while True:
         last = store.last(STREAM)
         with suppress(Conflict):
-            return store.append([Record.new(STREAM, last.seq + 1 if last else 1, store.scrub(event))])
+            return store.append(
+                [Record.new(STREAM, last.seq + 1 if last else 1, store.scrub(event))]
+            )

@@ -29,7 +29,9 @@ class CommandRuling:
     """The user's patterns cover it."""
 
 
-def judge(command: str, cwd: str | None, project: Project, allowed: Sequence[str] = ()) -> CommandRuling:
+def judge(
+    command: str, cwd: str | None, project: Project, allowed: Sequence[str] = ()
+) -> CommandRuling:
     """Raise ToolError for a command that must not run."""
     if "\0" in command or len(command) > MAX_COMMAND_CHARACTERS:
         raise ToolError(f"a command has no NUL and at most {MAX_COMMAND_CHARACTERS:,} characters.")

@@ -19,7 +19,9 @@ def installations(variables: Mapping[str, str], root: Path) -> list[Path]:
     found = {Path(variables[n]) for n in ("RUSTUP_HOME", "GOROOT", "JAVA_HOME") if n in variables}
     for folder in folders[:]:
         # A command could have planted the project's links, and aimed them at anything.
-        if not Path(os.path.realpath(folder)).is_relative_to(root) and not folder.is_relative_to(root):
+        if not Path(os.path.realpath(folder)).is_relative_to(root) and not folder.is_relative_to(
+            root
+        ):
             for target in _linked_from(folder, folder.stat().st_mtime_ns):
                 found.add(target)
                 folders += [target.parent] if target.parent.name == "bin" else []
