@@ -75,6 +75,9 @@ class _Handler(BaseHTTPRequestHandler):
         }.get(address.path, {"path": address.path})
         data = json.dumps(body).encode()
         self.send_response(302 if address.path == "/redirect" else 200)
+        if address.path == "/page":
+            data = query["html"].encode()
+            self.send_header("content-type", "text/html; charset=utf-8")
         self.send_header("location", query.get("to", "/"))
         self.send_header("x-seen", key)
         self.send_header("content-length", str(len(data)))

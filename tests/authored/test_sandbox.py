@@ -42,7 +42,7 @@ def test_each_trespass_is_a_clear_error_and_the_run_goes_on(
         body("import json", "json.loads('[' * 10**6)"): "RecursionError",
         body(f"return fetch({elsewhere.url!r})"): "STEADRUN_ALLOWED_HOSTS",
         body("while True: pass"): "time limit of 0.5 s",
-        body("x = []", "while True: x.append('a' * 100000)"): "memory limit of 16 MB",
+        body("x = []", "while True: x.append('a' * 70_000_000)"): "memory limit of 16 MB",
         body("return run()"): "RecursionError",
         body("return {1, 2}"): "JSON",
         body("return float('nan')"): "JSON",

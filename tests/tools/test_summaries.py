@@ -20,6 +20,7 @@ PASSING = {
     "cargo-build": "   Compiling crate{} v1.0.0\n",
     "jest": "PASS p{}.test.js\n",
     "vitest": " \u2713 p{}.test.js (1 test) 3ms\n",
+    "ava": "  \u2714 fine {}\n",
     "eslint": "> script {}\n",
 }
 CASES = [
@@ -28,6 +29,7 @@ CASES = [
     ("cargo-build", "cargo test", ["1 error, 0 warnings", "expected `u8`, found `&str`"]),
     ("jest", "npx --yes jest", ["Tests: 1 failed", '"x  y",', "'./nowhere'", "rows 42"]),
     ("vitest", "npm test", ["Tests 1 failed", '"x  y",', "'./nowhere'", "rows 42"]),
+    ("ava", "npx ava", ["1 test failed", "'x  y',", "a.test.mjs:2", "rows 42"]),
     ("eslint", "pnpm exec eslint .", ["3 errors, 1 warning", "'y' is not defined", "Parsing"]),
 ]
 
@@ -76,12 +78,8 @@ def test_a_lint_script_of_two_programs_loses_neither(context):
 
 
 def test_a_launcher_hides_no_command():
-    assert behind_launchers(
-        ["uv", "run", "--with", "x", "--frozen", "python", "-m", "pytest", "-q"]
-    ) == [
-        "pytest",
-        "-q",
-    ]
+    command = "uv run --with x --frozen python -m pytest -q"
+    assert behind_launchers(command.split()) == ["pytest", "-q"]
 
 
 @pytest.mark.parametrize(

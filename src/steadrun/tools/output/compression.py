@@ -12,12 +12,12 @@ from steadrun.tools.results import ToolOutput
 
 MAX_PARSED_LINE = 1000
 
-_TESTS = (test_runners.pytest, test_runners.unittest, test_runners.tap, suites.jest, suites.vitest)
+_TESTS = (test_runners.pytest, test_runners.unittest, test_runners.tap, suites.jest, suites.vitest, suites.ava)
 _PARSERS: dict[str, tuple[Parser, ...]] = {
     r"git status": (git.status,),
     r"git (diff|show)": (git.diff,),
     r"git log": (git.log,),
-    r"pytest|unittest|jest|vitest|node --test|(npm|pnpm|yarn) (run )?test": _TESTS,
+    r"pytest|unittest|jest|vitest|ava|node --test|(npm|pnpm|yarn) (run )?test": _TESTS,
     r"go test": (suites.go,),
     r"cargo test": (suites.cargo_test, suites.cargo_build),
     r"cargo (build|check|clippy)": (suites.cargo_build,),
@@ -36,7 +36,7 @@ _ASKS_FOR_MORE = re.compile(
     r"\b(?:pytest|unittest|test)\b.* (?:-[a-z]*[sl][a-z]*|-r\w+|-vv+|-W\S*"
     r"|--(?:capture|co\b|collect|doctest|durations|fixtures|full-trace|locals|log|markers|setup|showlocals"
     r"|tb=native)\S*)(?: |$)"
-    r"|^(?:go|cargo|jest|vitest|npm|pnpm|yarn)\b.* --?(?:v+|verbose|list\w*|json|bench|cover\w*"
+    r"|^(?:go|cargo|jest|vitest|ava|npm|pnpm|yarn)\b.* --?(?:v+|verbose|list\w*|json|bench|cover\w*"
     r"|no-?capture|show-output|reporters?|message-format|format)(?:[ =]|$)"
     r"|^git (?:diff|show)\b.* (?:-U|--unified|-W|--function-context)"
     r"|^git log\b.* --(?:pretty|format|date|decorate)"

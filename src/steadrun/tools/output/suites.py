@@ -1,4 +1,4 @@
-"""Go, Cargo, Jest and Vitest.
+"""Go, Cargo, Jest, Vitest and AVA.
 
 Each drops only the lines that it knows to say nothing, such as a test that passed. So an error of
 any other form, and all that a test printed, stays.
@@ -96,3 +96,9 @@ def vitest(lines: list[str]) -> Summary | None:
         r"|\u23af+(?:\[\d+/\d+\]\u23af)?"
     )
     return _sifted(lines, _found(totals, lines), r" FAIL .*", noise)
+
+
+def ava(lines: list[str]) -> Summary | None:
+    totals = r"  \d+ (?:tests? (?:passed|failed|skipped|todo)|uncaught exceptions?|unhandled rej\w+)"
+    noise = rf"{totals}|  \u2714 .*|  \u2500"
+    return _sifted(lines, _found(totals, lines), r"  \u2718 .*", noise)
