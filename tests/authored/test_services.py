@@ -161,5 +161,7 @@ def test_a_grant_for_a_folder_covers_what_is_below_it(install, cli, runtime):
 def test_a_page_is_read_as_its_text_and_links(runtime, api):
     html = "<script>x()</script><h1>R&amp;D</h1><p>See\n <a href=/api>this</a><pre>a\n  b</pre>"
     url = f"{api.url}/page?{urlencode({'html': html})}"
-    text, raw = (runtime.call_tool("http_fetch", {"url": url, "markup": it}).output for it in (False, True))
+    text, raw = (
+        runtime.call_tool("http_fetch", {"url": url, "markup": it}).output for it in (False, True)
+    )
     assert text.endswith("utf-8)\nR&D\nSee this (/api)\na\n  b") and raw.endswith(html)

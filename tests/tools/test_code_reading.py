@@ -196,7 +196,7 @@ def test_search_takes_text_or_regular_expressions_and_is_fair_to_a_rare_pattern(
     Path("blob").write_bytes(b"\0common")
     text = code_search(["common", "rare("], context, max_results=2, context_lines=1).text
     assert text.startswith("41 matches in 2 files; showing 2.")
-    assert text.endswith("z.ts-1- before\nz.ts:2: Rare(x)\n  3- after")
+    assert text.endswith("z.ts\n  1- before\nz.ts:2: Rare(x)\n  3- after")
     assert code_search(["RARE"], context).text == "No matches."
     assert "set regex=true" in code_search([r"Rare\(\w"], context).text
     assert (

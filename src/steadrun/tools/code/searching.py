@@ -94,9 +94,9 @@ def _laid_out(matches: list[Any]) -> list[str]:
     hits = {(path, number) for path, number, _ in matches}
     lines = {(path, n): text for path, _, shown in matches for n, text in shown}
     lines |= {(path, n): text for path, hit, shown in matches for n, text in shown if n == hit}
-    return [
-        f"{path}:{n}: {text}"
-        if (path, n) in hits
-        else f"{'  ' if (path, n - 1) in lines else f'{path}-'}{n}- {text}"
-        for (path, n), text in sorted(lines.items())
-    ]
+    laid = []
+    for (path, n), text in sorted(lines.items()):
+        if (path, n) not in hits and (path, n - 1) not in lines:
+            laid.append(path)  # Or the line would seem to follow the match above.
+        laid.append(f"{path}:{n}: {text}" if (path, n) in hits else f"  {n}- {text}")
+    return laid

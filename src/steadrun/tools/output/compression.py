@@ -12,7 +12,14 @@ from steadrun.tools.results import ToolOutput
 
 MAX_PARSED_LINE = 1000
 
-_TESTS = (test_runners.pytest, test_runners.unittest, test_runners.tap, suites.jest, suites.vitest, suites.ava)
+_TESTS = (
+    test_runners.pytest,
+    test_runners.unittest,
+    test_runners.tap,
+    suites.jest,
+    suites.vitest,
+    suites.ava,
+)
 _PARSERS: dict[str, tuple[Parser, ...]] = {
     r"git status": (git.status,),
     r"git (diff|show)": (git.diff,),

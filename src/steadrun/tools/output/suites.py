@@ -99,6 +99,8 @@ def vitest(lines: list[str]) -> Summary | None:
 
 
 def ava(lines: list[str]) -> Summary | None:
-    totals = r"  \d+ (?:tests? (?:passed|failed|skipped|todo)|uncaught exceptions?|unhandled rej\w+)"
+    totals = (
+        r"  \d+ (?:tests? (?:passed|failed|skipped|todo)|uncaught exceptions?|unhandled rej\w+)"
+    )
     noise = rf"{totals}|  \u2714 .*|  \u2500"
     return _sifted(lines, _found(totals, lines), r"  \u2718 .*", noise)
