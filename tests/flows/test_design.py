@@ -323,3 +323,14 @@ def test_markup_stays_text_in_mermaid_and_markdown():
         '  n1["end (view)<br>#34;#93; --#62; x #60;script#62;#96;#96;#96;"]'
     ]
     assert markdown(flow).startswith("# \\<b\\>") and "\n````yaml" in markdown(flow)
+
+
+def test_reading_a_page_is_feasible_once_a_host_is_allowed(runtime, monkeypatch):
+    def blocks():
+        job = "Summarize https://example.com/a"
+        output = runtime.run("flow-preflight-validator", job, model="fake").output
+        return [it["block"] for it in output["node_analyses"]]
+
+    assert blocks() == [None, "ai-generate"]
+    monkeypatch.setenv("STEADRUN_ALLOWED_HOSTS", "example.com")
+    assert blocks() == ["web-page", "ai-generate"]

@@ -4,12 +4,21 @@ import json
 import re
 from collections import defaultdict
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
+from hypothesis import given, reject, settings
+from hypothesis import strategies as st
 
-from steadrun.flows.brief import Job
+from steadrun.flows.blocks import best_match
+from steadrun.flows.brief import Brief, Job
+from steadrun.flows.configuring import Configurer
 from steadrun.flows.document import Flow
+from steadrun.flows.drafting import FlowDraft
+from steadrun.flows.proposals import TaskGraph
+from steadrun.flows.tasks import Unsound, tasks_proposed
+from steadrun.flows.validation import fault_in
 from steadrun.runtime import refs
 from steadrun.testing import ScriptedModel
 from support.shell import write
@@ -110,3 +119,43 @@ def test_a_graph_that_cannot_be_built_goes_back_to_the_model(runtime, task, told
     script = Script([[label, {"id": "next", **task}], [label]], {"label": {"value": "a"}})
     assert script.design(runtime, request="Label it", sample="x")["status"] == "designed"
     assert told in script.asked["TaskGraph"][1]
+
+
+@st.composite
+def graphs(draw):
+    tasks, names = [], ["input"]
+    for name in draw(st.lists(st.sampled_from(NAMES), min_size=1, max_size=5, unique=True)):
+        earlier = st.sampled_from(list(names))
+        needs = draw(
+            st.sampled_from(["ai-generation"] * 3 + ["text-join", "delay", "order-status"])
+        )
+        task = {"id": name, "description": "Do it", "capabilities": [needs]}
+        task["depends_on"] = draw(st.lists(earlier, max_size=3))
+        task["for_each"] = draw(st.just("") | earlier)
+        task["when"] = draw(st.none() | earlier.map(lambda it: {"task": it, "value": "x"}))
+        tasks.append(task)
+        names.append(name)
+    return TaskGraph(tasks=tasks)
+
+
+NAMES = ["a", "item", "prompt", "result", "join", "Input", "for-each", "t1", "요약", "x y:z"]
+
+
+def test_any_graph_that_is_accepted_becomes_a_valid_flow(runtime):
+    ref = refs.flow_skill_ref("flow-designer", [write("shop.py", SHOP)])
+    brief = Brief.model_validate(refs.find(ref, runtime.settings).agent.strategy.spec.brief)
+    silent = SimpleNamespace(ask=lambda *_: None)
+
+    @settings(max_examples=100)
+    @given(graphs())
+    def check(graph):
+        try:
+            tasks = tasks_proposed(graph, brief.pool)
+        except Unsound:
+            reject()
+        blocks = {it.id: best_match(brief.pool, it.capabilities).id for it in tasks}
+        bare = FlowDraft(brief, tasks, blocks).flow("Do it")
+        flow, _ = Configurer(silent, brief, bare, "Do it", "x").configure("")
+        assert fault_in(flow, brief.pool) is None
+
+    check()

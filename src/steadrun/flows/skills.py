@@ -6,17 +6,29 @@ from typing import Any
 
 from steadrun.events.flows import CONFIGURER, DESIGNER, PREFLIGHT
 from steadrun.events.strategies import DirectedSpec
+from steadrun.flows.blocks import best_match
 from steadrun.flows.brief import Brief, Knowledge
 from steadrun.flows.directing import next_move
+from steadrun.flows.document import Definition
 from steadrun.flows.procedures import carry_out
 from steadrun.flows.registry import AgentOf, Registry
 from steadrun.flows.tasks import with_inferred_capabilities
+from steadrun.flows.validation import named
 from steadrun.profiles.policies import Policy
 from steadrun.profiles.root import Root
 from steadrun.profiles.skills import skills_of
 from steadrun.profiles.strategies import Wired
+from steadrun.settings import load_settings
 from steadrun.tools.context import ToolContext
 from steadrun.tools.function import tool
+
+WEB_PAGE = Definition(
+    id="web-page",
+    tool="http_fetch",
+    description="Reads the page or the API at a URL that it is given. It cannot search.",
+    capabilities=("web-read",),
+)
+"""In the pool once the user has allowed some host."""
 
 
 class SampleGuard(Policy):
@@ -39,6 +51,11 @@ def skill_arguments(skill: str, files: list[Path], root: Root, agent_of: AgentOf
     registry, known = Registry(agent_of), Knowledge.of(root)
     for path in files:
         registry.add_file(path.resolve())
+    is_open = load_settings().allowed_hosts.strip() and skill != CONFIGURER
+    if is_open and not (
+        named(WEB_PAGE.id, registry.pool) or best_match(registry.pool, ["web-read"])
+    ):
+        registry.add_all([WEB_PAGE], Path.cwd() / skill)
     texts = {
         name: found.loaded.instructions
         for name in (PREFLIGHT, DESIGNER, CONFIGURER)

@@ -159,6 +159,7 @@ def tasks_proposed(graph: TaskGraph, pool: Pool) -> list[Task]:
     shown = set(chain.from_iterable(views.values()))
     for task in work:
         _check_condition(task, given)
+        _check_loop(task, given)
     return [
         it.renamed(names).model_copy(update={"id": names[it.id], "show": it.show or it.id in shown})
         for it in work
@@ -192,6 +193,22 @@ def _action(task: Task, pool: Pool) -> str | None:
         if block and argument.name not in block.inputs:
             raise Unsound(f"{block.id} takes {', '.join(block.inputs)}, and no {argument.name!r}")
     return block.action if block else None
+
+
+def _check_loop(task: Task, tasks: Mapping[str, Task]) -> None:
+    def loop_of(name: str) -> str:
+        while name in tasks and tasks[name].for_each:
+            name = tasks[name].for_each
+        return name
+
+    over = tasks.get(task.for_each)
+    if over and over.for_each and over.output and over.output.format == "list":
+        raise Unsound(f"{task.id} would be a loop in a loop: gather {over.id} into one list first")
+    tested = tasks.get(task.when.task) if task.when and task.when.test != "contains" else None
+    if tested and tested.for_each and (not task.for_each or loop_of(task.id) != loop_of(tested.id)):
+        raise Unsound(
+            f"{task.id} tests {tested.id}, which runs for each item: give it that for_each"
+        )
 
 
 def _check_condition(task: Task, tasks: Mapping[str, Task]) -> None:
