@@ -1,5 +1,6 @@
 """The provider actor, and the model through which a run reaches it."""
 
+import os
 import pickle
 from contextlib import suppress
 from functools import cache, cached_property, partial
@@ -11,10 +12,11 @@ from ray.exceptions import RayActorError
 
 from steadrun.actors.provider_client import Conversation, ProviderClient
 from steadrun.actors.provider_server import ProviderServer, Request, Response
+from steadrun.actors.workspace import Workspace
 from steadrun.events.request import ModelRequest
 from steadrun.events.run import ModelFailed, ModelReplied
 from steadrun.garbage import spare_the_collector
-from steadrun.providers.endpoints import Endpoint
+from steadrun.providers.endpoints import Endpoint, Terms
 from steadrun.providers.model import OnText
 from steadrun.providers.provider import Provider, ProviderStatus
 
@@ -22,7 +24,10 @@ NAMESPACE = "steadrun"
 
 
 class ProviderActor:
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: Endpoint, workspace: Workspace | None) -> None:
+        if workspace:
+            with suppress(OSError):  # After a restart, the folder may be gone.
+                workspace.enter()
         self._provider = Provider(endpoint)
         self._switchboard = ProviderServer(self._provider)
         spare_the_collector()
@@ -40,7 +45,10 @@ def start_provider(endpoint: Endpoint, shared: bool) -> object:
     options: dict[str, Any] = {"num_cpus": 0, "enable_task_events": False, "max_concurrency": 10**5}
     actor: Any = ray.remote(max_restarts=-1, **options)(ProviderActor)
     naming = {"name": name_of(endpoint), "namespace": NAMESPACE, "get_if_exists": True}
-    return actor.options(**naming, lifetime="detached" if shared else None).remote(endpoint)
+    # A credential chain reads the user's home and variables, which Ray's processes lack.
+    workspace = Workspace.here(os.getcwd()) if endpoint.finds_credentials else None
+    actor = actor.options(**naming, lifetime="detached" if shared else None)
+    return actor.remote(endpoint, workspace)
 
 
 def statuses_of(actors: list[Any]) -> list[ProviderStatus]:
@@ -68,15 +76,15 @@ def _release() -> str:
 class RemoteModel:
     """One run's way to a provider actor. It knows the actor's name, and not its key."""
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+    def __init__(self, name: str, terms: Terms) -> None:
+        self._name, self._terms = name, terms
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return RemoteModel, (self._name,)
+        return RemoteModel, (self._name, self._terms)
 
     @cached_property
     def _conversation(self) -> Conversation:
-        return Conversation(_client_of(self._name))
+        return Conversation(_client_of(self._name), self._terms)
 
     async def ask(
         self, request: ModelRequest, seconds: float | None, on_text: OnText | None

@@ -15,6 +15,7 @@ from steadrun.events.profile import Sampling
 from steadrun.events.request import ModelRequest, Preamble
 from steadrun.events.run import Incident, ModelFailed, ModelReplied
 from steadrun.events.transcript import EMPTY
+from steadrun.providers.endpoints import Terms
 from steadrun.providers.model import OnText
 
 RESTART_PATIENCE_SECONDS = 30
@@ -104,8 +105,8 @@ class ProviderClient:
 class Conversation:
     """The `Model` of one run."""
 
-    def __init__(self, line: ProviderClient) -> None:
-        self._line, self._name = line, secrets.token_hex(8)
+    def __init__(self, line: ProviderClient, terms: Terms | None = None) -> None:
+        self._line, self._name, self._terms = line, secrets.token_hex(8), terms
         self._previous: ModelRequest | None = None
 
     async def ask(
@@ -113,7 +114,9 @@ class Conversation:
     ) -> ModelReplied | ModelFailed:
         give_up_at = None
         while True:
-            question = ModelCall(self._name, self._shortened(request), seconds, bool(on_text))
+            question = ModelCall(
+                self._name, self._shortened(request), seconds, bool(on_text), self._terms
+            )
             self._previous = None
             try:
                 answer = await self._line.put(question, on_text)

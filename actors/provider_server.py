@@ -15,7 +15,9 @@ from steadrun.events.failures import Failure
 from steadrun.events.messages import Message
 from steadrun.events.request import ModelRequest
 from steadrun.events.run import ModelFailed, ModelReplied
-from steadrun.providers.model import Model, OnText
+from steadrun.providers.endpoints import Terms
+from steadrun.providers.model import OnText
+from steadrun.providers.provider import Provider
 
 REMEMBERED_BYTES = 256_000_000
 SILENT_LINE_SECONDS = 3600
@@ -38,6 +40,7 @@ class ModelCall:
     request: ModelRequest | Sequel
     seconds: float | None
     stream: bool
+    terms: Terms | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +74,7 @@ class _Session:
 
 
 class ProviderServer:
-    def __init__(self, provider: Model) -> None:
+    def __init__(self, provider: Provider) -> None:
         self._provider = provider
         self._sessions: dict[str, _Session] = {}
         self._latest: OrderedDict[str, ModelRequest] = OrderedDict()
@@ -120,7 +123,7 @@ class ProviderServer:
                 return None
             messages = earlier.messages.plus(*request.added)
             request = replace(request.rest, preamble=earlier.preamble, messages=messages)
-        answer = await self._provider.ask(request, question.seconds, on_text)
+        answer = await self._provider.ask(request, question.seconds, on_text, question.terms)
         if isinstance(answer, ModelReplied) and answer.message.tool_calls:
             self._latest[question.conversation] = request
             self._bytes += request.messages.size

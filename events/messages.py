@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import Field, JsonValue
 
-from steadrun.events.base import Value
+from steadrun.events.base import Value, rare
 
 
 class ToolCall(Value):
@@ -19,7 +19,7 @@ class ToolCall(Value):
 
 
 class Attachment(Value):
-    """An image or a PDF."""
+    """A file. A model is shown one only if it is an image or a PDF."""
 
     name: str
     media_type: str
@@ -69,6 +69,8 @@ class ToolMessage(Value):
     is_error: bool = False
     ref: str = ""
     """The run's own id for the call. No vendor is sent it."""
+    files: tuple[Attachment, ...] = rare(())
+    """The images and PDFs that the tool returned."""
 
 
 class PersonsResult(ToolMessage):
@@ -76,6 +78,13 @@ class PersonsResult(ToolMessage):
 
 
 Message = UserMessage | AssistantMessage | ToolMessage
+
+
+def files_in(message: Message) -> tuple[Attachment, ...]:
+    if isinstance(message, AssistantMessage):
+        return ()
+    return message.attachments if isinstance(message, UserMessage) else message.files
+
 
 Finish = Literal["stop", "length", "refusal"]
 """Why the model stopped writing. A reply that calls tools also ends with `stop`."""

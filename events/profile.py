@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from hashlib import sha256
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, JsonValue, PositiveFloat, PositiveInt
 
 from steadrun.events.base import Value, rare
 from steadrun.events.spending import Budget
@@ -38,6 +38,11 @@ class Sampling(Value):
     temperature: Annotated[float, Field(ge=0)] | None = None
     reasoning_effort: str | None = None
     max_output_tokens: PositiveInt | None = None
+    top_p: Annotated[float, Field(ge=0, le=1)] | None = rare(None)
+    seed: int | None = rare(None)
+    stop: tuple[Annotated[str, Field(min_length=1)], ...] | None = rare(None)
+    extra: dict[str, dict[str, JsonValue]] | None = rare(None)
+    """By endpoint, what joins the body of its requests."""
 
 
 class OutputSpec(Value):

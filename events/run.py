@@ -236,6 +236,8 @@ class ModelFailed(ModelOutcome):
     failure: Failure
     billed: bool | None = rare(None)
     """Whether the vendor may have charged for it. None leaves that to the failure's kind."""
+    window: int | None = rare(None)
+    """The model's, if an overflow named it."""
 
 
 class ModelDeferred(Deferral, Decision):

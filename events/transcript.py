@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from hashlib import blake2b
 from typing import Any, TypeVar
 
-from steadrun.events.messages import AssistantMessage, Message, UserMessage
+from steadrun.events.messages import AssistantMessage, Message, files_in
 
 T = TypeVar("T")
 
@@ -101,12 +101,12 @@ class Transcript:
 
 
 def _attachments_discount(message: Message) -> int:
-    if not isinstance(message, UserMessage):
+    if not (files := files_in(message)):
         return 0
     return sum(
         (len(item.data) // PDF_BYTES_PER_CHARACTER if "pdf" in item.media_type else IMAGE_WEIGHT)
         - len(item.data)
-        for item in message.attachments
+        for item in files
     )
 
 

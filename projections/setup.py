@@ -64,6 +64,10 @@ def evolve_setup(setup: Setup, record: Record) -> Setup:
             setup = replace(
                 setup, given=given.model_copy(update={"budget": event.budget or given.budget})
             )
+        case run.ModelFailed(window=int(window)):
+            limits = setup.given.limits
+            limits = limits.model_copy(update={"window": min(window, limits.window or window)})
+            setup = replace(setup, given=setup.given.model_copy(update={"limits": limits}))
         case checks.SkillLoaded():
             setup = replace(setup, skill=event)
         case checks.MemoryRecalled():

@@ -191,7 +191,10 @@ def evolve(state: RunState, record: Record) -> RunState:
     return RunState(
         record.seq,
         Trail(record, state.trail),
-        state.setup if routine else evolve_setup(state.setup, record),
+        # The window that an aside's failure names is the lite model's.
+        state.setup
+        if routine or (unheard and type(event) is run.ModelFailed)
+        else evolve_setup(state.setup, record),
         _after_round(state, finished) if finished else _evolve_conversation(state, event),
         evolve_spend(state.spend, record, unheard),
         evolve_ledger(state.ledger, event),

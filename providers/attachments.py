@@ -8,7 +8,7 @@ from pathlib import Path
 
 from steadrun.errors import SetupError
 from steadrun.events.messages import Attachment
-from steadrun.providers.overrides import overrides_of
+from steadrun.providers.models_file import overrides_of
 from steadrun.providers.registry import entry_of
 from steadrun.settings import Settings
 

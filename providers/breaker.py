@@ -13,8 +13,8 @@ Admission = Literal["closed", "probe", "refused"]
 
 
 class Breaker:
-    def __init__(self, seconds: float) -> None:
-        self._first_wait = self._wait = seconds
+    def __init__(self) -> None:
+        self._first_wait = self._wait = 0.0
         self._failures = 0
         self._failed_probes = 0
         self._probe_at: float | None = None
@@ -48,15 +48,16 @@ class Breaker:
 
     def succeeded(self) -> None:
         was_open = self.is_open
-        self._failures, self._probe_at, self._wait = 0, None, self._first_wait
+        self._failures, self._probe_at = 0, None
         if was_open:
             self._announce()
 
-    def call_failed(self) -> bool:
+    def call_failed(self, first_wait: float) -> bool:
         """Count a call that used all its attempts. Return whether that opened the breaker."""
         self._failures += 1
         if self.is_open or self._failures < FAILURES_TO_OPEN:
             return False
+        self._first_wait = self._wait = first_wait
         self._probe_at = time.monotonic() + self._wait
         return True
 

@@ -4,7 +4,7 @@ import json
 import math
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -15,6 +15,10 @@ from steadrun.providers.model import VendorError
 
 MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError)
 """What reading a reply of the wrong shape raises."""
+
+MAX_WRAPPING, MAX_REASON = 8, 20_000
+_WRAPPERS = ("message", "Message", "error", "errors", "detail", "metadata", "raw", "innererror")
+_ECHOES = ("input", "failed_generation", "flagged_input")
 
 _KINDS: dict[int, FailureKind] = {
     400: "invalid-input",
@@ -39,6 +43,11 @@ _STATUSES = {
     "insufficient_quota": 429,
     "rate_limit_error": 429,
     "rate_limit_exceeded": 429,
+    "tool_use_failed": 400,
+    "exceed_context_size_error": 400,
+    "content_filter": 400,
+    "validationException": 400,
+    "throttlingException": 429,
 }
 
 # Gemini words a passing limit as OpenAI words a spent quota, so these are codes where any exist.
@@ -49,9 +58,23 @@ _SPENT_QUOTA = re.compile(
 _OVERFLOW = re.compile(
     r"context_length_exceeded|maximum context length|exceeds? the (available )?context"
     r"|exceed context limit|prompt is too long|prompt too long|input token count.*exceeds"
-    r"|request_too_large",
+    r"|request_too_large|context.?(window|size|length|limit).{0,30}(exceeded|not enough|too small)"
+    r"|(exceed|longer than|greater than|larger than).{0,50}(context.(window|size|length)"
+    r"|max(imum)?.(model|prompt|input).length|max_model_len|token limit)"
+    r"|maximum prompt length|(input|prompt) (is |was )?too (long|large)|too large for model with"
+    r"|reduce the length of the messages|exceed_context_size|tokens to keep from the initial"
+    r"|`inputs` tokens \+ `max_new_tokens`|range of input length|too many (input )?tokens(?!,? p)"
+    r"|prompt.{0,20}exceeds? (the )?(limit|max)|max_tokens must be at least 1, got -",
     re.IGNORECASE,
 )
+_WINDOW = re.compile(
+    r'"n_ctx": (\d+)|tokens > (\d+) maximum|(?:maximum (?:context|prompt|model) length|context '
+    r"(?:size|length|window)|number of tokens allowed)(?: is| of)?(?: only)? \(?(\d+)"
+)
+# Such a request is over the limit by itself, so waiting cannot help.
+_OVER_THE_MINUTE = re.compile(r"Request too large for.{0,200}tokens per min", re.IGNORECASE)
+_GARBLED = re.compile(r"tool_use_failed|json_validate_failed|output_parse_failed")
+_FILTERED = re.compile(r'"(content_filter|content_policy_violation)"|ContentPolicyViolation')
 _STALE_REASONING = re.compile(
     r"bound to a different conversation|invalid .?signature|thought.?signature"
     r"|thinking.? blocks?.* cannot be modified|encrypted.content|type 'reasoning'|'reasoning' item",
@@ -81,8 +104,10 @@ def unreadable() -> VendorError:
 
 
 def status_error(status: int, body: object, headers: Mapping[str, str]) -> VendorError:
+    with suppress(ValueError, RecursionError):
+        body = json.loads(body) if isinstance(body, str) else body
     error = _classified(status, body, headers, f"the model's server answered {status}")
-    error.billed = status in GATEWAY_STATUSES
+    error.billed |= status in GATEWAY_STATUSES
     return error
 
 
@@ -90,22 +115,31 @@ def reply_error(body: object) -> VendorError:
     """An error that came inside a reply whose status was 200."""
     error = _error_in(body)
     labels = [error.get("code"), error.get("type")]
-    statuses = (label if isinstance(label, int) else _STATUSES.get(str(label)) for label in labels)
+    statuses = (int(it) if it.isdecimal() else _STATUSES.get(it) for it in map(str, labels))
     failed = _classified(next(filter(None, statuses), 500), body, {}, "the reply broke off")
     failed.billed = True
     return failed
 
 
 def _classified(status: int, body: object, headers: Mapping[str, str], lead: str) -> VendorError:
-    said, everything = _error_in(body).get("message"), json.dumps(body, default=str)
-    reason = " ".join(said.split()) if isinstance(said, str) else ""
-    message = f"{lead}: {reason or 'no reason given'}"
+    reasons = dict.fromkeys(" ".join(reason.split()) for reason in _reasons_in(body))
+    message = f"{lead}: {': '.join(filter(None, reasons)) or 'no reason given'}"
+    everything = json.dumps(_without_echoes(body), default=str)
     if status == 402 or (status < 500 and _SPENT_QUOTA.search(everything)):
         return VendorError("provider-error", message)
+    if _OVER_THE_MINUTE.search(everything):
+        return VendorError("context-overflow", message)
     if status == 429:
         return VendorError("unavailable", message, pause=_retry_after(headers, everything))
+    if _GARBLED.search(everything):
+        # The model wrote what the server could not parse, and may do better next time.
+        return VendorError("unavailable", message, billed=True)
     if _OVERFLOW.search(everything):
-        return VendorError("context-overflow", message)
+        found = _WINDOW.search(everything)
+        window = int(found[found.lastindex or 1]) if found else None
+        return VendorError("context-overflow", message, window=window or None)
+    if status < 500 and _FILTERED.search(everything):
+        return VendorError("invalid-input", message, blocked=True)
     if status >= 500:
         return VendorError("unavailable", message, pause=_retry_after(headers, everything) or None)
     if _BAD_KEY.search(everything):
@@ -120,6 +154,37 @@ def _error_in(body: object) -> dict[str, Any]:
     if isinstance(body, dict):
         return _error_in(body["error"]) if body.get("error") else body
     return {"message": body}
+
+
+def _reasons_in(said: object, depth: int = 0) -> Iterator[str]:
+    """Yield each layer's words: gateways wrap a vendor's error, often as text, in their own."""
+    if depth > MAX_WRAPPING:
+        return
+    if isinstance(said, str):
+        try:
+            inner = json.loads(said) if said.lstrip()[:1] in ("{", "[") else None
+        except (ValueError, RecursionError):
+            inner = None
+        yield from list(_reasons_in(inner, depth + 1)) or [said[:MAX_REASON]]
+    elif isinstance(said, list):
+        for item in said[:MAX_WRAPPING]:
+            yield from _reasons_in(item, depth + 1)
+    elif isinstance(said, dict) and isinstance(said.get("loc"), list):
+        # A validation error names the field apart from its fault.
+        yield f"{'.'.join(map(str, said['loc']))}: {said.get('msg') or said.get('type')}"
+    elif isinstance(said, dict):
+        for name in _WRAPPERS:
+            yield from _reasons_in(said.get(name), depth + 1)
+
+
+def _without_echoes(said: object, depth: int = 0) -> object:
+    """Some errors repeat the request or the reply, whose words must not pass for the server's."""
+    if isinstance(said, dict) and depth <= MAX_WRAPPING:
+        kept = ((name, it) for name, it in said.items() if name not in _ECHOES)
+        return {name: _without_echoes(it, depth + 1) for name, it in kept}
+    if isinstance(said, list) and depth <= MAX_WRAPPING:
+        return [_without_echoes(it, depth + 1) for it in said]
+    return said[:MAX_REASON] if isinstance(said, str) else said
 
 
 def _retry_after(headers: Mapping[str, str], body: str) -> float:

@@ -34,17 +34,18 @@ class Ticket:
 
 
 class Meter:
-    def __init__(self, requests: int | None, tokens: int | None) -> None:
-        self._requests, self._tokens = requests, tokens
+    def __init__(self) -> None:
         self._tickets: deque[Ticket] = deque()
         self._line = asyncio.Lock()
         self._settled = asyncio.Event()
 
-    async def wait_for_room(self, tokens: int) -> bool:
+    async def wait_for_room(
+        self, tokens: int, max_requests: int | None, max_tokens: int | None
+    ) -> bool:
         """Return whether it had to wait. Calls keep their order, so a large one is not starved."""
         waited = self._line.locked()
         async with self._line:
-            while not self._has_room(tokens):
+            while not self._has_room(tokens, max_requests, max_tokens):
                 waited = True
                 self._settled.clear()
                 with suppress(TimeoutError):
@@ -62,13 +63,13 @@ class Meter:
         ticket.tokens = tokens
         self._settled.set()
 
-    def _has_room(self, tokens: int) -> bool:
+    def _has_room(self, tokens: int, max_requests: int | None, max_tokens: int | None) -> bool:
         tickets = self._tickets
         while tickets and tickets[0].at + WINDOW_SECONDS <= time.monotonic():
             tickets.popleft()
-        if self._requests and len(tickets) >= self._requests:
+        if max_requests and len(tickets) >= max_requests:
             return False
         # A call above the whole limit gets a minute to itself.
-        if self._tokens and tickets:
-            return sum(ticket.tokens for ticket in tickets) + tokens <= self._tokens
+        if max_tokens and tickets:
+            return sum(ticket.tokens for ticket in tickets) + tokens <= max_tokens
         return True

@@ -27,6 +27,8 @@ class Reply:
     message: AssistantMessage
     finish: Finish = "stop"
     tokens: Tokens = field(default_factory=Tokens)
+    cost_usd: float | None = None
+    """What the server says that it charged."""
 
 
 class VendorError(Exception):
@@ -34,7 +36,8 @@ class VendorError(Exception):
 
     `pause` is set when the vendor asked all its callers to slow down, and `stale_reasoning` when it
     refused the reasoning or the signatures in the history. It is `billed` unless the model is known
-    not to have begun.
+    not to have begun. An overflow may name the `window`. A prompt that a filter `blocked` is no
+    fault, but a refusal.
     """
 
     def __init__(
@@ -44,16 +47,20 @@ class VendorError(Exception):
         pause: float | None = None,
         stale_reasoning: bool = False,
         billed: bool = False,
+        window: int | None = None,
+        blocked: bool = False,
     ) -> None:
         super().__init__(message)
         self.failure = Failure(kind=kind, message=message)
         self.pause, self.billed = pause, billed
-        self.stale_reasoning = stale_reasoning
+        self.stale_reasoning, self.window, self.blocked = stale_reasoning, window, blocked
 
 
 class Adapter(Protocol):
-    async def complete(self, request: ModelRequest, card: Card, on_text: OnText | None) -> Reply:
-        """Make exactly one request. Raise VendorError if it gives no whole reply."""
+    async def complete(
+        self, request: ModelRequest, card: Card, on_text: OnText | None, timeout: float
+    ) -> Reply:
+        """Ask the model once. Raise VendorError without a whole reply. `timeout` is on silence."""
         ...
 
     async def close(self) -> None: ...

@@ -6,8 +6,8 @@ from dataclasses import replace
 from steadrun.events.profile import ModelLimits
 from steadrun.events.request import ModelRequest
 from steadrun.events.run import Incident, ModelFailed, ModelReplied
-from steadrun.providers.endpoints import FAKE, PROXY
 from steadrun.providers.model import Model, OnText
+from steadrun.providers.vendors import FAKE, PROXY
 
 # A vendor's bad day, or a spent quota. A wrong key, name or request is for the user to see.
 _WORTH_A_FALLBACK = ("unavailable", "timeout", "provider-error", "host-failure")

@@ -23,6 +23,10 @@ SETTING_PREFIXES = (
     "GOOGLE_",
     "DEEPSEEK_",
     "OLLAMA_",
+    "AZURE_",
+    "AWS_",
+    "CLOUD_ML_",
+    "VLLM_",
     "OTEL_",
 )
 
@@ -32,8 +36,12 @@ def clean_surroundings(tmp_path, monkeypatch):
     """No test sees the developer's keys, settings or store."""
     monkeypatch.chdir(tmp_path)
     for name in list(os.environ):
-        if name.startswith(SETTING_PREFIXES) or name.endswith("_API_KEY"):
+        if name.startswith(SETTING_PREFIXES) or name.endswith(("_API_KEY", "_BASE_URL")):
             monkeypatch.delenv(name)
+    # Credential chains must not ask a cloud's metadata service.
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("NO_GCE_CHECK", "true")
+    monkeypatch.setenv("AZURE_TOKEN_CREDENTIALS", "EnvironmentCredential")
     monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
     monkeypatch.setenv("STEADRUN_RETRY_BASE_SECONDS", "0.01")
 

@@ -1,7 +1,8 @@
-"""Responses and Chat Completions through the OpenAI SDK, for OpenAI, DeepSeek and Ollama."""
+"""Responses and Chat Completions through the OpenAI SDK: its own API, Azure and all the rest."""
 
 from functools import cached_property
 from typing import Any
+from urllib.parse import quote
 
 import httpx2
 import openai
@@ -9,25 +10,31 @@ import openai
 from steadrun.events.request import ModelRequest
 from steadrun.providers import http_errors
 from steadrun.providers.adapters import transport
+from steadrun.providers.adapters.ollama import OllamaWindow
+from steadrun.providers.adapters.reading import Gatherer, gathered
 from steadrun.providers.cards import Card
+from steadrun.providers.clouds import REGION
 from steadrun.providers.endpoints import Endpoint
 from steadrun.providers.formats import chat, responses
 from steadrun.providers.model import OnText, Reply
 from steadrun.providers.thinking import AnswerFeed, without_thinking
+from steadrun.providers.tokens import TokenSource, no_credentials
+from steadrun.providers.vendors import Api, name_of
+
+AZURE_V1 = "v1"
 
 
 class _Client(openai.AsyncOpenAI):
     """Has the SDK work out a path's URL and headers once: each time costs a fifth of a call."""
 
     @cached_property
-    def _first_requests(self) -> dict[str, httpx2.Request]:
+    def _first_requests(self) -> dict[tuple[str, float], httpx2.Request]:
         return {}
 
     def _build_request(self, options: Any, **more: Any) -> httpx2.Request:
-        if options.url not in self._first_requests:
-            self._first_requests[options.url] = super()._build_request(options, **more)
-            return self._first_requests[options.url]
-        first = self._first_requests[options.url]
+        if (key := (options.url, options.timeout)) not in self._first_requests:
+            self._first_requests[key] = super()._build_request(options, **more)
+        first = self._first_requests[key]
         headers = first.headers.copy()
         headers["Content-Length"] = str(len(options.content))
         body = httpx2.ByteStream(options.content)
@@ -36,61 +43,98 @@ class _Client(openai.AsyncOpenAI):
         )
 
 
-class _GuestClient(_Client):
-    """For other vendors, who must not get the headers that OPENAI_* variables ask for."""
+def _client(endpoint: Endpoint, http: httpx2.AsyncClient, has_token: bool) -> openai.AsyncOpenAI:
+    cloud, key = dict(endpoint.cloud), endpoint.api_key or transport.NO_KEY
+    options: dict[str, Any] = {"max_retries": 0, "http_client": http}
+    if endpoint.vendor == "azure":
+        url, version = f"{endpoint.base_url}/openai", _azure_version(endpoint)
+        return openai.AsyncAzureOpenAI(api_key=key, base_url=url, api_version=version, **options)
+    if endpoint.vendor == "bedrock":
+        from openai.providers import bedrock
 
-    @property
-    def default_headers(self) -> dict[str, str | openai.Omit]:
-        json = "application/json"
-        return {"Accept": json, "Content-Type": json, "User-Agent": self.user_agent}
+        chain = {
+            "access_key_id": cloud.get("AWS_ACCESS_KEY_ID"),
+            "secret_access_key": cloud.get("AWS_SECRET_ACCESS_KEY"),
+            "session_token": cloud.get("AWS_SESSION_TOKEN"),
+        }
+        signing: Any = chain if any(chain.values()) else {"profile": cloud.get("AWS_PROFILE")}
+        provider = bedrock(
+            endpoint="runtime",
+            region=cloud[REGION],
+            base_url=f"{endpoint.base_url}/openai/v1",
+            **({"api_key": key} if endpoint.api_key or has_token else signing),
+        )
+        return openai.AsyncOpenAI(provider=provider, **options)
+    return _Client(api_key=key, base_url=endpoint.base_url, **options)
+
+
+def _azure_version(endpoint: Endpoint) -> str:
+    given = dict(endpoint.query).get("api-version")
+    return given or dict(endpoint.cloud).get("OPENAI_API_VERSION") or AZURE_V1
 
 
 class OpenAIAdapter:
-    def __init__(self, endpoint: Endpoint) -> None:
-        self._endpoint = endpoint
-        client = _Client if endpoint.vendor.startswith("openai") else _GuestClient
-        self._client = client(
-            # Without one, the SDK would send the key in OPENAI_API_KEY.
-            api_key=endpoint.api_key or "none",
-            base_url=endpoint.base_url,
-            timeout=endpoint.timeout,
-            max_retries=0,
-            http_client=openai.DefaultAioHttpClient(limits=transport.limits_of(endpoint)),
-        )
+    def __init__(self, endpoint: Endpoint, api: Api, tokens: TokenSource | None) -> None:
+        self._endpoint, self._api = endpoint, api
+        # The aiohttp transport takes half the CPU of the default under load.
+        http = openai.DefaultAioHttpClient(**transport.client_options(endpoint, tokens))
+        self._client = _client(endpoint, http, has_token=tokens is not None)
+        if endpoint.vendor not in ("openai", "openai-chat"):
+            # What OPENAI_* variables ask for is for OpenAI alone.
+            self._client.organization = self._client.project = None
+            self._client._custom_headers = {}
+        self._ollama = OllamaWindow(endpoint, http) if endpoint.vendor == "ollama" else None
 
-    async def complete(self, request: ModelRequest, card: Card, on_text: OnText | None) -> Reply:
-        return without_thinking(await self._whole(request, card, on_text and AnswerFeed(on_text)))
-
-    async def _whole(self, request: ModelRequest, card: Card, on_text: OnText | None) -> Reply:
-        vendor, stream = self._endpoint.vendor, on_text is not None
-        reply: responses.ResponsesReply | chat.ChatReply
-        # Raw bodies: the SDK's typed methods would walk every message again at every step.
-        if vendor == "openai":
-            path, body = "/responses", responses.request_body(request, card, stream)
-            reply = responses.ResponsesReply(on_text)
-        else:
-            path, body = "/chat/completions", chat.request_body(request, vendor, stream)
-            reply = chat.ChatReply(vendor, on_text)
+    async def complete(
+        self, request: ModelRequest, card: Card, on_text: OnText | None, timeout: float
+    ) -> Reply:
+        feed = on_text and AnswerFeed(on_text)
+        reply: Gatherer
         try:
-            if not stream:
-                response = await self._client.post(path, content=body, cast_to=httpx2.Response)
-                return reply.whole(response.json())
-            chunks: openai.AsyncStream[Any] = await self._client.post(
-                path, content=body, cast_to=object, stream=True, stream_cls=openai.AsyncStream[Any]
-            )
-            async with chunks:
-                async for chunk in chunks:
-                    reply.add(chunk)
-            return reply.finished()
+            if self._ollama:
+                request = await self._ollama.fitted(request, card, timeout)
+            # Raw bodies: the SDK's typed methods would walk every message again at every step.
+            if self._api == "openai":
+                body = responses.request_body(request, card)
+                reply = responses.ResponsesReply(request.model, feed)
+            else:
+                body, reply = chat.request_body(request, card), chat.ChatReply(request.model, feed)
+            response = await self._post(self._path(request), body, timeout)
+            return without_thinking(await gathered(response, reply))
         except (openai.APIConnectionError, *transport.ERRORS) as error:
             raise transport.failure_of(error, self._endpoint.address) from None
         except openai.APIStatusError as error:
             headers = error.response.headers
             raise http_errors.status_error(error.status_code, error.body, headers) from None
-        except openai.APIError as error:
-            raise http_errors.reply_error(error.body) from None
         except http_errors.MISSHAPEN:
             raise http_errors.unreadable() from None
+
+    async def _post(self, path: str, body: bytes, timeout: float) -> httpx2.Response:
+        try:
+            response: Any = await self._client.post(
+                path,
+                content=body,
+                cast_to=httpx2.Response,
+                stream=True,
+                options={"timeout": timeout},
+            )
+        except openai.OpenAIError as error:
+            if isinstance(error, openai.APIError) or not self._endpoint.finds_credentials:
+                raise
+            raise no_credentials(
+                f"the credential chain of {self._endpoint.vendor}", error
+            ) from None
+        assert isinstance(response, httpx2.Response)
+        return response
+
+    def _path(self, request: ModelRequest) -> str:
+        path = "/responses" if self._api == "openai" else "/chat/completions"
+        if self._endpoint.vendor != "azure":
+            return path
+        if _azure_version(self._endpoint) in (AZURE_V1, "preview"):
+            return f"/v1{path}"
+        deployment = quote(name_of(request.model), safe="")
+        return path if self._api == "openai" else f"/deployments/{deployment}{path}"
 
     async def close(self) -> None:
         await self._client.close()

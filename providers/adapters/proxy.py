@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-import httpx
+import httpx2
 
 from steadrun.events.messages import (
     AssistantMessage,
@@ -16,6 +16,7 @@ from steadrun.events.messages import (
 )
 from steadrun.events.request import ModelRequest
 from steadrun.providers import http_errors
+from steadrun.providers.adapters.reading import bounded
 from steadrun.providers.cards import Card
 from steadrun.providers.endpoints import Endpoint
 from steadrun.providers.formats.bodies import arguments_of, body_of, declaration, json_text
@@ -26,23 +27,26 @@ class ProxyAdapter:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         token = {"authorization": f"Bearer {endpoint.api_key}"} if endpoint.api_key else {}
-        self._client = httpx.AsyncClient(
+        self._client = httpx2.AsyncClient(
             headers={"content-type": "application/json", **token},
-            timeout=endpoint.timeout,
-            limits=httpx.Limits(max_connections=None),
+            limits=httpx2.Limits(max_connections=None),
         )
 
-    async def complete(self, request: ModelRequest, card: Card, on_text: OnText | None) -> Reply:
-        body = _request_body(request)
+    async def complete(
+        self, request: ModelRequest, card: Card, on_text: OnText | None, timeout: float
+    ) -> Reply:
+        url, body = self._endpoint.base_url, _request_body(request)
         try:
-            response = await self._client.post(self._endpoint.base_url, content=body)
+            asking = self._client.build_request("POST", url, content=body, timeout=timeout)
+            response = await self._client.send(asking, stream=True)
+            content = b"".join([chunk async for chunk in bounded(response)])
             if not response.is_success:
-                said = _json_or_text(response)
+                said = content.decode(errors="replace")
                 raise http_errors.status_error(response.status_code, said, response.headers)
-            reply = _reply_of(response.json())
-        except httpx.TimeoutException:
+            reply = _reply_of(json.loads(content))
+        except httpx2.TimeoutException:
             raise http_errors.silence() from None
-        except httpx.RequestError as error:
+        except httpx2.RequestError as error:
             raise http_errors.unreachable(self._endpoint.address, error) from None
         except http_errors.MISSHAPEN:
             raise http_errors.unreadable() from None
@@ -63,6 +67,9 @@ def _request_body(request: ModelRequest) -> bytes:
         "schema": output and output.json_schema,
         "schema_name": output and output.name,
         "temperature": preamble.sampling.temperature,
+        "top_p": preamble.sampling.top_p,
+        "seed": preamble.sampling.seed,
+        "stop": preamble.sampling.stop,
         "reasoning_effort": preamble.sampling.reasoning_effort,
         "max_output_tokens": request.max_output_tokens,
     }
@@ -75,18 +82,11 @@ def _encoded(message: Message) -> bytes:
         case UserMessage():
             fields = {"role": "user", "attachments": [dict(file) for file in message.attachments]}
         case ToolMessage():
-            fields = {"role": "tool", **message.model_dump(exclude={"text", "ref"})}
+            fields = {"role": "tool", **message.model_dump(exclude={"text", "ref", "files"})}
         case AssistantMessage():
             calls = [{**dict(call), "arguments": arguments_of(call)} for call in message.tool_calls]
             fields = {"role": "assistant", "tool_calls": calls}
     return json.dumps({**fields, "content": message.text}).encode()
-
-
-def _json_or_text(response: httpx.Response) -> object:
-    try:
-        return response.json()
-    except ValueError:
-        return response.text
 
 
 def _reply_of(body: dict[str, Any]) -> Reply:

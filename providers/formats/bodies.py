@@ -1,20 +1,19 @@
 """What the bodies of all requests have in common."""
 
 import json
-import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from steadrun.events.messages import AssistantMessage, Message, ToolCall, ToolMessage
+from steadrun.events.messages import ToolCall
 from steadrun.events.profile import ToolSpec
-from steadrun.events.transcript import Transcript, digest_of, transcript_of
+from steadrun.events.request import ModelRequest
+from steadrun.providers.cards import Card
+from steadrun.providers.vendors import Api, vendor_of
 
 BLANK = "(empty)"
 """Stands in for blank text, where a vendor refuses that."""
-
-_PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
 def given(**fields: Any) -> dict[str, Any]:
@@ -56,37 +55,43 @@ def json_text(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def with_portable_ids(messages: Transcript) -> Transcript:
-    """Replace the call ids that repeat between turns or have odd characters."""
-    ids = [call_id for ids in messages.encoded(_portable_ids) for call_id in ids]
-    if all(ids) and len(set(ids)) == len(ids):
-        return messages
-    seen: set[str] = set()
-    renamed: dict[str, str] = {}
-    rewritten: list[Message] = []
-    for place, message in enumerate(messages):
-        if isinstance(message, AssistantMessage):
-            renamed = {
-                call.id: f"call_{digest_of(f'{place} {call.id}'.encode()).hex()}"
-                for call in message.tool_calls
-                if call.id in seen or not _PORTABLE_ID.fullmatch(call.id)
-            }
-            seen.update(call.id for call in message.tool_calls)
-            calls = (
-                call.model_copy(update={"id": renamed.get(call.id, call.id)})
-                for call in message.tool_calls
-            )
-            message = message.model_copy(update={"tool_calls": tuple(calls)})
-        elif isinstance(message, ToolMessage) and message.call_id in renamed:
-            message = message.model_copy(update={"call_id": renamed[message.call_id]})
-        rewritten.append(message)
-    return transcript_of(*rewritten)
+def as_named(options: Mapping[str, Any], request: ModelRequest, card: Card) -> dict[str, Any]:
+    """Give options this server's names for them, and add what the agent has for it alone."""
+    names = ((card.parameters.get(name, name), value) for name, value in options.items())
+    return with_extra({name: value for name, value in names if name}, request)
 
 
-def _portable_ids(message: Message) -> list[str]:
-    """An id that is not portable comes back blank."""
-    calls = message.tool_calls if isinstance(message, AssistantMessage) else ()
-    return [call.id if _PORTABLE_ID.fullmatch(call.id) else "" for call in calls]
+def with_extra(body: dict[str, Any], request: ModelRequest) -> dict[str, Any]:
+    extra = request.preamble.sampling.extra
+    return _merged(body, extra.get(vendor_of(request.model), {})) if extra else body
+
+
+def _merged(body: Mapping[str, Any], extra: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(body)
+    for name, value in extra.items():
+        are_objects = isinstance(value, dict) and isinstance(body.get(name), dict)
+        merged[name] = _merged(body[name], value) if are_objects else value
+    return merged
+
+
+def maker_of(model: str, api: Api) -> str:
+    """Names the only reader of a reply's own parts: one endpoint, in one protocol."""
+    vendor = vendor_of(model)
+    return vendor if api in (vendor, "openai-chat") else f"{vendor}/{api}"
+
+
+def cost_of(usage: dict[str, Any]) -> float | None:
+    """What the server says that it charged, in US dollars."""
+    cost = usage.get("cost", usage.get("estimated_cost"))
+    if isinstance(cost, dict):
+        cost = cost.get("total_cost")
+    if isinstance(ticks := usage.get("cost_in_usd_ticks"), int):
+        cost = ticks / 1e10
+    if not isinstance(cost, (int, float)) or not 0 <= cost < float("inf"):
+        return None
+    # With the user's own key for the model's host, a gateway's cost is only its fee.
+    upstream = (usage.get("cost_details") or {}).get("upstream_inference_cost")
+    return float(cost + (upstream or 0) if usage.get("is_byok") else cost)
 
 
 def output_of(usage: dict[str, Any], read: str, written: str) -> int:

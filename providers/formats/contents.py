@@ -1,5 +1,7 @@
 """Gemini's generateContent format."""
 
+from collections.abc import Callable
+from functools import cache, partial
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -14,13 +16,20 @@ from steadrun.events.messages import (
     UserMessage,
 )
 from steadrun.events.request import ModelRequest
-from steadrun.providers.formats.bodies import BLANK, arguments_of, declaration, given, json_text
+from steadrun.providers.formats.bodies import (
+    BLANK,
+    arguments_of,
+    declaration,
+    given,
+    json_text,
+    maker_of,
+    with_extra,
+)
 from steadrun.providers.formats.parts import Part, TextFeed, message_of, parts_of
-from steadrun.providers.formats.schemas import without_const
+from steadrun.providers.formats.schemas import gemini_schema
 from steadrun.providers.http_errors import broken_off, reply_error
 from steadrun.providers.model import OnText, Reply, VendorError
 
-VENDOR = "gemini"
 SIGNATURE = "thoughtSignature"
 UNSIGNED = "skip_thought_signature_validator"
 """Stands in for the signature of a call that Gemini did not make, or whose own was dropped."""
@@ -39,27 +48,33 @@ _BOTCHED = {
 def request_body(request: ModelRequest) -> dict[str, Any]:
     preamble, output = request.preamble, request.preamble.output
     tools = [declaration(spec, "parametersJsonSchema") for spec in preamble.tools]
-    encoded = filter(itemgetter(1), request.messages.encoded(_encoded))
+    encoded = filter(
+        itemgetter(1), request.messages.encoded(_encoder(maker_of(request.model, "gemini")))
+    )
     contents = [
         {"role": role.partition(" ")[0], "parts": [part for _, parts in group for part in parts]}
         for role, group in groupby(encoded, key=itemgetter(0))
     ]
     generation = given(
         temperature=preamble.sampling.temperature,
+        topP=preamble.sampling.top_p,
+        seed=preamble.sampling.seed,
+        stopSequences=preamble.sampling.stop and list(preamble.sampling.stop),
         maxOutputTokens=request.max_output_tokens,
         thinkingConfig=_thinking(request),
         responseMimeType=output and "application/json",
-        responseJsonSchema=output and without_const(output.json_schema),
+        responseJsonSchema=output and gemini_schema(output),
     )
     no_calls = {"functionCallingConfig": {"mode": "NONE"}}
     system = {"parts": [{"text": preamble.instructions}]}
-    return given(
+    body = given(
         contents=contents,
         systemInstruction=system if preamble.instructions else None,
         tools=[{"functionDeclarations": tools}] if tools else None,
         toolConfig=no_calls if tools and not request.allow_tools else None,
         generationConfig=generation or None,
     )
+    return with_extra(body, request)
 
 
 def _thinking(request: ModelRequest) -> dict[str, Any] | None:
@@ -70,7 +85,12 @@ def _thinking(request: ModelRequest) -> dict[str, Any] | None:
     return {"thinkingLevel": effort.upper()}
 
 
-def _encoded(message: Message) -> tuple[str, list[dict[str, Any]]]:
+@cache
+def _encoder(maker: str) -> Callable[[Message], tuple[str, list[dict[str, Any]]]]:
+    return partial(_encoded, maker)
+
+
+def _encoded(maker: str, message: Message) -> tuple[str, list[dict[str, Any]]]:
     """Return its role and its parts. The results of one turn's calls have a turn to themselves."""
     match message:
         case UserMessage():
@@ -84,7 +104,7 @@ def _encoded(message: Message) -> tuple[str, list[dict[str, Any]]]:
             result = {"id": message.call_id, "name": message.tool, "response": response}
             return "user results", [{"functionResponse": result}]
         case AssistantMessage():
-            laid_out = [] if message.is_empty else parts_of(message, VENDOR)
+            laid_out = parts_of(message, maker)
             parts = [_wire_part(part) for part in laid_out if part.content or part.own]
             if first_call := next((part for part in parts if "functionCall" in part), None):
                 first_call.setdefault(SIGNATURE, UNSIGNED)
@@ -104,8 +124,8 @@ def _wire_part(part: Part) -> dict[str, Any]:
 class ContentsReply:
     """Gathers a reply. A whole one is a stream of a single chunk."""
 
-    def __init__(self, on_text: OnText | None) -> None:
-        self._feed = TextFeed(on_text)
+    def __init__(self, model: str, on_text: OnText | None) -> None:
+        self._maker, self._feed = maker_of(model, "gemini"), TextFeed(on_text)
         self._parts: list[Part] = []
         self._usage: dict[str, Any] = {}
         self._reason: str | None = None
@@ -162,4 +182,4 @@ class ContentsReply:
             cached_input=count("cachedContentTokenCount", 0),
             output=count("candidatesTokenCount", 0) + count("thoughtsTokenCount", 0),
         )
-        return Reply(message_of(parts, VENDOR), finish, tokens)
+        return Reply(message_of(parts, self._maker), finish, tokens)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from itertools import groupby
+from itertools import chain, groupby
 from operator import itemgetter
 from typing import Any
 
@@ -26,21 +26,24 @@ from steadrun.providers.formats import schemas
 from steadrun.providers.formats.bodies import (
     BLANK,
     arguments_of,
+    as_named,
     body_of,
+    cost_of,
     declaration,
     given,
     items_json,
     json_text,
-    with_portable_ids,
+    maker_of,
 )
 from steadrun.providers.formats.parts import Part, TextFeed, message_of, parts_of
 from steadrun.providers.http_errors import broken_off, reply_error
 from steadrun.providers.model import OnText, Reply
 from steadrun.providers.vendors import name_of
 
-VENDOR = "anthropic"
 DEFAULT_MAX_TOKENS = 16_384
 """The vendor requires a limit."""
+DEEP_MAX_TOKENS = {"xhigh": 64_000, "max": 64_000}
+"""At these efforts, thinking alone can use the default up."""
 
 _CACHE = {"type": "ephemeral"}
 _FINISHES: dict[str, Finish] = {
@@ -56,27 +59,29 @@ class ClaudePreamble:
     system: str
     tools: list[dict[str, Any]]
     format: dict[str, Any] | None
+    maker: str
     binding: str
     """A thinking block holds only under the system prompt and tools that it was made with."""
 
 
 def preamble_of(request: ModelRequest) -> ClaudePreamble:
     system, shape = request.preamble.instructions, None
-    if output := request.preamble.output:
-        schema = output.json_schema
-        if schemas.can_be_strict(schema) and not schemas.is_recursive(schema):
-            shape = {"type": "json_schema", "schema": schemas.strict_schema(schema, False)}
-        else:
-            system = schemas.with_prompt(system, output)
+    if (output := request.preamble.output) and not (shape := schemas.claude_format(output)):
+        system = schemas.with_prompt(system, output)
     tools = [declaration(spec, "input_schema") for spec in request.preamble.tools]
-    return ClaudePreamble(system, tools, shape, digest_of(to_json([system, tools])).hex())
+    maker = maker_of(request.model, "anthropic")
+    return ClaudePreamble(system, tools, shape, maker, digest_of(to_json([system, tools])).hex())
 
 
-def request_body(
-    request: ModelRequest, preamble: ClaudePreamble, card: Card, stream: bool
-) -> bytes:
+def request_body(request: ModelRequest, preamble: ClaudePreamble, card: Card) -> bytes:
     effort, tools = request.preamble.sampling.reasoning_effort, preamble.tools
-    wanted = request.preamble.sampling.max_output_tokens or DEFAULT_MAX_TOKENS
+    may_call = tools and request.allow_tools
+    if not tools:
+        # A history with calls is refused unless tools are declared, as after a change of agent.
+        called = dict.fromkeys(chain.from_iterable(request.messages.encoded(_called)))
+        tools = [{"name": name, "input_schema": {"type": "object"}} for name in called]
+    default = DEEP_MAX_TOKENS.get(effort or "", DEFAULT_MAX_TOKENS)
+    wanted = request.preamble.sampling.max_output_tokens or default
     limit = min(filter(None, (wanted, request.max_output_tokens, card.max_output)))
     # One cache mark serves all the runs of an agent, and the other follows this conversation.
     system = [{"type": "text", "text": preamble.system, "cache_control": _CACHE}]
@@ -86,26 +91,36 @@ def request_body(
         "system": system if preamble.system.strip() else None,
         "cache_control": _CACHE,
         "tools": tools or None,
-        "tool_choice": {"type": "none"} if tools and not request.allow_tools else None,
+        "tool_choice": {"type": "none"} if tools and not may_call else None,
         "temperature": request.preamble.sampling.temperature,
+        "top_p": request.preamble.sampling.top_p,
+        "stop": request.preamble.sampling.stop,
         "thinking": {"type": "adaptive"} if effort else None,
         "output_config": given(effort=effort, format=preamble.format) or None,
-        "stream": stream,
+        "stream": True,
     }
-    encoded = with_portable_ids(request.messages).encoded(_encoder(preamble.binding))
+    encoded = request.messages.encoded(_encoder(preamble.maker, preamble.binding))
+    if card.refuses("cache_control"):
+        # Where the request as a whole takes no mark, its last block does.
+        role, last = encoded[-1]
+        encoded[-1] = role, b'%b,"cache_control":%b}' % (last[:-1], to_json(_CACHE))
     turns = (
         b'{"role":"%b","content":[%b]}' % (role, b",".join(blocks for _, blocks in group))
         for role, group in groupby(filter(itemgetter(1), encoded), key=itemgetter(0))
     )
-    return body_of(options, "messages", turns)
+    return body_of(as_named(options, request, card), "messages", turns)
+
+
+def _called(message: Message) -> list[str]:
+    return [c.name for c in message.tool_calls] if isinstance(message, AssistantMessage) else []
 
 
 @lru_cache(maxsize=1024)
-def _encoder(binding: str) -> Callable[[Message], tuple[bytes, bytes]]:
-    return partial(_encoded, binding)
+def _encoder(maker: str, binding: str) -> Callable[[Message], tuple[bytes, bytes]]:
+    return partial(_encoded, maker, binding)
 
 
-def _encoded(binding: str, message: Message) -> tuple[bytes, bytes]:
+def _encoded(maker: str, binding: str, message: Message) -> tuple[bytes, bytes]:
     """Return its role and its blocks, as neighbours of one role share a turn."""
     match message:
         case UserMessage():
@@ -120,7 +135,7 @@ def _encoded(binding: str, message: Message) -> tuple[bytes, bytes]:
             }
             return b"user", to_json(result)
         case AssistantMessage():
-            parts = [] if message.is_empty else parts_of(message, VENDOR, binding)
+            parts = parts_of(message, maker, binding)
             blocks = [block for block in map(_block, parts) if block]
             # A turn may not end in thought, as it would once its calls are stripped.
             while blocks and blocks[-1]["type"] not in ("text", "tool_use"):
@@ -152,35 +167,43 @@ def _attached(file: Attachment) -> dict[str, Any]:
 
 class MessagesReply:
     def __init__(self, preamble: ClaudePreamble, on_text: OnText | None) -> None:
-        self._binding = preamble.binding
+        self._maker, self._binding = preamble.maker, preamble.binding
+        self._pieces: dict[tuple[int, str], list[str]] = {}
         self._feed = TextFeed(on_text)
         self._blocks: dict[int, dict[str, Any]] = {}
         self._usage: dict[str, Any] = {}
         self._stop_reason: str | None = None
 
     def add(self, event: dict[str, Any]) -> None:
-        match event["type"]:
+        match event.get("type"):
             case "message_start":
                 self._usage = given(**event["message"].get("usage") or {})
             case "content_block_start":
                 block = self._blocks[event["index"]] = event["content_block"]
                 self._feed(block.get("text") or "")
             case "content_block_delta":
-                block, delta = self._blocks[event["index"]], event["delta"]
+                delta = event["delta"]
                 for name in delta.keys() & {"text", "thinking", "signature", "partial_json"}:
-                    block[name] = (block.get(name) or "") + delta[name]
+                    self._pieces.setdefault((event["index"], name), []).append(delta[name])
                 self._feed(delta.get("text") or "")
             case "message_delta":
                 self._usage |= given(**event.get("usage") or {})
                 self._stop_reason = event["delta"].get("stop_reason") or self._stop_reason
 
     def finished(self) -> Reply:
+        for (index, name), pieces in self._pieces.items():
+            self._blocks[index][name] = "".join([self._blocks[index].get(name) or "", *pieces])
         blocks = list(self._blocks.values())
-        return self.whole(
+        return self._reply(
             {"content": blocks, "usage": self._usage, "stop_reason": self._stop_reason}
         )
 
     def whole(self, body: dict[str, Any]) -> Reply:
+        reply = self._reply(body)
+        self._feed(reply.message.text)
+        return reply
+
+    def _reply(self, body: dict[str, Any]) -> Reply:
         if body.get("error"):
             raise reply_error(body)
         if not (reason := body["stop_reason"]):
@@ -197,9 +220,8 @@ class MessagesReply:
         # Such a reply must be discarded. It is paid for, so it counts as an empty one.
         blocks = [] if reason == "schema_enforcement_failed" else body["content"]
         parts = [part for part in map(_part, blocks) if part]
-        return Reply(
-            message_of(parts, VENDOR, self._binding), _FINISHES.get(reason, "stop"), tokens
-        )
+        message = message_of(parts, self._maker, self._binding)
+        return Reply(message, _FINISHES.get(reason, "stop"), tokens, cost_of(usage))
 
 
 def _part(block: dict[str, Any]) -> Part | None:

@@ -1,5 +1,7 @@
 """OpenAI's Responses format. Nothing is stored at the vendor, so reasoning travels encrypted."""
 
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 from steadrun.events.messages import (
@@ -17,13 +19,15 @@ from steadrun.providers.attachments import data_url
 from steadrun.providers.cards import Card
 from steadrun.providers.formats.bodies import (
     arguments_text,
+    as_named,
     body_of,
+    cost_of,
     declaration,
     given,
     items_json,
     json_text,
+    maker_of,
     output_of,
-    with_portable_ids,
 )
 from steadrun.providers.formats.parts import Part, TextFeed, message_of, parts_of
 from steadrun.providers.formats.schemas import openai_format
@@ -31,10 +35,8 @@ from steadrun.providers.http_errors import broken_off, reply_error
 from steadrun.providers.model import OnText, Reply
 from steadrun.providers.vendors import name_of
 
-VENDOR = "openai"
 
-
-def request_body(request: ModelRequest, card: Card, stream: bool) -> bytes:
+def request_body(request: ModelRequest, card: Card) -> bytes:
     preamble, sampling, output = (
         request.preamble,
         request.preamble.sampling,
@@ -48,17 +50,24 @@ def request_body(request: ModelRequest, card: Card, stream: bool) -> bytes:
         "tool_choice": "none" if tools and not request.allow_tools else None,
         "text": output and {"format": {"type": "json_schema", **openai_format(output)}},
         "temperature": sampling.temperature,
+        "top_p": sampling.top_p,
         "reasoning": given(effort=sampling.reasoning_effort) or None,
         "include": ["reasoning.encrypted_content"] if card.efforts else None,
         "max_output_tokens": request.max_output_tokens,
         "prompt_cache_key": preamble.digest.hex(),
         "store": False,
-        "stream": stream,
+        "stream": True,
     }
-    return body_of(options, "input", with_portable_ids(request.messages).encoded(_encoded))
+    items = request.messages.encoded(_encoder(maker_of(request.model, "openai")))
+    return body_of(as_named(options, request, card), "input", items)
 
 
-def _encoded(message: Message) -> bytes:
+@cache
+def _encoder(maker: str) -> Callable[[Message], bytes]:
+    return partial(_encoded, maker)
+
+
+def _encoded(maker: str, message: Message) -> bytes:
     items: list[dict[str, Any]]
     match message:
         case UserMessage(attachments=()):
@@ -70,7 +79,7 @@ def _encoded(message: Message) -> bytes:
             kind = "function_call_output"
             items = [{"type": kind, "call_id": message.call_id, "output": message.text}]
         case AssistantMessage():
-            parts = [part for part in parts_of(message, VENDOR) if part.content != ""]
+            parts = [part for part in parts_of(message, maker) if part.content != ""]
             # Reasoning is refused without the item that followed it.
             while parts and parts[-1].content is None:
                 parts.pop()
@@ -101,8 +110,8 @@ def _attached(file: Attachment) -> dict[str, Any]:
 class ResponsesReply:
     """Gathers a reply. In a stream, the deltas are only for show: whole items follow them."""
 
-    def __init__(self, on_text: OnText | None) -> None:
-        self._feed = TextFeed(on_text)
+    def __init__(self, model: str, on_text: OnText | None) -> None:
+        self._maker, self._feed = maker_of(model, "openai"), TextFeed(on_text)
         self._items: list[dict[str, Any]] = []
         self._response: dict[str, Any] | None = None
 
@@ -122,9 +131,14 @@ class ResponsesReply:
             raise broken_off()
         # The last event repeats the items, or none of them, or adds one that was cut off.
         rest = (self._response.get("output") or [])[len(self._items) :]
-        return self.whole({**self._response, "output": [*self._items, *rest]})
+        return self._reply({**self._response, "output": [*self._items, *rest]})
 
     def whole(self, body: dict[str, Any]) -> Reply:
+        reply = self._reply(body)
+        self._feed(reply.message.text)
+        return reply
+
+    def _reply(self, body: dict[str, Any]) -> Reply:
         if body.get("error"):
             raise reply_error(body)
         if body.get("status") not in ("completed", "incomplete", None):
@@ -137,7 +151,7 @@ class ResponsesReply:
             cache_write=details.get("cache_write_tokens") or 0,
             output=output_of(usage, "input_tokens", "output_tokens"),
         )
-        return Reply(message_of(_parts(items), VENDOR), _finish(body), tokens)
+        return Reply(message_of(_parts(items), self._maker), _finish(body), tokens, cost_of(usage))
 
 
 def _parts(items: list[dict[str, Any]]) -> list[Part]:

@@ -2,14 +2,24 @@
 
 import getpass
 import os
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
 from io import StringIO
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from dotenv import dotenv_values
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    PrivateAttr,
+    SecretStr,
+    ValidationError,
+)
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from steadrun.credentials import secrets_among
@@ -22,15 +32,13 @@ DEFAULT_NAMESPACE = "default"
 PREFIX = "STEADRUN_"
 SECRET_PREFIX = f"{PREFIX}SECRET_"
 
+_KEY_ENV = re.compile(rb"""(?i)key_env["']?\s*:\s*["']?(\w+)""")
+
 LogLevel = Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)]
 
 
-def _vendor_variable(name: str) -> Any:
-    return Field(default=None, validation_alias=name)
-
-
 class Settings(BaseSettings):
-    """Each field is the variable `STEADRUN_<FIELD>`, except the vendors' own."""
+    """Each field is the variable `STEADRUN_<FIELD>`."""
 
     model_config = SettingsConfigDict(
         env_prefix=PREFIX,
@@ -79,16 +87,18 @@ class Settings(BaseSettings):
     structured_proxy_url: str | None = Field(default=None, repr=False)
     structured_proxy_token: SecretStr | None = None
 
-    openai_api_key: SecretStr | None = _vendor_variable("OPENAI_API_KEY")
-    openai_base_url: str | None = _vendor_variable("OPENAI_BASE_URL")
-    anthropic_api_key: SecretStr | None = _vendor_variable("ANTHROPIC_API_KEY")
-    anthropic_base_url: str | None = _vendor_variable("ANTHROPIC_BASE_URL")
-    gemini_api_key: SecretStr | None = _vendor_variable("GEMINI_API_KEY")
-    google_api_key: SecretStr | None = _vendor_variable("GOOGLE_API_KEY")
-    google_gemini_base_url: str | None = _vendor_variable("GOOGLE_GEMINI_BASE_URL")
-    deepseek_api_key: SecretStr | None = _vendor_variable("DEEPSEEK_API_KEY")
-    deepseek_base_url: str | None = _vendor_variable("DEEPSEEK_BASE_URL")
-    ollama_host: str | None = _vendor_variable("OLLAMA_HOST")
+    _variables: dict[str, str] = PrivateAttr(default_factory=lambda: _variables_now())
+
+    def variable(self, name: str) -> str:
+        """Any variable, such as a vendor's, as it was when these were read. Blank if not set."""
+        return self._variables.get(name.upper(), "")
+
+    def variables(self, prefixes: tuple[str, ...]) -> dict[str, str]:
+        return {name: it for name, it in self._variables.items() if name.startswith(prefixes)}
+
+    @property
+    def models_path(self) -> Path:
+        return (self.models_file or self.home / "models.yaml").expanduser()
 
     @property
     def store_location(self) -> str:
@@ -110,7 +120,17 @@ class Settings(BaseSettings):
     def secrets(self) -> tuple[str, ...]:
         """The values that must never reach the log."""
         ours = (value.get_secret_value() for _, value in self if isinstance(value, SecretStr))
-        return tuple(sorted({*map(str.strip, ours), *secrets_in_reach()}))
+        found = {*map(str.strip, ours), *secrets_in_reach(), *secrets_among(self._variables)}
+        with suppress(OSError, SetupError):  # Whoever needs the file reports that.
+            # An endpoint's key may be in a variable of any name.
+            named = _KEY_ENV.findall(read_bytes(self.models_path).replace(b"\0", b""))
+            found.update(filter(None, (self.variable(name.decode()) for name in named)))
+        return tuple(sorted(found))
+
+
+def _variables_now() -> dict[str, str]:
+    given = (*_dotenv().items(), *os.environ.items())
+    return {name.upper(): value.strip() for name, value in given if value and value.strip()}
 
 
 def secrets_in_reach() -> set[str]:
@@ -154,8 +174,7 @@ def load_settings(**arguments: Any) -> Settings:
         return Settings(**{name: value for name, value in arguments.items() if value is not None})
     except ValidationError as error:
         problem = error.errors()[0]
-        name = str(problem["loc"][0])
-        variable = name if name.isupper() else PREFIX + name.upper()
+        variable = PREFIX + str(problem["loc"][0]).upper()
         raise SetupError(f"{variable} is {problem['input']!r}: {problem['msg']}") from None
     except (OSError, UnicodeDecodeError) as error:
         raise SetupError(f".env cannot be read as UTF-8 text: {error}") from None

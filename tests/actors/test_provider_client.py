@@ -23,7 +23,7 @@ class Echo:
     def __init__(self):
         self.go, self.asked, self.cancelled = asyncio.Event(), [], []
 
-    async def ask(self, request, seconds, on_text):
+    async def ask(self, request, seconds, on_text, terms):
         self.asked.append(text := " ".join(message.text for message in request.messages))
         if text == "fail":
             raise KeyError("a bug")

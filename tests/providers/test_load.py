@@ -28,8 +28,8 @@ def test_200_runs_all_end_within_the_cap_the_cooldowns_and_the_breaker(vendor, m
     breakers, pauses, sends, probes, probing = [], [], [], [], set()
     complete, begin = OpenAIAdapter.complete, Breaker.__init__
 
-    def watched_begin(self, seconds):
-        begin(self, seconds)
+    def watched_begin(self):
+        begin(self)
         breakers.append(self)
 
     async def watched(self, *arguments):
@@ -99,10 +99,10 @@ def test_no_minute_holds_more_than_its_limit_and_waiting_is_not_working_time(
 
 def test_the_vendors_count_replaces_the_estimate_and_a_huge_call_still_goes():
     async def main():
-        limits = meter.Meter(None, 100)
-        assert not await limits.wait_for_room(5000)
+        limits = meter.Meter()
+        assert not await limits.wait_for_room(5000, None, 100)
         ticket = limits.take(5000)
-        waiting = asyncio.create_task(limits.wait_for_room(50))
+        waiting = asyncio.create_task(limits.wait_for_room(50, None, 100))
         await asyncio.sleep(0.01)
         limits.settle(ticket, 50)
         return await asyncio.wait_for(waiting, 5)

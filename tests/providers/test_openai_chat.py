@@ -32,7 +32,7 @@ def test_a_request_holds_the_conversation_and_only_what_the_user_set(vendor, run
     )
     assert request.headers["content-type"] == "application/json"
     assert (set(request.body), request.body["model"]) == (
-        {"model", "tools", "stream", "messages"},
+        {"model", "tools", "stream", "stream_options", "messages"},
         "m:latest",
     )
     assert request.body["tools"][0]["function"]["description"] == "Say it back."

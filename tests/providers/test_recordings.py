@@ -22,10 +22,6 @@ def vendor_for(name, exchange):
     return "openai" if exchange["request"]["path"].endswith("/responses") else name.split("/")[0]
 
 
-def is_streamed(exchange):
-    return "event-stream" in exchange["response"]["content_type"]
-
-
 def seals_in(body):
     """As bytes, for Gemini's SDK passes a signature on in the other alphabet of base64."""
     text = body if isinstance(body, str) else json.dumps(body)
@@ -39,7 +35,7 @@ def test_each_recording_gives_what_it_expects(name, serve, ask):
     for exchange in exchanges:
         server.answers(recordings.response_of(exchange))
         pieces, expect = {}, exchange["expect"]
-        reply = ask(server.model, on_text=pieces.__setitem__ if is_streamed(exchange) else None)
+        reply = ask(server.model, on_text=pieces.__setitem__)
         assert len(server.requests) == 1
         if (status := exchange["response"]["status"]) != 200:
             assert reply.failure.kind == {400: "invalid-input", 404: "not-found"}[status]
@@ -56,7 +52,7 @@ def test_each_recording_gives_what_it_expects(name, serve, ask):
             "output_tokens": reply.tokens.output,
             "finish": reply.finish,
         } == {**expect, "finish": FINISHES.get(expect["finish"], "stop")}
-        assert "".join(pieces.values()) == (expect["text"] if is_streamed(exchange) else "")
+        assert "".join(pieces.values()) == expect["text"]
 
 
 @pytest.mark.parametrize(
@@ -75,7 +71,7 @@ def test_signatures_go_back_as_they_did_in_the_request_that_the_vendor_took(name
     first, second, *_ = recordings.load(name)["exchanges"]
     server = serve(vendor_for(name, first))
     server.answers(recordings.response_of(first))
-    message = ask(server.model, on_text=(lambda *_: None) if is_streamed(first) else None).message
+    message = ask(server.model).message
     results = [ToolMessage(call_id=c.id, tool=c.name, text="x") for c in message.tool_calls]
     server.answers(server.error(400))
     ask(server.model, message, *(results or [UserMessage(text="And?")]))

@@ -104,9 +104,9 @@ def test_a_callers_own_mistakes_never_open_the_breaker(vendor, runtime, status):
 
 def test_a_cancelled_probe_hands_over_to_the_next_caller():
     async def main():
-        breaker = Breaker(0.01)
+        breaker = Breaker()
         for _ in range(5):
-            breaker.call_failed()
+            breaker.call_failed(0.01)
         first, second = await breaker.admit(), asyncio.create_task(breaker.admit())
         await asyncio.sleep(0.05)
         waited = not second.done()

@@ -8,7 +8,8 @@ from jsonschema import Draft202012Validator
 from pydantic import BaseModel, Field
 
 from steadrun.events.messages import ToolMessage
-from steadrun.providers.formats.schemas import strict_schema
+from steadrun.events.profile import OutputSpec
+from steadrun.providers.formats.schemas import openai_format
 from steadrun.providers.structured import json_in
 from support.vendor import Response, failure
 
@@ -86,7 +87,7 @@ def test_openai_is_strict_unless_that_would_forbid_a_right_answer(serve, ask):
 
 
 def test_a_strict_schema_is_closed_and_tells_the_constraints_that_it_drops():
-    strict = strict_schema(SCHEMA, require_all=True)
+    strict = openai_format(OutputSpec(name="Trip", json_schema=SCHEMA))["schema"]
     valid, stop = Draft202012Validator(strict).is_valid, {"kind": "city", "default": "Oslo"}
     assert valid({"stops": [stop], "note": None})
     assert not valid({"stops": [{**stop, "more": 1}], "note": None})
@@ -120,7 +121,9 @@ def test_the_proxy_gets_structured_calls_and_no_vendors_key(proxy, serve, ask):
     assert request.body == {
         "model": direct.model,
         "instructions": "",
-        "tools": [{"name": "echo", "description": "", "parameters": {"type": "object"}}],
+        "tools": [
+            {"name": "echo", "description": "", "parameters": {"type": "object", "properties": {}}}
+        ],
         "schema": SCHEMA,
         "schema_name": "Page[Answer]",
         "max_output_tokens": 50,

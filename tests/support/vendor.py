@@ -58,6 +58,8 @@ class _Server(ThreadingHTTPServer):
 
 class Vendor:
     key = "sk-test-0123456789abcdef"
+    is_ollama = False
+    """Whether it has Ollama's own routes."""
 
     def __init__(self):
         self.requests = []
@@ -98,6 +100,9 @@ class Vendor:
 
     def _serve(self, http):
         body = json.loads(http.rfile.read(int(http.headers.get("content-length", 0))) or "{}")
+        if http.path.startswith("/api/") and not self.is_ollama:
+            http.send_error(404)
+            return
         headers = {name.lower(): value for name, value in http.headers.items()}
         with self._lock:
             self.requests.append(request := Request(http.path, headers, body, time.monotonic()))

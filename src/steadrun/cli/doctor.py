@@ -14,8 +14,17 @@ from steadrun.cli.options import Json, runtime_for
 from steadrun.cli.output import EXIT_MISUSE, write, write_json
 from steadrun.errors import SetupError, SteadrunError, StoreError
 from steadrun.events.store import StoreAddress
-from steadrun.providers.endpoints import CHOICES, FAKE, chosen_model, endpoint_of, has_key, proxy_of
-from steadrun.providers.overrides import overrides_of
+from steadrun.providers.endpoints import (
+    CHOICES,
+    FAKE,
+    chosen_model,
+    endpoint_of,
+    has_key,
+    key_variables,
+    proxy_of,
+    url_source,
+)
+from steadrun.providers.models_file import models_file_of
 from steadrun.providers.probe import probe_proxy, served_models
 from steadrun.providers.vendors import VENDORS, name_of, vendor_of
 from steadrun.runtime.agent import Agent
@@ -89,7 +98,7 @@ def _store() -> str:
 
 def _model() -> str:
     settings = load_settings()
-    overrides_of(settings)
+    models_file_of(settings)
     if settings.lite_model and (lite := chosen_model(settings.lite_model)) != FAKE:
         endpoint_of(lite, settings)
     if settings.model is None:
@@ -111,32 +120,41 @@ def _chosen(settings: Settings) -> list[str]:
 
 
 def _vendors_set_up(settings: Settings) -> list[str]:
-    used = {vendor_of(model) for model in _chosen(settings)}
-    spare = {
-        "openai": "openai-chat" not in used,
-        "openai-chat": False,
-        "ollama": bool(settings.ollama_host),
-    }
-    wanted = (vendor for vendor in VENDORS if vendor in used or spare.get(vendor, True))
-    return [vendor for vendor in wanted if has_key(vendor, settings)]
+    wanted = {vendor_of(model) for model in _chosen(settings)}
+    try:
+        declared = models_file_of(settings).endpoints
+    except SetupError:  # The model's own check reports it.
+        return []
+    for name, vendor in VENDORS.items():
+        given = vendor.key_variables if vendor.needs_key else (vendor.url_variable,)
+        if any(map(settings.variable, given)) and name != "openai-chat":
+            wanted |= set() if name == "openai" and "openai-chat" in wanted else {name}
+    ready = [name for name in VENDORS if name in wanted and has_key(name, settings) is not False]
+    return list(dict.fromkeys([*ready, *declared]))
 
 
 def _vendor(vendor: str, settings: Settings) -> str:
     """A fault at a vendor that the settings choose no model from is only worth a note."""
     names = [name_of(model) for model in _chosen(settings) if vendor_of(model) == vendor]
     try:
-        endpoint = endpoint_of(vendor, settings)
-        served = served_models(endpoint)
+        endpoint = endpoint_of(f"{vendor}:{names[0] if names else 'any'}", settings)
+        if vendor in ("bedrock", "vertex"):
+            raise Advice(f"{endpoint.address} lists no models, so only a run tests its credentials")
+        source = url_source(vendor, settings)
+        keys = " or ".join(key_variables(vendor, settings))
+        served = served_models(endpoint, source, endpoint.token or keys or source)
     except SetupError as error:
         if names:
             raise
         raise Advice(str(error)) from None
     if served is None:
         raise Advice(f"{endpoint.address} answers, but lists no models, so the key is untested")
-    for name in names:
+    # Azure lists models, and not the deployments that a model string names.
+    for name in () if vendor == "azure" else names:
         if not served & {name, f"{name}:latest"}:
             raise Advice(f"{endpoint.address} answers, but does not list {name}")
-    return f"{endpoint.address} answers{' and takes the key' if endpoint.api_key else ''}"
+    has_credential = endpoint.api_key or endpoint.token
+    return f"{endpoint.address} answers{' and takes the key' if has_credential else ''}"
 
 
 def _sandbox() -> str:

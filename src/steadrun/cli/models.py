@@ -6,10 +6,10 @@ import typer
 
 from steadrun.cli.options import Json
 from steadrun.cli.output import write, write_json
-from steadrun.providers.endpoints import chosen_model, has_key
-from steadrun.providers.overrides import Overrides, overrides_of
+from steadrun.providers.endpoints import chosen_model, endpoint_names, has_key
+from steadrun.providers.models_file import Overrides, overrides_of
 from steadrun.providers.registry import entry_of
-from steadrun.providers.vendors import VENDORS, name_of, vendor_of
+from steadrun.providers.vendors import FAKE, VENDORS, name_of, vendor_of
 from steadrun.settings import Settings, load_settings
 
 Which = Annotated[
@@ -40,7 +40,11 @@ def _names(which: str | None, settings: Settings, overrides: Overrides) -> list[
     own = [pattern for pattern, _ in overrides if "*" not in pattern]
     if which is None:
         chosen = filter(None, (settings.model, settings.lite_model))
-        return [*map(chosen_model, (*VENDORS, *chosen)), *own]
+        usual = (name for name, vendor in VENDORS.items() if vendor.default_model)
+        return [*map(chosen_model, (*usual, *chosen)), *own]
+    name = which.strip().lower()
+    if name in endpoint_names(settings) and not (name in VENDORS and VENDORS[name].default_model):
+        return [model for model in own if vendor_of(model) == name]
     model = chosen_model(which)
     vendor = vendor_of(model)
     if ":" in which or vendor not in VENDORS:
@@ -60,7 +64,7 @@ def _report(model: str, settings: Settings, overrides: Overrides) -> dict[str, A
     return {
         "model": model,
         "default": bool(vendor and vendor.default_model == name_of(model)),
-        "has_key": has_key(name, settings) if vendor and vendor.key_variables else None,
+        "has_key": None if model == FAKE else has_key(name, settings),
         **entry.card.model_dump(),
         "price": tariff and {kind: tariff.current(kind) for kind in kinds},
     }

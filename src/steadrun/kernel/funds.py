@@ -1,9 +1,11 @@
 """Hard caps, by reservation: nothing starts unless the most that it can cost is still there."""
 
 import math
+import re
 import sys
 from dataclasses import dataclass, replace
 
+from steadrun.events.messages import files_in
 from steadrun.events.profile import Profile
 from steadrun.events.request import ModelRequest
 from steadrun.events.spending import Budget, Cost
@@ -20,6 +22,7 @@ HIDDEN_TOOL_PROMPT = 600
 """Anthropic adds a system prompt of its own to a request with tools."""
 ATTACHMENT = 6000
 """The most that a picture costs, however few its bytes."""
+_CLAUDE = re.compile(r"anthropic:|(?!(openai|openai-chat|ollama):).*claude")
 
 
 @dataclass(frozen=True)
@@ -77,16 +80,13 @@ def most_input(state: RunState, request: ModelRequest) -> int:
     size, gauge = request.preamble.size + request.messages.size, state.conversation.gauge
     if gauge.size is not None and request.messages is state.context and size >= gauge.size:
         return gauge.tokens + size - gauge.size
-    attachments = [
-        item for message in request.messages for item in getattr(message, "attachments", ())
-    ]
-    for item in attachments:
+    for item in (item for message in request.messages for item in files_in(message)):
         size += ATTACHMENT - (0 if "pdf" in item.media_type else len(item.data))
     return size + overhead(state.profile)
 
 
 def overhead(profile: Profile) -> int:
-    hidden = profile.tools and any(model.startswith("anthropic:") for model in profile.models)
+    hidden = profile.tools and any(map(_CLAUDE.match, profile.models))
     return CHAT_TEMPLATE + (HIDDEN_TOOL_PROMPT if hidden else 0)
 
 

@@ -4,7 +4,7 @@ import copy
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Annotated, Any, Self
 
 from pydantic import Field, PydanticUserError, TypeAdapter, ValidationError
@@ -16,11 +16,13 @@ from steadrun.events.spending import Budget
 from steadrun.profiles.hooks import Hook
 from steadrun.profiles.policies import Policy
 from steadrun.profiles.strategies import Single, Strategy
+from steadrun.providers.cards import OUTPUT_LIMITS
 from steadrun.providers.scripted import ScriptedModel
 from steadrun.tools.function import Tool, as_tool
 from steadrun.tools.registry import ToolEntry, ToolSet
 
 MEMORY_MIXES = ("chat", "analyst", "producer")
+_NOT_EXTRA = {"model", "messages", "input", "contents", "stream", "n", *OUTPUT_LIMITS}
 
 
 class Blueprint:
@@ -37,6 +39,10 @@ class Blueprint:
         outage: Duration | None = None,
         lite_model: str | None = None,
         temperature: float | None = None,
+        top_p: float | None = None,
+        seed: int | None = None,
+        stop: str | Sequence[str] | None = None,
+        extra: dict[str, dict[str, Any]] | None = None,
         reasoning_effort: str | None = None,
         max_output_tokens: int | None = None,
         context_tokens: int | None = None,
@@ -72,6 +78,10 @@ class Blueprint:
             self._compression = Compression(tokens=context_tokens, summarize=summarize)
             self._sampling = Sampling(
                 temperature=temperature,
+                top_p=top_p,
+                seed=seed,
+                stop=(stop,) if isinstance(stop, str) else stop or None,  # type: ignore[arg-type]
+                extra=extra or None,
                 reasoning_effort=reasoning_effort,
                 max_output_tokens=max_output_tokens,
             )
@@ -85,6 +95,12 @@ class Blueprint:
         _require(isinstance(self.instructions, str), "instructions must be text")
         _require(isinstance(self.model, str | ScriptedModel | None), "model must be a string")
         _require(all(isinstance(model, str) for model in models), "models must be strings")
+        for fields in (self._sampling.extra or {}).values():
+            nested = fields.get("generationConfig")
+            for name in _NOT_EXTRA.intersection(
+                [*fields, *(nested if isinstance(nested, dict) else ())]
+            ):
+                _require(False, f"extra may not set {name!r}, which the log and the budget rely on")
         _require(isinstance(self.budget, Budget), "budget must be a Budget")
         _require(isinstance(self.strategy, Strategy), "strategy must be one of steadrun's")
         _require(

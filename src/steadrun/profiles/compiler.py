@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from pydantic import ValidationError
@@ -12,13 +13,14 @@ from steadrun.events.profile import ModelLimits, PolicySpec, Profile
 from steadrun.events.tree import MAX_DEPTH
 from steadrun.profiles.blueprint import Blueprint, Delegate
 from steadrun.profiles.code import Code
+from steadrun.profiles.documents import nearest
 from steadrun.profiles.hooks import Hook
 from steadrun.profiles.parts import Parts
 from steadrun.profiles.policies import Policy
 from steadrun.profiles.root import Root
 from steadrun.profiles.skills import skills_of
 from steadrun.profiles.strategies import Single
-from steadrun.providers.endpoints import FAKE, chosen_model
+from steadrun.providers.endpoints import FAKE, chosen_model, endpoint_names
 from steadrun.providers.registry import limits_of
 from steadrun.providers.scripted import ScriptedModel
 from steadrun.settings import Settings
@@ -80,7 +82,8 @@ def _with_skill(agent: Blueprint, chosen: str, root: Root) -> tuple[str, tuple[A
 
 
 def _compile(agent: Blueprint, settings: Settings, above: _Inherited) -> Compiled:
-    below = _passed_down(agent, above)
+    below = _passed_down(agent, above, settings)
+    _check_extra(agent, settings)
     tools, policies = agent._toolset.resolve(), _distinct((*above.guards, *agent.policies))
     skills = skills_of(agent.skills, Root.of(settings)) if agent.skills else {}
     parts = Parts(agent, settings)
@@ -142,22 +145,29 @@ def _compile(agent: Blueprint, settings: Settings, above: _Inherited) -> Compile
     return Compiled(profile, code, {(): agent.hooks, **hooks} if agent.hooks else hooks, output)
 
 
-def _passed_down(agent: Blueprint, above: _Inherited) -> _Inherited:
+def _passed_down(agent: Blueprint, above: _Inherited, settings: Settings) -> _Inherited:
+    chosen = partial(chosen_model, settings=settings)
     scripted = isinstance(agent.model, ScriptedModel)
-    model = chosen_model(
-        FAKE if isinstance(agent.model, ScriptedModel) else agent.model, above.model
-    )
+    model = chosen(FAKE if isinstance(agent.model, ScriptedModel) else agent.model, above.model)
     lite = agent.lite_model or (None if scripted else above.lite_model)
     fallback = agent.fallback or (above.fallback if agent.model is None else ())
     return _Inherited(
         model=model,
-        fallback=tuple(dict.fromkeys(m for m in map(chosen_model, fallback) if m != model)),
-        lite_model=lite and chosen_model(lite),
+        fallback=tuple(dict.fromkeys(m for m in map(chosen, fallback) if m != model)),
+        lite_model=lite and chosen(lite),
         script=agent.model if isinstance(agent.model, ScriptedModel) else above.script,
         guards=_distinct((*above.guards, *(p for p in agent.policies if "call" in p._moments()))),
         money_capped=above.money_capped or agent.budget.usd is not None,
         outage=above.outage if agent.outage is None else agent.outage,
     )
+
+
+def _check_extra(agent: Blueprint, settings: Settings) -> None:
+    for name in agent._sampling.extra or ():
+        if name not in (known := endpoint_names(settings)):
+            raise SetupError(
+                f"agent {agent.name!r}: extra names no endpoint {name!r}: {nearest(name, known)}"
+            )
 
 
 def _distinct(policies: tuple[Policy, ...]) -> tuple[Policy, ...]:

@@ -27,7 +27,8 @@ from steadrun.tools.mcp.server import MCPServer
 
 PASSED_ON = {
     "name", "model", "lite_model", "fallback", "instructions", "temperature", "reasoning_effort",
-    "max_output_tokens", "context_tokens", "summarize", "memory", "outage",
+    "max_output_tokens", "context_tokens", "summarize", "memory", "outage", "top_p", "seed",
+    "stop", "extra",
 }  # fmt: skip
 
 FindAgent = Callable[[str, Path, tuple[Path, ...]], Blueprint]

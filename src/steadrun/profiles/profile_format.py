@@ -128,6 +128,10 @@ class ProfileKeys(Resource):
     budget: BudgetKeys | None = None
     output: str | dict[str, Any] | None = None
     temperature: float | None = None
+    top_p: float | None = None
+    seed: int | None = None
+    stop: Names | None = None
+    extra: dict[str, dict[str, Any]] | None = None
     reasoning_effort: str | None = None
     max_output_tokens: int | None = None
     context_tokens: int | None = None

@@ -166,7 +166,9 @@ def differences(state: RunState, asked: Asked, settings: Settings, scrub: Scrubb
             started.skill,
             started.skill or skill if skill and os.path.exists(skill) else skill and skill.lower(),
         ),
-        "model": (started.profile.model, chosen_model(model)) if model else (started.model, None),
+        "model": (started.profile.model, chosen_model(model, settings=settings))
+        if model
+        else (started.model, None),
     }
     given = options.get("namespace")
     if started.kernel < 2 and given in (None, private_namespace(started.session, state.run_id)):

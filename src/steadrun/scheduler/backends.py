@@ -14,7 +14,7 @@ from steadrun.events.store import Store
 from steadrun.profiles.code import Code
 from steadrun.providers.endpoints import Endpoint
 from steadrun.providers.model import Model
-from steadrun.providers.provider import Provider, ProviderStatus
+from steadrun.providers.provider import Provider, ProviderOnTerms, ProviderStatus
 from steadrun.scheduler.cluster import shared_ray
 from steadrun.settings import Settings
 
@@ -96,7 +96,7 @@ class RayBackend:
                 start_provider(endpoint, shared),
                 now,
             )
-        return RemoteModel(name)
+        return RemoteModel(name, endpoint.terms)
 
     def providers(self) -> list[ProviderStatus]:
         if not (actors := list(shared_ray.providers.values())):
@@ -138,7 +138,7 @@ class LocalBackend:
     def model(self, endpoint: Endpoint) -> Model:
         if endpoint not in self._providers:
             self._providers[endpoint] = Provider(endpoint)
-        return self._providers[endpoint]
+        return ProviderOnTerms(self._providers[endpoint], endpoint.terms)
 
     def providers(self) -> list[ProviderStatus]:
         return [provider.status() for provider in list(self._providers.values())]

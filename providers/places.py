@@ -1,0 +1,50 @@
+"""An endpoint's concurrency cap: the lowest that any caller with a call here has set."""
+
+import asyncio
+from collections import Counter, deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class Places:
+    def __init__(self, cap: int) -> None:
+        self.cap, self.taken = cap, 0
+        self._caps: Counter[int] = Counter()
+        self._line: deque[asyncio.Future[None]] = deque()
+
+    @property
+    def calls(self) -> int:
+        return self._caps.total()
+
+    @contextmanager
+    def capped_at(self, cap: int) -> Iterator[None]:
+        self._caps[cap] += 1
+        self._admit()
+        try:
+            yield
+        finally:
+            self._caps -= Counter([cap])
+            self._admit()
+
+    async def take(self) -> None:
+        if self.taken < self.cap and not self._line:
+            self.taken += 1
+            return
+        self._line.append(turn := asyncio.get_running_loop().create_future())
+        try:
+            await turn
+        except asyncio.CancelledError:
+            if not turn.cancelled():  # The place came just before the cancel.
+                self.leave()
+            raise
+
+    def leave(self) -> None:
+        self.taken -= 1
+        self._admit()
+
+    def _admit(self) -> None:
+        self.cap = min(self._caps, default=self.cap)
+        while self._line and self.taken < self.cap:
+            if not (turn := self._line.popleft()).cancelled():
+                self.taken += 1
+                turn.set_result(None)
