@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
@@ -25,7 +25,9 @@ from steadrun.profiles.strategies import LogGate, StageResult, Verdict
 from steadrun.projections.memory.prompt import recall_for
 from steadrun.projections.result import result_of
 from steadrun.projections.state import RunState
+from steadrun.providers.formats.schema_tree import nodes
 from steadrun.providers.structured import json_in
+from steadrun.providers.thinking import answer_in
 
 MAX_PROBLEM_CHARACTERS = 2000
 POLICY_PATIENCE_SECONDS = 30
@@ -57,7 +59,8 @@ class Checker:
                     await call(gate, result, *[self.store] * isinstance(gate, LogGate)),
                 )
             case "skill":
-                return _still_there(code.skills, question["name"], "skill").loaded
+                skill = _still_there(code.skills, question["name"], "skill")
+                return skill.loaded_for([*state.setup.given.tools, *state.setup.authored])
             case "recall":
                 try:
                     return await asyncio.to_thread(recall_for, self.store, state, time.time())
@@ -105,23 +108,48 @@ def _still_there(found: Mapping[str, Any], name: str, what: str) -> Any:
     return found[name]
 
 
-def _shaped(text: str, spec: OutputSpec, output: type | None) -> JsonValue:
-    value = json_in(text)
+def _shaped(text: str, spec: OutputSpec, output: Any) -> JsonValue:
+    problem: Exception | None = None
+    for value in _readings(text, spec.json_schema):
+        try:
+            _validate(value, spec, output)
+        except (ValueError, Raised) as error:
+            problem = problem or error
+        else:
+            return value
+    raise problem or Raised("the reply is empty")
+
+
+def _readings(text: str, schema: dict[str, Any]) -> Iterator[JsonValue]:
+    """Yield what a reply may mean. Asked for a list or a choice, models wrap it, or say it bare."""
+    is_object = schema.get("type") == "object"
+    try:
+        value = json_in(text)
+    except ValueError:
+        word = answer_in(text).strip().strip("`*'\".")
+        choices = (it for node in nodes(schema) for it in node.get("enum", [node.get("const")]))
+        named = [it for it in choices if isinstance(it, str) and it.lower() == word.lower()]
+        if is_object or not (named or schema.get("type") == "string"):
+            raise
+        yield named[0] if named else text
+        return
+    yield value
+    if not is_object and isinstance(value, dict) and len(value) == 1:
+        yield from value.values()
+
+
+def _validate(value: JsonValue, spec: OutputSpec, output: Any) -> None:
     # A role gives a child a shape of its own, for which the agent has no type.
     if (
         output is not None
         and (adapter := TypeAdapter[Any](output)).json_schema() == spec.json_schema
     ):
         adapter.validate_json(to_json(value))
-        return value
-    import jsonschema
-    from referencing import Registry
+        return
+    from steadrun.tools.validation import error_in
 
-    # With an empty registry, so that a `$ref` is never fetched.
-    validator = jsonschema.Draft202012Validator(spec.json_schema, registry=Registry())
-    if error := jsonschema.exceptions.best_match(validator.iter_errors(value)):
+    if error := error_in(value, spec.json_schema):
         raise Raised(f"{error.json_path}: {error.message}")
-    return value
 
 
 def _verdict_as_data(verdict: object) -> JsonValue:

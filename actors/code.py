@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import cloudpickle
 
-from steadrun.actors.pickling import pickled
+from steadrun.actors.pickling import pickled, teach_multiprocessing
 from steadrun.errors import SetupError, explain
 from steadrun.events.transcript import digest_of
 from steadrun.profiles.code import Code
@@ -19,6 +19,7 @@ class PickledCode:
     pickled: bytes
 
     def open(self) -> Code:
+        teach_multiprocessing()
         with loading("the agent's module"):
             code: Code = cloudpickle.loads(self.pickled)
         return code
@@ -39,7 +40,7 @@ def pack(code: Code) -> PickledCode:
 
 def _keyed(code: Code) -> Code:
     """Two copies of one factory are different objects in the actor, but have equal bytes."""
-    key = code.resources and digest_of(pickled(code.resources))
+    key = None if code.resources is None else digest_of(pickled(code.resources))
     parts = {name: _keyed(part) for name, part in code.parts.items()}
     return replace(code, resources_key=key, parts=parts)
 

@@ -166,6 +166,7 @@ class Host:
             **started.model_dump(include={"call", "tool", "attempt"}),
             output=result.output,
             failure=result.failure,
+            files=result.files,
         )
         with suppress(UnknownRun):  # It was erased meanwhile.
             await asyncio.to_thread(signal, self._store, job.run_id, lambda _: event)
@@ -177,6 +178,7 @@ class Host:
             await asyncio.wait(self._jobs)
         if self._late_writes:
             await asyncio.wait(self._late_writes, timeout=grace)
+        await self._loader.close_resources()
         self._flush_prints()
         asyncio.get_running_loop().call_soon(self.outbox.post, messages.Stopped())
 

@@ -3,18 +3,22 @@
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Hashable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 from steadrun.actors.code import PickledCode
+from steadrun.actors.resources import Opened, as_factory
 from steadrun.errors import SetupError, explain
 from steadrun.events.run import Lineage
 from steadrun.events.store import Store
 from steadrun.profiles.code import Code
+from steadrun.projections.telemetry.tool_spans import provide_for_tools
 from steadrun.tools.toolbox import Toolbox
 from steadrun.tools.workers import Workers
 
 UNPICKLED_AGENTS = 32
+FLUSH_SECONDS = 1.5
 
 _MISTAKES = (
     AssertionError,
@@ -44,6 +48,8 @@ class Loader:
         self._workers = Workers()
         self._open = lru_cache(UNPICKLED_AGENTS)(PickledCode.open)
         self._resources: dict[Hashable, Any] = {}
+        self._opened = Opened(self._workers)
+        self._tracing: Any = None
         self._lock = asyncio.Lock()
 
     async def load(self, sent: Code | PickledCode, lineage: Lineage | None) -> tuple[Code, Toolbox]:
@@ -52,8 +58,12 @@ class Loader:
             async with self._lock:
                 root: Code = sent if isinstance(sent, Code) else await self.call(self._open, sent)
                 code, doing = root.of(lineage), "the resources factory"
-                if code.resources and code.resources_key not in self._resources:
-                    self._resources[code.resources_key] = await self.call(code.resources)
+                if code.resources is not None and code.resources_key not in self._resources:
+                    built = await self.call(as_factory(code.resources))
+                    self._resources[code.resources_key] = await self.call(self._opened.enter, built)
+                if not isinstance(sent, Code):
+                    with suppress(SetupError):  # The runtime has said why telemetry is off.
+                        self._tracing = self._tracing or provide_for_tools()
         except Raised as error:
             may_pass = doing == "the resources factory" and not isinstance(
                 error.__context__, _MISTAKES
@@ -63,6 +73,12 @@ class Loader:
         return code, Toolbox(
             code.tools, self._resources.get(code.resources_key), self._workers, self._store
         )
+
+    async def close_resources(self) -> None:
+        await self._opened.close()
+        if self._tracing:
+            flushing = asyncio.wrap_future(self._workers.call(self._tracing.force_flush))
+            await asyncio.wait([flushing], timeout=FLUSH_SECONDS)
 
     def close(self) -> None:
         self._workers.close()

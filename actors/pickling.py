@@ -3,10 +3,14 @@
 import copy
 import dataclasses
 import io
+from multiprocessing.reduction import ForkingPickler
+from types import FunctionType
 from typing import Any, get_type_hints
 
 import cloudpickle
 from pydantic import BaseModel
+
+from steadrun.tools.function import FILE_MODULES
 
 # `dataclasses` knows these by identity, so a copy of one would pass for a user's own value.
 _MARKERS = {
@@ -17,6 +21,17 @@ _MARKERS = {
 def pickled(value: object) -> bytes:
     _Pickler(buffer := io.BytesIO()).dump(value)
     return buffer.getvalue()
+
+
+def teach_multiprocessing() -> None:
+    """A process pool sends a function by its name, which a copy from a script does not have here."""
+
+    def by_value(_: object, value: object) -> object:
+        module = (value.__module__ or "") if isinstance(value, (FunctionType, type)) else ""
+        is_copy = module == "__main__" or module.startswith(FILE_MODULES)
+        return (cloudpickle.loads, (pickled(value),)) if is_copy else NotImplemented
+
+    ForkingPickler.reducer_override = by_value  # type: ignore[method-assign, assignment]
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]

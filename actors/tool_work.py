@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any
 
 from steadrun.events.base import Outcome
+from steadrun.events.files import File
 from steadrun.events.run import CallScreened, ToolInterrupted, ToolReturned, ToolStarted
 from steadrun.events.transcript import digest_of
 from steadrun.features import feature
@@ -14,6 +15,7 @@ from steadrun.projections.calls import Call
 from steadrun.projections.gauge import context_budget
 from steadrun.projections.quota import quota
 from steadrun.projections.state import RunState
+from steadrun.projections.telemetry.tool_spans import variables_for
 from steadrun.tools.arguments import as_json, same_json
 from steadrun.tools.context import ToolContext
 from steadrun.tools.results import ToolOutput
@@ -44,7 +46,8 @@ async def call_tool(
             return ToolReturned(call=call.id, output=text, failure="permission-denied")
     judged = call.judged if call.screening and call.screening.exact else None
     context = _context(call, state, toolbox, started)
-    execution = toolbox.start(call.tool, call.arguments, judged, context)
+    variables = variables_for(toolbox.store, state, started)
+    execution = toolbox.start(call.tool, call.arguments, judged, context, variables)
     output = asyncio.wrap_future(execution.output)
     cancelled = await _wait(output, command.timeout)
     if output.done():
@@ -102,6 +105,7 @@ def _context(
         idempotency_key=_idempotency_key(state, call),
         attempt=started.attempt if started else 0,
         resources=toolbox.resources,
+        attachments=tuple(map(File.of, state.setup.started.attachments)),
         _past=state.past,
         _quota=quota(state.context_tokens, context_budget(state.profile), sharers),
         _profile=state.profile,
@@ -144,6 +148,7 @@ def _outcome(started: ToolStarted, output: ToolOutput) -> ToolReturned | ToolInt
         uncertain=bool(doubt),
         subtasks=output.subtasks,
         tools=output.tools,
+        files=output.files,
     )
 
 

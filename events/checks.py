@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from pydantic import JsonValue
 
-from steadrun.events.base import Decision, Outcome
+from steadrun.events.base import Decision, Outcome, rare
 
 
 class CheckStarted(Decision):
@@ -30,6 +30,8 @@ class SkillLoaded(Finding):
     name: str
     instructions: str
     allowed_tools: tuple[str, ...] | None = None
+    unmatched: tuple[str, ...] = rare(())
+    """Those of its `allowed-tools`, as written, that the agent has nothing like."""
 
 
 class MemoryRecalled(Finding):

@@ -352,6 +352,7 @@ class ToolReturned(Outcome):
     """If there are any, this is no result yet: the tool starts again once they are done."""
     tools: tuple[ToolSpec, ...] = rare(())
     """Authored tools that the run may call from now on."""
+    files: tuple[Attachment, ...] = rare(())
 
 
 class ToolInterrupted(Outcome):
@@ -384,6 +385,7 @@ class ToolReturnedLate(Signal):
     attempt: int
     output: str
     failure: FailureKind | None = None
+    files: tuple[Attachment, ...] = rare(())
 
 
 class DoubtResolved(Signed):

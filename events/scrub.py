@@ -31,6 +31,10 @@ class Scrubber:
         self._as_json: list[bytes] = []
         self.learn(secrets)
 
+    @property
+    def secrets(self) -> frozenset[str]:
+        return self._known
+
     def learn(self, secrets: Iterable[str]) -> None:
         if (known := self._known.union(secrets)) == self._known:
             return

@@ -80,6 +80,8 @@ class ChildEnded(Signal):
     call: str | None = None
     unsettled: dict[str, str] = {}  # noqa: RUF012
     """The tools of its calls that were cut short and may have taken effect, by call."""
+    has_files: bool = rare(False)
+    """They stay in its own log."""
 
 
 class StrategyChosen(Decision):

@@ -20,7 +20,8 @@ from pydantic_core import from_json
 from steadrun.events import authored, run, tree
 from steadrun.events.base import NO_ENTRIES, Record
 from steadrun.events.failures import Failure
-from steadrun.events.messages import PersonsResult, ToolCall, ToolMessage
+from steadrun.events.files import is_viewable
+from steadrun.events.messages import Attachment, PersonsResult, ToolCall, ToolMessage
 from steadrun.events.profile import Effect
 
 MAX_ARGUMENT_BYTES = 256_000
@@ -81,6 +82,7 @@ class Call(NamedTuple):
     """The call ahead of it in its chain."""
     carried: Mapping[str, JsonValue] = NO_ENTRIES
     """The facts with which it was last suspended."""
+    files: tuple[Attachment, ...] = ()
 
     @property
     def parent(self) -> str:
@@ -119,6 +121,12 @@ class Call(NamedTuple):
             call_id=self.source.id, tool=self.tool, text=text, is_error=failed, ref=self.id
         )
         return self._replace(phase="done", result=result)
+
+    def with_files(self, files: tuple[Attachment, ...]) -> "Call":
+        if not (files and self.result):
+            return self
+        shown = self.result.model_copy(update={"files": tuple(filter(is_viewable, files))})
+        return self._replace(result=shown, files=files)
 
 
 def open_calls(
@@ -185,9 +193,12 @@ def _evolve(call: Call, record: Record) -> Call:
         case run.ToolReturned() if event.subtasks:
             return call._replace(phase="suspended", carried=event.facts)
         case run.ToolReturned():
-            return call.closed(event.output, event.failure is not None)._replace(returned=event)
+            closed = call.closed(event.output, event.failure is not None)
+            return closed._replace(returned=event).with_files(event.files)
         case run.ToolReturnedLate() if call.awaits(event):
-            return call.closed(event.output, failed=event.failure is not None)
+            return call.closed(event.output, failed=event.failure is not None).with_files(
+                event.files
+            )
         case run.CallSkipped(failure=refusal) | run.CallScreened(refusal=Failure() as refusal):
             denied = refusal.kind == "permission-denied"
             return call.closed(refusal.message, failed=True)._replace(denied=denied)

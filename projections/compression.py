@@ -14,6 +14,7 @@ from steadrun.events.messages import (
     Recap,
     ToolMessage,
     UserMessage,
+    files_in,
 )
 from steadrun.events.run import Stage
 from steadrun.events.transcript import IMAGE_WEIGHT
@@ -103,6 +104,9 @@ def _trimmed(history: History, turns: list[Turn]) -> Iterator[Message]:
     for message in (message for turn in turns for message in turn):
         own = own or message is history.prompt
         is_long = len(message.text) > LONG_RESULT and not history.is_told(message)
+        if isinstance(message, ToolMessage) and message.files:
+            text = f"{message.text}\n[No longer shown.]"
+            message = message.model_copy(update={"text": text, "files": ()})
         if isinstance(message, ToolMessage) and is_long:
             yield shortened(message, TRIMMED_RESULT, history.pageable and own)
         else:
@@ -230,6 +234,5 @@ def bulk(messages: Sequence[Message]) -> int:
         if isinstance(message, AssistantMessage):
             for call in message.tool_calls:
                 total += len(call.arguments) + FRAMING
-        elif isinstance(message, UserMessage):
-            total += IMAGE_WEIGHT * len(message.attachments)
+        total += IMAGE_WEIGHT * len(files_in(message))
     return total

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from pydantic import JsonValue
 
+from steadrun.events.messages import Attachment
 from steadrun.events.run import Arguments
 from steadrun.projections.calls import Call
 
@@ -38,6 +39,8 @@ class Past:
     latest: PastCall | None = None
     compressed_through: int = 0
     """Compression may have cut or dropped the results up to this call's number."""
+    files: tuple[Attachment, ...] = ()
+    """All that the calls returned, oldest first."""
 
     def __iter__(self) -> Iterator[PastCall]:
         call = self.latest
@@ -64,4 +67,4 @@ class Past:
             self.latest,
             bool(returned and returned.uncertain),
         )
-        return Past(latest, self.compressed_through)
+        return Past(latest, self.compressed_through, self.files + call.files)

@@ -8,6 +8,7 @@ from pydantic import Field
 from steadrun.errors import UnknownRun, Unreadable
 from steadrun.events.base import Value
 from steadrun.events.failures import Failure
+from steadrun.events.files import File
 from steadrun.events.run import Ending, RunEnded
 from steadrun.events.spending import Usage
 from steadrun.events.store import Store
@@ -70,6 +71,8 @@ class Result(Value):
     """The process that was working on it has died or let go, and no other has taken over."""
     unserved: bool = False
     """Nothing will move it: no process has it in hand, and no worker serves its agent."""
+    files: list[File] = Field(default_factory=list, exclude_if=lambda files: not files)
+    """What the run's tools returned, and then its children's."""
 
     @property
     def undecided(self) -> list[Pending]:
@@ -82,14 +85,18 @@ def result_of(store: Store, state: RunState) -> Result:
     ending, usage, children = state.ending, state.spend.usage, []
     started = state.setup.started
     pending = [_pending(state, call) for call in state.pending] + _outage(state)
+    returned = (*state.past.files, *(file for call in state.calls for file in call.files))
+    files = list(map(File.of, returned))
     for child in state.children.values():
         seen: Result | ChildEnded
         if child.ended:
             seen, output = child.ended, _output(child.ended)
+            files += _result_below(store, child.run_id).files if child.ended.has_files else ()
         else:
             seen = _result_below(store, child.run_id)
             output, prefix = seen.output, f"{child.started.number}."
             pending += [item.model_copy(update={"id": prefix + item.id}) for item in seen.pending]
+            files += seen.files
         usage += seen.usage
         children.append(Child(run_id=child.run_id, status=seen.status, output=output))
     return Result(
@@ -105,6 +112,7 @@ def result_of(store: Store, state: RunState) -> Result:
             *(ending.warnings if ending else ()),
             *warnings_of(state.unsettled),
             *_lost_writes(state),
+            *_unmatched_tools(state),
         ],
         diagnostics=dict(state.diagnostics),
         agent=state.profile.name,
@@ -113,6 +121,7 @@ def result_of(store: Store, state: RunState) -> Result:
         parent=started.lineage.parent if started.lineage else None,
         started_at=state.setup.forked_at or state.setup.first.at,
         ended_at=state.ended_at,
+        files=files,
     )
 
 
@@ -171,11 +180,20 @@ def _lost_writes(state: RunState) -> list[str]:
     return [f"It began {write}, of which the store has lost the record." for write in lost]
 
 
+def _unmatched_tools(state: RunState) -> list[str]:
+    if not (skill := state.setup.skill) or not skill.unmatched:
+        return []
+    left = "" if state.profile.tools else " It ran with no tools."
+    names = ", ".join(skill.unmatched)
+    return [f"The skill {skill.name} allows tools that this agent does not have: {names}.{left}"]
+
+
 def _own_output(state: RunState) -> Any:
     if (ending := state.ending) is None:
         return None
-    # A tool that is called directly may return None.
-    is_returned = state.setup.started.direct and ending.status == "success"
+    # A tool that is called directly may return None, and an answer's shape may allow it.
+    is_shaped = state.profile.output and not state.progress.closing
+    is_returned = (state.setup.started.direct or is_shaped) and ending.status == "success"
     return ending.value if is_returned else _output(ending)
 
 

@@ -85,13 +85,13 @@ def _derived(setup: Setup) -> Setup:
     texts = given.instructions, skill.instructions if skill else "", setup.recalled
     tools = (*given.tools, *(spec for spec in setup.authored if not given.tool(spec.name)))
     if skill and skill.allowed_tools is not None:
-        tools = tuple(spec for spec in tools if _is_allowed(spec.name, skill.allowed_tools))
+        tools = tuple(spec for spec in tools if is_allowed(spec.name, skill.allowed_tools))
     update = {"instructions": "\n\n".join(filter(None, texts)), "tools": tools}
     profile = given.model_copy(update=update)
     return replace(setup, profile=profile, preamble=Preamble.of(profile))
 
 
-def _is_allowed(tool: str, patterns: tuple[str, ...]) -> bool:
+def is_allowed(tool: str, patterns: tuple[str, ...]) -> bool:
     """A family's name, such as `code`, allows all its actions."""
     name = tool.lower()
     return any(fnmatchcase(name, p.lower()) or name.startswith(f"{p.lower()}_") for p in patterns)

@@ -2,31 +2,23 @@
 
 import base64
 import os
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from steadrun.errors import SetupError
+from steadrun.events.files import MAX_BYTES, MAX_MEGABYTES, File, viewable_type
 from steadrun.events.messages import Attachment
 from steadrun.providers.models_file import overrides_of
 from steadrun.providers.registry import entry_of
 from steadrun.settings import Settings
 
-MAX_MEGABYTES = 20
-MAX_BYTES = MAX_MEGABYTES * 1_000_000
 
-_SIGNATURES = {
-    "image/png": rb"\x89PNG\r\n\x1a\n",
-    "image/jpeg": rb"\xff\xd8\xff",
-    "image/gif": rb"GIF8[79]a",
-    "image/webp": rb"RIFF.{4}WEBP",
-    "application/pdf": rb"(\xef\xbb\xbf)?\s*%PDF-",
-}
-
-
-def attachment_of(source: str | os.PathLike[str] | bytes) -> Attachment:
+def attachment_of(source: str | os.PathLike[str] | bytes | File) -> Attachment:
     """Take a file's path or its content. The content decides the type, whatever the name says."""
-    if isinstance(source, bytes):
+    name: str | None
+    if isinstance(source, File):
+        shown, name, content = repr(source.name), source.name, source.data
+    elif isinstance(source, bytes):
         shown, name, content = "the bytes", None, source
     elif isinstance(source, (str, os.PathLike)):
         shown, name, content = repr(os.fspath(source)), Path(source).name, _read(source)
@@ -34,11 +26,9 @@ def attachment_of(source: str | os.PathLike[str] | bytes) -> Attachment:
         raise SetupError(f"an attachment is a path or bytes, not {type(source).__name__}")
     if len(content) > MAX_BYTES:
         raise SetupError(f"cannot attach {shown}: the limit is {MAX_MEGABYTES} MB")
-    for media_type, signature in _SIGNATURES.items():
-        if re.match(signature, content, re.DOTALL):
-            name = name or f"attachment.{media_type.partition('/')[2]}"
-            data = base64.b64encode(content).decode()
-            return Attachment(name=name, media_type=media_type, data=data)
+    if media_type := viewable_type(content):
+        name = name or f"attachment.{media_type.partition('/')[2]}"
+        return Attachment(name=name, media_type=media_type, data=base64.b64encode(content).decode())
     cause = "not a PNG, JPEG, GIF, WebP or PDF" if content else "empty"
     raise SetupError(f"cannot attach {shown}: it is {cause}")
 

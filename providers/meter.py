@@ -6,7 +6,7 @@ from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
 
-from steadrun.events.messages import Message, UserMessage
+from steadrun.events.messages import Message, files_in
 from steadrun.events.request import ModelRequest
 
 WINDOW_SECONDS = 60.0
@@ -23,7 +23,7 @@ def estimated_tokens(request: ModelRequest) -> int:
 
 
 def _overstated_bytes(message: Message) -> int:
-    files = message.attachments if isinstance(message, UserMessage) else ()
+    files = files_in(message)
     return sum(len(file.data) - ATTACHMENT_TOKENS * BYTES_PER_TOKEN for file in files)
 
 

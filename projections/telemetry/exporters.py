@@ -1,5 +1,7 @@
 """The OTLP exporters. They read their endpoint, headers and certificates themselves."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -30,6 +32,24 @@ def exporter_for(signal: Signal) -> Any:
         return getattr(found, name)()
     except (ValueError, OSError) as error:
         raise SetupError(f"an OTEL_EXPORTER_OTLP_* variable is wrong: {error}") from None
+
+
+class LastFailure:
+    """An exporter tells why an export failed only to the recorder of its own metrics."""
+
+    def __init__(self, exporter: Any) -> None:
+        self.status: int | str | None = None
+        self._recorder = getattr(exporter, "_metrics", None)
+        exporter._metrics = self
+
+    @contextmanager
+    def export_operation(self, count: int) -> Iterator[Any]:
+        self.status = None
+        assert self._recorder is not None
+        with self._recorder.export_operation(count) as result:
+            yield result
+            statuses = (result.error_attrs or {}).values()
+            self.status = next(iter(statuses), type(result.error).__name__)
 
 
 def our_resource() -> Resource:

@@ -1,6 +1,7 @@
 """Handing spans and measures to OpenTelemetry: to the program's providers, or else to our own."""
 
-from collections.abc import Callable, Iterable
+import logging
+from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from datetime import datetime
 from functools import cache
@@ -11,7 +12,7 @@ from opentelemetry.context import Context
 from opentelemetry.metrics import CallbackOptions, Meter, Observation
 from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
-from opentelemetry.sdk.trace import Tracer, TracerProvider
+from opentelemetry.sdk.trace import ReadableSpan, Tracer, TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor, SpanExporter, SpanExportResult
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.sdk.trace.id_generator import IdGenerator
@@ -29,12 +30,20 @@ from steadrun.errors import StoreError
 from steadrun.events.store import Store
 from steadrun.projections import index
 from steadrun.projections.telemetry.destinations import users_provider
-from steadrun.projections.telemetry.exporters import exporter_for, our_resource
+from steadrun.projections.telemetry.exporters import LastFailure, exporter_for, our_resource
 from steadrun.projections.telemetry.following import Undelivered
+from steadrun.projections.telemetry.ids import Trace
 from steadrun.projections.telemetry.measures import Measure, Metric
 from steadrun.projections.telemetry.spans import Attributes, Span
 
 SCOPE = "steadrun"
+CONVENTIONS = "https://opentelemetry.io/schemas/1.41.0"
+
+# About the spans themselves. A wrong address or key would refuse any, and is mended by a person.
+_TOO_LARGE = (413, "RequestPayloadTooLargeError")
+_REFUSED = (400, 415, 422, "INVALID_ARGUMENT", *_TOO_LARGE)
+
+log = logging.getLogger(__name__)
 
 
 class _GivenIds(IdGenerator):
@@ -56,20 +65,33 @@ class Traces:
         if self._provider is None:
             # Not a batch processor, which would not say whether the spans arrived.
             self._exporter = exporter_for("TRACES")
+            self._failure = LastFailure(self._exporter)
             self._provider = TracerProvider(resource=our_resource(), shutdown_on_exit=False)
             self._provider.add_span_processor(SimpleSpanProcessor(self._finished))
         # A copy, since its source of ids is replaced for each span.
-        self._tracer = cast(Tracer, copy(self._provider.get_tracer(SCOPE, version("steadrun"))))
+        self._tracer = cast(
+            Tracer, copy(self._provider.get_tracer(SCOPE, version("steadrun"), CONVENTIONS))
+        )
 
-    def send(self, spans: Iterable[Span]) -> None:
+    def send(self, spans: Iterable[Span]) -> int:
+        """Return how many the collector refused for good."""
         for span in spans:
             self._play(span)
         finished = self._finished.get_finished_spans()
         self._finished.clear()
         if self._exporter is None:
             self._provider.force_flush()
-        elif finished and self._exporter.export(finished) != SpanExportResult.SUCCESS:
+        return self._export(self._exporter, finished) if self._exporter and finished else 0
+
+    def _export(self, exporter: SpanExporter, spans: Sequence[ReadableSpan]) -> int:
+        if exporter.export(spans) == SpanExportResult.SUCCESS:
+            return 0
+        if (status := self._failure.status) not in _REFUSED:
             raise Undelivered
+        if status in _TOO_LARGE and (half := len(spans) // 2):
+            return self._export(exporter, spans[:half]) + self._export(exporter, spans[half:])
+        log.warning("%d spans are dropped, as the collector refused them: %s", len(spans), status)
+        return len(spans)
 
     def close(self) -> None:
         if self._exporter:
@@ -79,7 +101,7 @@ class Traces:
         self._tracer.id_generator = _GivenIds(span)
         played = self._tracer.start_span(
             f"{span.operation} {span.subject}",
-            self._above(span),
+            context_under(self._provider, span.trace, span.parent),
             SpanKind.CLIENT if span.operation == "chat" else SpanKind.INTERNAL,
             span.attributes,
             start_time=_nanoseconds(span.start),
@@ -92,15 +114,15 @@ class Traces:
         # The two ends may be on the clocks of different machines.
         played.end(_nanoseconds(max(span.start, span.end)))
 
-    def _above(self, span: Span) -> Context:
-        trace = span.trace
-        caller = _inside(trace.id, trace.caller, trace.sampled, is_remote=True)
-        if span.parent == trace.caller:
-            return caller
-        # The root ends last, so ask the sampler now what it will say of it.
-        verdict = self._provider.sampler.should_sample(caller, trace.id, "invoke_agent")
-        sampled = verdict.decision is Decision.RECORD_AND_SAMPLE
-        return _inside(trace.id, span.parent, sampled, is_remote=False)
+
+def context_under(provider: TracerProvider, trace: Trace, parent: int | None) -> Context:
+    caller = _inside(trace.id, trace.caller, trace.sampled, is_remote=True)
+    if parent == trace.caller:
+        return caller
+    # The root ends last, so ask the sampler now what it will say of it.
+    verdict = provider.sampler.should_sample(caller, trace.id, "invoke_agent")
+    sampled = verdict.decision is Decision.RECORD_AND_SAMPLE
+    return _inside(trace.id, parent, sampled, is_remote=False)
 
 
 def _inside(trace: int, span: int | None, sampled: bool, is_remote: bool) -> Context:
@@ -120,7 +142,7 @@ class Metrics:
         if (provider := users_provider("METRICS")) is None:
             reader = PeriodicExportingMetricReader(exporter_for("METRICS"))
             provider = self._own = MeterProvider([reader], our_resource(), shutdown_on_exit=False)
-        self._meter: Meter = provider.get_meter(SCOPE, version("steadrun"))
+        self._meter: Meter = provider.get_meter(SCOPE, version("steadrun"), CONVENTIONS)
         self._instrument = cache(self._new_instrument)
         _open_stores.append(store)
         self._meter.create_observable_gauge(

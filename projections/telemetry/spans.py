@@ -24,7 +24,15 @@ Attributes = dict[str, str | int | float | bool | tuple[str, ...]]
 MAX_MOMENTS = 128
 INTERRUPTED = "interrupted"
 
-_PROVIDERS = {"openai-chat": "openai", "gemini": "gcp.gemini"}
+_PROVIDERS = {
+    "openai-chat": "openai",
+    "gemini": "gcp.gemini",
+    "vertex": "gcp.vertex_ai",
+    "azure": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "mistral": "mistral_ai",
+    "xai": "x_ai",
+}
 _MOMENTS = (
     Signal,
     run.RunClaimed,
@@ -156,6 +164,8 @@ class RunSpans:
                 "gen_ai.usage.output_tokens": event.tokens.output,
                 "gen_ai.usage.cache_read.input_tokens": event.tokens.cached_input,
                 "gen_ai.usage.cache_creation.input_tokens": event.tokens.cache_write,
+                # Its name since the conventions moved to a repository of their own.
+                "gen_ai.usage.cache_write.input_tokens": event.tokens.cache_write,
             }
             if event.cost_usd is not None:
                 span.attributes["steadrun.cost_usd"] = event.cost_usd

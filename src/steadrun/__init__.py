@@ -11,6 +11,7 @@ from steadrun.garbage import collector_paused
 if TYPE_CHECKING:
     from steadrun.errors import InDoubt, Refused, SetupError, SteadrunError, StoreError, UnknownRun
     from steadrun.events.base import Record
+    from steadrun.events.files import File
     from steadrun.events.spending import Budget
     from steadrun.profiles.hooks import Hooks
     from steadrun.profiles.policies import Policy, Quality, RunFacts, Safety
@@ -39,6 +40,7 @@ __all__ = [
     "Agent",
     "Budget",
     "FanOut",
+    "File",
     "Hooks",
     "InDoubt",
     "Item",
@@ -85,6 +87,7 @@ _HOMES = {
     "Adaptive": "steadrun.profiles.strategies",
     "Agent": "steadrun.runtime.agent",
     "Budget": "steadrun.events.spending",
+    "File": "steadrun.events.files",
     "Hooks": "steadrun.profiles.hooks",
     "InDoubt": "steadrun.errors",
     "Record": "steadrun.events.base",

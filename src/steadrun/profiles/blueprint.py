@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from typing import Annotated, Any, Self
 
 from pydantic import Field, PydanticUserError, TypeAdapter, ValidationError
@@ -23,6 +24,8 @@ from steadrun.tools.registry import ToolEntry, ToolSet
 
 MEMORY_MIXES = ("chat", "analyst", "producer")
 _NOT_EXTRA = {"model", "messages", "input", "contents", "stream", "n", *OUTPUT_LIMITS}
+_MANAGERS = AbstractContextManager, AbstractAsyncContextManager
+Manager = AbstractContextManager[Any] | AbstractAsyncContextManager[Any]
 
 
 class Blueprint:
@@ -34,7 +37,7 @@ class Blueprint:
         instructions: str = "",
         tools: Iterable[ToolEntry] = (),
         budget: Budget | None = None,
-        output: type | dict[str, Any] | None = None,
+        output: Any = None,
         fallback: Iterable[str] = (),
         outage: Duration | None = None,
         lite_model: str | None = None,
@@ -51,7 +54,7 @@ class Blueprint:
         policies: Iterable[Policy] = (),
         skills: Iterable[str | os.PathLike[str]] = (),
         memory: bool | str = False,
-        resources: Callable[[], Any] | None = None,
+        resources: Callable[[], Any] | Manager | None = None,
         hooks: Iterable[Hook] = (),
     ) -> None:
         caller = sys._getframe(1)
@@ -89,6 +92,8 @@ class Blueprint:
             raise SetupError(f"Agent: {explain(error)}") from None
         self._check()
 
+    __init__.__qualname__ = "Agent"  # As Python names it when an argument is wrong.
+
     def _check(self) -> None:
         models = [self.lite_model or "", *self.fallback]
         _require(isinstance(self.name, str) and bool(self.name), "name must be text, and not empty")
@@ -107,7 +112,12 @@ class Blueprint:
             all(isinstance(policy, Policy) for policy in self.policies),
             "policies must be Policy objects",
         )
-        _require(self.resources is None or callable(self.resources), "resources must be a function")
+        _require(
+            self.resources is None
+            or callable(self.resources)
+            or isinstance(self.resources, _MANAGERS),
+            "resources must be a function or a context manager",
+        )
         _require(
             not self.memory or self.memory in MEMORY_MIXES,
             f"memory is True, False or one of {MEMORY_MIXES}",
@@ -159,12 +169,15 @@ def _ask(prompt: Annotated[str, _TASK]) -> str:
     raise SetupError("an agent's tool works only inside a run: call agent.run instead")
 
 
-def _shape_of(output: type | dict[str, Any]) -> OutputSpec:
+def _shape_of(output: Any) -> OutputSpec:
+    if isinstance(output, (list, tuple, set, str)):
+        _require(False, "output is a type, such as list[Town] or Town | Miss, or a JSON Schema")
     if isinstance(output, dict):
         import jsonschema
 
         try:
-            jsonschema.Draft202012Validator.check_schema(schema := output)
+            dialect = jsonschema.validators.validator_for(output, jsonschema.Draft202012Validator)
+            dialect.check_schema(schema := output, format_checker=None)
         except jsonschema.SchemaError as error:
             raise SetupError(f"Agent: output is not a JSON Schema: {error.message}") from None
     else:
@@ -172,8 +185,6 @@ def _shape_of(output: type | dict[str, Any]) -> OutputSpec:
             schema = TypeAdapter(output).json_schema()
         except PydanticUserError:
             raise SetupError(f"Agent: output {output!r} cannot be described in JSON") from None
-    is_object = schema.get("type") == "object" or "$ref" in schema
-    _require(is_object, "output must be an object, such as a pydantic model: put a list in a field")
     name = getattr(output, "__name__", None) or str(schema.get("title", "Answer"))
     return OutputSpec(name=re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64], json_schema=schema)
 

@@ -1,6 +1,6 @@
 """The part of an agent that the log does not hold."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,7 +17,8 @@ from steadrun.tools.terminal.terms import Terms, together
 @dataclass(frozen=True)
 class Code:
     tools: tuple[Tool[..., Any], ...] = ()
-    resources: Callable[[], Any] | None = None
+    resources: Any = None
+    """A factory, or a context manager."""
     resources_key: Hashable = None
     """Equal for the factories whose work an actor shares."""
     script: ScriptedModel | None = None

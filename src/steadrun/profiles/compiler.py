@@ -50,6 +50,7 @@ class _Inherited:
     money_capped: bool = False
     depth: int = 0
     outage: float | None = None
+    resources: Any = None
 
 
 def compile_agent(
@@ -119,7 +120,7 @@ def _compile(agent: Blueprint, settings: Settings, above: _Inherited) -> Compile
         limits=_limits(below, settings),
         compression=agent._compression,
         policies=tuple(PolicySpec(name=type(p).__name__, moments=p._moments()) for p in policies),
-        skills=tuple(skill.spec for skill in skills.values()),
+        skills=tuple(skill.spec for skill in skills.values() if skill.is_offered),
         memory=agent.memory or None,
         outage=below.outage or None,
         strategy=strategy,
@@ -128,8 +129,8 @@ def _compile(agent: Blueprint, settings: Settings, above: _Inherited) -> Compile
     output = None if isinstance(agent.output, dict) else agent.output
     code = Code(
         tools=tools,
-        resources=agent.resources,
-        resources_key=agent.resources,
+        resources=below.resources,
+        resources_key=below.resources,
         script=below.script,
         output=output,
         policies=policies,
@@ -159,6 +160,7 @@ def _passed_down(agent: Blueprint, above: _Inherited, settings: Settings) -> _In
         guards=_distinct((*above.guards, *(p for p in agent.policies if "call" in p._moments()))),
         money_capped=above.money_capped or agent.budget.usd is not None,
         outage=above.outage if agent.outage is None else agent.outage,
+        resources=above.resources if agent.resources is None else agent.resources,
     )
 
 

@@ -137,7 +137,8 @@ def export_trace(store: Store, run_id: str) -> Traced:
     with closing(Traces()) as traces:
         try:
             for start in range(0, len(spans), SPANS_PER_REQUEST):
-                traces.send(spans[start : start + SPANS_PER_REQUEST])
+                if traces.send(spans[start : start + SPANS_PER_REQUEST]):
+                    raise SteadrunError("the collector refused the trace as invalid or too large")
         except Undelivered:
             raise SteadrunError(
                 "the collector did not take the trace: check OTEL_EXPORTER_OTLP_ENDPOINT"

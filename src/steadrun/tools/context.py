@@ -4,6 +4,7 @@ import threading
 from dataclasses import dataclass, field
 from typing import Any
 
+from steadrun.events.files import File
 from steadrun.events.profile import Profile
 from steadrun.events.scrub import Scrubber
 from steadrun.events.store import Store
@@ -26,6 +27,8 @@ class ToolContext:
     """Set once the run has given up on the call. A long blocking tool should check it."""
     resources: Any = None
     """What the agent's `resources` factory built in this actor."""
+    attachments: tuple[File, ...] = ()
+    """Those that came with the run's prompt."""
     _past: Past = field(default_factory=Past, repr=False)
     _quota: Quota = field(default_factory=Quota, repr=False)
     _profile: Profile | None = field(default=None, repr=False)

@@ -5,19 +5,21 @@ import contextvars
 import inspect
 import logging
 import threading
-from collections.abc import Awaitable, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Generator, Mapping
 from concurrent.futures import Future
+from contextlib import aclosing, closing
 from functools import partial
 from typing import Any
 
 from pydantic import ValidationError
 
-from steadrun.errors import explain
+from steadrun.errors import InDoubt, explain
 from steadrun.tools.context import ToolContext
 from steadrun.tools.function import Tool
 from steadrun.tools.results import ToolOutput, raised, returned
 from steadrun.tools.workers import Workers
 
+MAX_YIELDED = 100_000
 STOPPED = ToolOutput("the tool was stopped before it finished.", "cancelled", doubt="inferred")
 
 log = logging.getLogger(__name__)
@@ -36,6 +38,31 @@ def invalid(error: Exception) -> ToolOutput:
     return ToolOutput(f"invalid arguments: {explain(error)}", "invalid-input")
 
 
+def _yielded(items: Generator[Any], stop: threading.Event) -> list[Any]:
+    """Run it here, so that what it raises is the tool's failure and not its result's."""
+    found: list[Any] = []
+    with closing(items):
+        for item in items:
+            if stop.is_set():
+                raise InDoubt(STOPPED.text)
+            _gather(found, item)
+    return found
+
+
+async def _yielded_async(items: AsyncGenerator[Any]) -> list[Any]:
+    found: list[Any] = []
+    async with aclosing(items):
+        async for item in items:
+            _gather(found, item)
+    return found
+
+
+def _gather(found: list[Any], item: Any) -> None:
+    if len(found) == MAX_YIELDED:
+        raise InDoubt(f"it was stopped at the limit of {MAX_YIELDED:,} yielded items.")
+    found.append(item)
+
+
 class Execution:
     """Starts at once. `output` is set when the user's code has really ended, and never raises."""
 
@@ -46,11 +73,12 @@ class Execution:
         judged: Mapping[str, Any] | None,
         context: ToolContext,
         on: Workers,
+        variables: contextvars.Context,
     ) -> None:
         self.output: Future[ToolOutput] = Future()
         self.output.set_running_or_notify_cancel()
         self._tool, self._arguments, self._context, self._workers = tool, arguments, context, on
-        self._judged, self._variables = judged, contextvars.Context()
+        self._judged, self._variables = judged, variables
         self._task: asyncio.Task[Any] | None = None
         self._loop: asyncio.AbstractEventLoop | None = None
         self._loop_answered = threading.Event()
@@ -90,6 +118,10 @@ class Execution:
             return self._raised(error)
         try:
             value = self._tool.function(*positional, **keywords)
+            if inspect.isgenerator(value) and value.gi_code.co_name != "<genexpr>":
+                value = _yielded(value, self._context.stop)
+            elif inspect.isasyncgen(value):
+                value = _yielded_async(value)
             return value if inspect.isawaitable(value) else returned(value, self._context._scrub)
         except BaseException as error:
             return self._raised(error)

@@ -94,9 +94,11 @@ def as_tool(
         raise SetupError(f"a tool must be a function, not {function!r}")
     source = function.func if isinstance(function, partial) else function
     name = options.pop("name", None) or getattr(source, "__name__", type(source).__name__)
-    if inspect.isgeneratorfunction(source) or inspect.isasyncgenfunction(source):
-        raise SetupError(f"tool {name!r} is a generator: return its result instead")
-    docstring = docstring_parser.parse(inspect.getdoc(source) or "")
+    try:
+        inspect.signature(function)
+    except (TypeError, ValueError):
+        raise SetupError(f"tool {name!r} has no signature: wrap it in a function") from None
+    docstring = docstring_parser.parse(_docstring_of(source))
     description = options.pop("description", None) or (docstring.description or "").strip()
     described = {entry.arg_name: entry.description for entry in docstring.params}
     parameters = parameters_of(_as_the_model_sees(function), name, described, nearby)
@@ -107,6 +109,17 @@ def as_tool(
     except ValidationError as error:
         raise SetupError(f"tool {name!r}: {explain(error)}") from None
     return Tool(function, spec, parameters)
+
+
+def _docstring_of(source: Callable[..., Any]) -> str:
+    """An object's `__call__` says what calling it does. A class may leave that to `__init__`."""
+    if inspect.isroutine(source) or hasattr(source, "__wrapped__"):
+        return inspect.getdoc(source) or ""
+    kind = source if isinstance(source, type) else type(source)
+    method = getattr(kind, "__init__" if kind is source else "__call__")
+    is_own = inspect.isfunction(method) and not method.__module__.startswith("pydantic")
+    own, general = (method.__doc__ if is_own else None), kind.__doc__
+    return inspect.cleandoc((general or own if kind is source else own or general) or "")
 
 
 def _as_the_model_sees(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -4,6 +4,7 @@ import inspect
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, partial
 from types import SimpleNamespace, UnionType
@@ -23,11 +24,16 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_json
 
 from steadrun.errors import SetupError, explain
-from steadrun.tools.arguments import agrees, as_json, exact_of
+from steadrun.events.files import File
+from steadrun.tools.arguments import agrees, as_json, exact_of, same_json
 from steadrun.tools.context import ToolContext
+from steadrun.tools.mending import mended
 
 AsList = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 """Takes one text where a list is wanted."""
+
+
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 
 class _Untitled(GenerateJsonSchema):
@@ -72,6 +78,18 @@ class Parameters:
         config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
         return create_model("Arguments", __config__=config, **fields)
 
+    @cached_property
+    def _schema(self) -> dict[str, Any]:
+        return self.schema()
+
+    def _valid(self, arguments: Mapping[str, Any]) -> BaseModel:
+        try:
+            return self._model.model_validate_json(to_json(arguments))
+        except ValidationError:
+            if same_json(meant := mended(dict(arguments), self._schema), arguments):
+                raise
+        return self._model.model_validate_json(to_json(meant))
+
     def schema(self) -> dict[str, Any]:
         schema = self._model.model_json_schema(schema_generator=_Untitled)
         del schema["title"]
@@ -81,11 +99,11 @@ class Parameters:
         self, arguments: Mapping[str, Any], context: ToolContext | None
     ) -> tuple[list[Any], dict[str, Any]]:
         """Return the function's positional and keyword arguments, or raise ValidationError."""
-        return self._bound(self._model.model_validate_json(to_json(arguments)), context)
+        return self._bound(self._valid(arguments), context)
 
     def exact(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """Return what the function would get: as JSON values, but for its decimals."""
-        return exact_of(self._model.model_validate_json(to_json(arguments)))
+        return exact_of(self._valid(arguments))
 
     def bind_as_judged(
         self, arguments: Mapping[str, Any], judged: Mapping[str, Any], context: ToolContext
@@ -93,7 +111,7 @@ class Parameters:
         """A default may be a clock's reading, and a deploy may have changed it since."""
         for given in (arguments, {**judged, **arguments}, judged):
             with suppress(ValidationError):
-                valid = self._model.model_validate_json(to_json(given))
+                valid = self._valid(given)
                 if agrees(context._scrub.data(as_json(exact_of(valid))), judged):
                     return self._bound(valid, context)
         raise SetupError("it was not run: it would no longer get the arguments that were judged.")
@@ -113,9 +131,19 @@ class Parameters:
 
 def _naming(parameter: Parameter) -> Any:
     described = isinstance(parameter.default, FieldInfo) and parameter.default.description
-    if parameter.description and not described:
-        return Field(alias=parameter.name, description=parameter.description)
+    description = _annotation_in(parameter.hint) or parameter.description
+    if description and not described:
+        return Field(alias=parameter.name, description=description)
     return Field(alias=parameter.name)
+
+
+def _annotation_in(hint: Any) -> str | None:
+    """The text in `Annotated[int, "text"]`, or in a `Doc`, also inside an optional hint."""
+    if get_origin(hint) in (Union, UnionType):
+        return next(filter(None, map(_annotation_in, get_args(hint))), None)
+    notes = get_args(hint)[1:] if get_origin(hint) is Annotated else ()
+    texts = (getattr(note, "documentation", note) for note in notes)
+    return next((text for text in texts if isinstance(text, str)), None)
 
 
 def parameters_of(
@@ -127,14 +155,19 @@ def parameters_of(
     """`nearby` holds the local names where the tool is declared, for hints written as text."""
     fixed = function.keywords if isinstance(function, partial) else {}
     source = inspect.unwrap(function.func if isinstance(function, partial) else function)
-    module = sys.modules.get(source.__module__)
+    module = sys.modules.get(getattr(source, "__module__", None) or "")
+    if not (inspect.isroutine(source) or isinstance(source, type)):
+        source = type(source).__call__
     scope = getattr(source, "__globals__", vars(module) if module else {})
     found = []
-    for name, declared in inspect.signature(function).parameters.items():
-        if name in fixed:
+    declarations = inspect.signature(function).parameters
+    named = [name for name, it in declarations.items() if it.kind not in _VARIADIC]
+    for name, declared in declarations.items():
+        # Beside named parameters, `*args` and `**kwargs` are left empty.
+        if name in fixed or (named and name not in named):
             continue
         problem = f"tool {tool!r}: parameter {name!r}"
-        if declared.kind in (declared.VAR_POSITIONAL, declared.VAR_KEYWORD):
+        if not named:
             raise SetupError(f"{problem} cannot be described to a model: name each parameter")
         written = Any if declared.annotation is declared.empty else declared.annotation
         holder = SimpleNamespace(__annotations__={name: written})
@@ -145,6 +178,10 @@ def parameters_of(
                 f"{problem} has a hint that does not resolve ({explain(error)})"
             ) from None
         default = ... if declared.default is declared.empty else declared.default
+        if isinstance(source, type):
+            default = _field_default(source, name, default)
+        if File in (hint, *get_args(hint)):
+            raise SetupError(f"{problem} is a File: a tool finds those in ToolContext.attachments")
         positional = declared.kind is declared.POSITIONAL_ONLY
         found.append(Parameter(name, hint, default, positional, descriptions.get(name)))
         try:
@@ -154,3 +191,11 @@ def parameters_of(
                 raise SetupError(f"{problem}: {error.message}") from None
             raise SetupError(f"{problem} has a type that JSON cannot carry: {hint!r}") from None
     return Parameters(tuple(found))
+
+
+def _field_default(kind: type, name: str, shown: Any) -> Any:
+    """A class's signature shows only a marker where a field's default is made by a function."""
+    if issubclass(kind, BaseModel):
+        return copy(kind.model_fields.get(name, shown))
+    factory = getattr(getattr(kind, "__dataclass_fields__", {}).get(name), "default_factory", None)
+    return Field(default_factory=factory) if callable(factory) else shown

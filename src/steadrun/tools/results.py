@@ -1,25 +1,27 @@
 """What a tool returned or raised, as the text that the model sees."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from types import NoneType
 from typing import Any, Literal
 
 from pydantic import JsonValue
-from pydantic_core import to_jsonable_python
 
 from steadrun.doubt import outcome_is_unknown
 from steadrun.errors import InDoubt, SteadrunError, explain
 from steadrun.events.authored import Chains
 from steadrun.events.failures import FailureKind
+from steadrun.events.files import MAX_BYTES, MAX_MEGABYTES, File, is_viewable
+from steadrun.events.messages import Attachment
 from steadrun.events.profile import ToolSpec
-from steadrun.events.scrub import Scrubber
+from steadrun.events.scrub import REDACTED, Scrubber
+from steadrun.projections.context import head_and_tail
 from steadrun.settings import secrets_in_reach
+from steadrun.tools.plain_data import Copier, TooLong
 
 MAX_RESULT_CHARACTERS = 16_000_000
 MAX_ERROR_CHARACTERS = 4000
-LONGEST_UTF8_CHARACTER = 4
+MAX_FILES = 20
+SHOWN_FILE_CHARACTERS = 16_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +36,7 @@ class ToolOutput:
     tools: tuple[ToolSpec, ...] = ()
     doubt: Literal["inferred", "declared"] | None = None
     """It may have taken effect: by the look of its failure, or by its own word."""
+    files: tuple[Attachment, ...] = ()
 
 
 class ToolError(SteadrunError):
@@ -48,12 +51,14 @@ def returned(value: Any, scrub: Scrubber) -> ToolOutput:
     """Text stays as it is, and all else becomes strict JSON."""
     if isinstance(value, ToolOutput):
         return value
+    files = _Files(scrub)
     try:
-        return ToolOutput(_text_of(value))
+        return ToolOutput(_text_of(value, files), files=tuple(files.kept))
     except (ValueError, TypeError, RecursionError) as error:
         return _unusable(f"cannot be written as JSON ({scrub.text(explain(error))[:200]})")
-    except _TooLong:
-        return _unusable(f"is over the limit of {MAX_RESULT_CHARACTERS:,} characters")
+    except TooLong as error:
+        limit = str(error) or f"{MAX_RESULT_CHARACTERS:,} characters"
+        return _unusable(f"is over the limit of {limit}")
 
 
 def raised(error: BaseException, scrub: Scrubber) -> ToolOutput:
@@ -69,53 +74,40 @@ def raised(error: BaseException, scrub: Scrubber) -> ToolOutput:
     return ToolOutput(text, "unavailable" if is_passing else "internal-error")
 
 
-class _TooLong(Exception):
-    pass
+class _Files:
+    """Takes the files out of a result, and leaves the words that stand for each."""
+
+    def __init__(self, scrub: Scrubber) -> None:
+        self._scrub = scrub
+        self.kept: list[Attachment] = []
+
+    def __call__(self, file: File) -> str:
+        if len(file.data) > MAX_BYTES or len(self.kept) == MAX_FILES:
+            raise TooLong(f"{MAX_FILES} files of {MAX_MEGABYTES} MB each")
+        data = file.data
+        for form in self._scrub.forms:
+            data = data.replace(form.encode(), REDACTED.encode())
+        self.kept.append(stored := File(data, file.name, file.media_type).stored)
+        label = f"[file {stored.name}: {stored.media_type}, {len(data):,} bytes]"
+        if is_viewable(stored) or b"\0" in data:
+            return label
+        try:
+            return f"{label}\n{head_and_tail(data.decode(), SHOWN_FILE_CHARACTERS)}"
+        except UnicodeDecodeError:
+            return label
 
 
-class _Copier:
-    """Makes a value plain, and stops once its JSON must be too long.
-
-    An iterator may be endless, and a small value may refer to one large part many times.
-    """
-
-    def __init__(self) -> None:
-        self._room = MAX_RESULT_CHARACTERS
-
-    def plain(self, value: Any) -> Any:
-        if isinstance(value, (int, float, NoneType)):
-            self._take(len(str(value)) if type(value) in (int, float) else 1)
-            return value
-        if isinstance(value, dict):
-            return {self._key(key): self._member(item) for key, item in value.items()}
-        if isinstance(value, (list, tuple, Iterator)):
-            return [self._member(item) for item in value]
-        if isinstance(value, (str, bytes, bytearray)):
-            self._take(len(value) // (1 if isinstance(value, str) else LONGEST_UTF8_CHARACTER))
-            return to_jsonable_python(value)
-        return self.plain(to_jsonable_python(value))
-
-    def _member(self, value: Any) -> Any:
-        self._take(len(", "))
-        return self.plain(value)
-
-    def _key(self, key: Any) -> str:
-        # Text keys bypass pydantic, which refuses one that holds a lone surrogate.
-        text: str = key if isinstance(key, str) else next(iter(to_jsonable_python({key: 0})))
-        self._take(len(text))
-        return text
-
-    def _take(self, characters: int) -> None:
-        self._room -= characters
-        if self._room < 0:
-            raise _TooLong
-
-
-def _text_of(value: Any) -> str:
-    if not isinstance(value, str):
-        value = json.dumps(_Copier().plain(value), ensure_ascii=False, allow_nan=False)
+def _text_of(value: Any, files: _Files) -> str:
+    is_list = isinstance(value, (list, tuple)) and any(isinstance(it, File) for it in value)
+    if is_list and all(isinstance(item, (File, str)) for item in value):
+        value = "\n".join(files(it) if isinstance(it, File) else it for it in value)
+    elif isinstance(value, File):
+        value = files(value)
+    elif not isinstance(value, str):
+        plain = Copier(MAX_RESULT_CHARACTERS, files).plain(value)
+        value = json.dumps(plain, ensure_ascii=False, allow_nan=False)
     if len(value) > MAX_RESULT_CHARACTERS:
-        raise _TooLong
+        raise TooLong
     return str.__str__(value)
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from contextvars import Context
 from typing import Any
 
 from steadrun.events.failures import Failure
@@ -48,8 +49,9 @@ class Toolbox:
         arguments: Mapping[str, Any],
         judged: Mapping[str, Any] | None,
         context: ToolContext,
+        variables: Context,
     ) -> Execution:
-        return Execution(self._tools[name], arguments, judged, context, self._workers)
+        return Execution(self._tools[name], arguments, judged, context, self._workers, variables)
 
 
 def gone(name: str) -> Failure:

@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from typing import Any
 
 import httpx2
@@ -15,7 +16,7 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.types import CallToolResult
 
-from steadrun.errors import explain
+from steadrun.errors import SteadrunError, explain
 from steadrun.tools.mcp.server import MCPServer
 from steadrun.tools.workers import Workers
 
@@ -33,9 +34,15 @@ _connections: dict[tuple[str, str], "Connection"] = {}
 class _Http(httpx2.AsyncClient):
     """The SDK gives one error for a call that never arrived and for one whose answer was lost."""
 
+    status = 200
+    """That of the latest request which was no call. The SDK's errors leave it out."""
+
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         if request.method != "POST" or json.loads(request.content).get("method") != "tools/call":
-            return await super().send(request, **options)
+            response = await super().send(request, **options)
+            if request.method == "POST":
+                self.status = response.status_code
+            return response
         try:
             response = await super().send(request, **options)
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
@@ -63,10 +70,19 @@ async def connected(server: MCPServer) -> AsyncIterator[Client]:
             patience = httpx2.Timeout(CONNECT_SECONDS, read=None)
             http = _Http(headers=dict(server.headers), timeout=patience)
             await stack.enter_async_context(http)
+            stack.push(partial(_name_the_status, http))
             transport = streamable_http_client(str(server.url), http_client=http)
         client = await stack.enter_async_context(Client(transport, validate_tool_results=False))
         deadline.reschedule(None)
         yield client
+
+
+def _name_the_status(http: _Http, _: object, error: BaseException | None, __: object) -> None:
+    if isinstance(error, Exception) and http.status in (401, 403):
+        hint = "give it a token that it accepts, in `headers`"
+        raise SteadrunError(f"it refused the credentials with status {http.status}: {hint}")
+    if isinstance(error, Exception) and http.status >= 400:
+        raise SteadrunError(f"it answered with status {http.status} ({cause_of(error)})")
 
 
 def cause_of(error: BaseException) -> str:

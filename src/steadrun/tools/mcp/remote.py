@@ -2,36 +2,46 @@
 
 import asyncio
 import json
+from base64 import b64decode
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
-from jsonschema import Draft202012Validator
-from jsonschema.exceptions import best_match
-from jsonschema.validators import validator_for
 from mcp import MCPError, types
-from referencing import Registry
 
+from steadrun.events.files import File
+from steadrun.events.scrub import Scrubber
 from steadrun.tools.context import ToolContext
 from steadrun.tools.mcp.connections import UNSENT, cause_of, connection_to, workers
 from steadrun.tools.mcp.secrecy import label_of, scrubber_of
 from steadrun.tools.mcp.server import MCPServer
+from steadrun.tools.mending import mended
 from steadrun.tools.output.fitting import fitted
-from steadrun.tools.results import ToolError, ToolOutput
+from steadrun.tools.results import ToolError, ToolOutput, returned
 from steadrun.tools.schema_parameters import SchemaParameters
+from steadrun.tools.validation import BROKEN_SCHEMA, error_in
 
 
 class CheckedParameters(SchemaParameters):
     def bind(
         self, arguments: Mapping[str, Any], context: ToolContext | None
     ) -> tuple[list[Any], dict[str, Any]]:
-        # An empty registry, or a `$ref` in a server's schema would be fetched from the network.
-        dialect = validator_for(self._schema, Draft202012Validator)
-        errors = dialect(self._schema, registry=Registry()).iter_errors(dict(arguments))
-        if error := best_match(errors):
+        return super().bind(self._checked(arguments), context)
+
+    def exact(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        return super().exact(self._checked(arguments))
+
+    def _checked(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        given, error = dict(arguments), None
+        with suppress(*BROKEN_SCHEMA):  # The server is then the only judge.
+            if error_in(given, self._schema):
+                error = error_in(given := mended(given, self._schema), self._schema)
+        if error:
             place = ".".join(map(str, error.absolute_path))
             raise ToolError(f"{place}: {error.message}" if place else error.message)
-        return super().bind(arguments, context)
+        return given
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,11 +50,13 @@ class RemoteTool:
     name: str
 
     async def call(self, arguments: dict[str, Any], context: ToolContext) -> ToolOutput:
-        output = await asyncio.wrap_future(workers.run(self._call(arguments)))
-        text = scrubber_of(self.server).text(output.text)
-        return replace(fitted(text, context), failure=output.failure, doubt=output.doubt)
+        scrub = scrubber_of(self.server)
+        scrub.learn(context._scrub.secrets)
+        output = await asyncio.wrap_future(workers.run(self._call(arguments, scrub)))
+        shown = fitted(scrub.text(output.text), context)
+        return replace(output, text=shown.text, full=shown.full)
 
-    async def _call(self, arguments: dict[str, Any]) -> ToolOutput:
+    async def _call(self, arguments: dict[str, Any], scrub: Scrubber) -> ToolOutput:
         connection, label = connection_to(self.server), label_of(self.server)
         try:
             await connection.ready()
@@ -65,7 +77,10 @@ class RemoteTool:
                 )
             problem = f"{label} failed during the call ({cause_of(error)})."
             return ToolOutput(problem, "unavailable", doubt="inferred")
-        return ToolOutput(_text_of(result), "internal-error" if result.is_error else None)
+        parts = _parts_of(result)
+        texts = [part for part in parts if isinstance(part, str)]
+        output = returned(parts if len(texts) < len(parts) else "\n".join(texts), scrub)
+        return replace(output, failure="internal-error") if result.is_error else output
 
 
 _REFUSALS = (types.PARSE_ERROR, types.METHOD_NOT_FOUND, types.INVALID_PARAMS)
@@ -73,18 +88,25 @@ _REFUSALS = (types.PARSE_ERROR, types.METHOD_NOT_FOUND, types.INVALID_PARAMS)
 _LOST = (types.CONNECTION_CLOSED, types.INVALID_REQUEST)
 
 
-def _text_of(result: types.CallToolResult) -> str:
-    if not result.content and result.structured_content is not None:
-        return json.dumps(result.structured_content, ensure_ascii=False)
-    return "\n".join(map(_block_text, result.content))
+def _parts_of(result: types.CallToolResult) -> list[str | File]:
+    parts = list(map(_part, result.content))
+    if result.structured_content is not None and not any(isinstance(it, str) for it in parts):
+        parts.insert(0, json.dumps(result.structured_content, ensure_ascii=False))
+    return parts
 
 
-def _block_text(block: types.ContentBlock) -> str:
-    match block:
-        case types.TextContent(text=text):
-            return text
-        case types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
-            return text
-        case types.ResourceLink():
-            return f"[resource {block.name}: {block.uri}]"
-    return f"[{block.type} content, not shown]"
+def _part(block: types.ContentBlock) -> str | File:
+    with suppress(ValueError):
+        match block:
+            case types.TextContent(text=text):
+                return text
+            case types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
+                return text
+            case types.EmbeddedResource(resource=types.BlobResourceContents() as held):
+                name = unquote(urlsplit(str(held.uri)).path)
+                return File(b64decode(held.blob), name, held.mime_type)
+            case types.ImageContent() | types.AudioContent():
+                return File(b64decode(block.data), None, block.mime_type)
+            case types.ResourceLink():
+                return f"[resource {block.name}: {block.uri}]"
+    return f"[{block.type} content that cannot be read]"
