@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PEERS ?= ../shared/bench
 
-.PHONY: demo test test-slow test-model simulate chaos bench lint check-wheel lock
+.PHONY: demo test test-slow test-model test-mcp simulate chaos bench lint check-wheel lock
 
 demo: .venv/.installed
 	$(BIN)/steadrun demo
@@ -14,9 +14,15 @@ test: .venv/.installed
 test-slow: .venv/.installed
 	$(BIN)/pytest -q tests/slow
 
-# Needs Ollama on PATH; see docs/testing.md.
+# Needs ollama and llama-server on PATH; see docs/testing.md.
 test-model: .venv/.installed
 	$(BIN)/pytest -q -m model tests/model
+
+# Needs Node.js 22 or later; see docs/mcp.md.
+test-mcp: .venv/.installed
+	npx --yes @modelcontextprotocol/conformance@0.1.16 client --suite all --timeout 180000 \
+		--command "$(BIN)/python tests/conformance/client.py" \
+		--expected-failures tests/conformance/expected-failures.yml
 
 # Both take options in ARGS; see docs/faults.md.
 simulate: .venv/.installed

@@ -24,7 +24,7 @@ def pickled(value: object) -> bytes:
 
 
 def teach_multiprocessing() -> None:
-    """A process pool sends a function by its name, which a copy from a script does not have here."""
+    """A process pool sends a function by its name, which a copy from a script lacks here."""
 
     def by_value(_: object, value: object) -> object:
         module = (value.__module__ or "") if isinstance(value, (FunctionType, type)) else ""

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from pydantic import JsonValue
 
-from steadrun.events.base import Decision, Signal, Value
+from steadrun.events.base import Decision, Signal, Value, rare
 from steadrun.events.messages import ToolCall
 from steadrun.events.profile import OutputSpec
 from steadrun.events.run import Ending

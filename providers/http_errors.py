@@ -58,7 +58,7 @@ _SPENT_QUOTA = re.compile(
 _OVERFLOW = re.compile(
     r"context_length_exceeded|maximum context length|exceeds? the (available )?context"
     r"|exceed context limit|prompt is too long|prompt too long|input token count.*exceeds"
-    r"|request_too_large|context.?(window|size|length|limit).{0,30}(exceeded|not enough|too small)"
+    r"|request_too_large|context.?(window|size|length|limit).{0,40}(exceeded|not enough|too small)"
     r"|(exceed|longer than|greater than|larger than).{0,50}(context.(window|size|length)"
     r"|max(imum)?.(model|prompt|input).length|max_model_len|token limit)"
     r"|maximum prompt length|(input|prompt) (is |was )?too (long|large)|too large for model with"

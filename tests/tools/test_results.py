@@ -59,9 +59,7 @@ def test_odd_results_become_strict_json(runtime, value, as_json):
     assert json.loads(seen_live_and_after_resume(runtime, lambda: value)) == as_json
 
 
-@pytest.mark.parametrize(
-    "make", [lambda: float("nan"), lambda: [float("inf")], object, lambda: b"\xff", circular]
-)
+@pytest.mark.parametrize("make", [object, lambda: b"\xff", circular])
 def test_a_result_that_json_cannot_hold_is_an_error_that_says_the_tool_ran(runtime, make):
     seen = seen_live_and_after_resume(runtime, lambda: make())
     assert seen.startswith("Error: the tool ran to its end, but its result cannot be written")

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 import pytest
 from pydantic import BaseModel, Field
 
-from steadrun import Agent, Budget, SetupError, ToolContext, tool
+from steadrun import Agent, Budget, File, SetupError, ToolContext, tool
 from steadrun.testing import call
 from support.runs import results_seen, scripted
 
@@ -110,8 +110,7 @@ def test_a_tool_can_still_be_called_directly():
 def unresolvable(fine: int, order: Missing) -> None: ...  # noqa: F821
 def not_json(database: sqlite3.Connection) -> None: ...
 def variadic(**anything: int) -> None: ...
-def generator():
-    yield
+def takes_a_file(file: File) -> None: ...
 
 
 @pytest.mark.parametrize(
@@ -120,7 +119,8 @@ def generator():
         (lambda: tool(unresolvable), "parameter 'order' has a hint that does not resolve"),
         (lambda: tool(not_json), "parameter 'database' has a type that JSON cannot carry"),
         (lambda: tool(variadic), "parameter 'anything' cannot be described"),
-        (lambda: tool(generator), "'generator' is a generator"),
+        (lambda: tool(takes_a_file), "finds those in ToolContext.attachments"),
+        (lambda: tool(range), "'range' has no signature"),
         (lambda: tool(lambda: 1), "tool '<lambda>': name"),
         (lambda: tool(effect="delete")(ship), "effect"),
         (lambda: tool(timeout=-1)(ship), "timeout"),

@@ -176,7 +176,9 @@ def _shape_of(output: Any) -> OutputSpec:
         import jsonschema
 
         try:
-            dialect = jsonschema.validators.validator_for(output, jsonschema.Draft202012Validator)
+            dialect: Any = jsonschema.validators.validator_for(
+                output, jsonschema.Draft202012Validator
+            )
             dialect.check_schema(schema := output, format_checker=None)
         except jsonschema.SchemaError as error:
             raise SetupError(f"Agent: output is not a JSON Schema: {error.message}") from None

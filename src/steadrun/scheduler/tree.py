@@ -236,6 +236,7 @@ class TreeDriver:
 
 def _ending_of(child: Child, state: RunState, store: Store) -> tree.ChildEnded:
     assert state.ending is not None
+    result = result_of(store, state)
     return tree.ChildEnded(
         key=child.started.key,
         run_id=child.run_id,
@@ -244,9 +245,10 @@ def _ending_of(child: Child, state: RunState, store: Store) -> tree.ChildEnded:
         reason=state.ending.reason,
         output=state.ending.output,
         value=state.ending.value,
-        usage=result_of(store, state).usage,
+        usage=result.usage,
         charged=state.ledger.charged,
         unsettled=dict(state.unsettled),
+        has_files=bool(result.files),
     )
 
 

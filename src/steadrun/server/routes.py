@@ -132,7 +132,10 @@ async def show(
 @router.get(
     "/runs/{id}/events",
     response_class=StreamingResponse,
-    responses={200: {"content": {"text/event-stream": {}}}},
+    responses={
+        200: {"content": {"text/event-stream": {}}},
+        204: {"description": "`Last-Event-ID` is that of an ended run's last event."},
+    },
 )
 def events(
     service: Served,
@@ -144,8 +147,13 @@ def events(
         Literal["end", "rest"], Query(description="`rest` also closes when it waits.")
     ] = "end",
     stored: Annotated[bool, Query(description="Send events as `export` writes them.")] = False,
-) -> StreamingResponse:
+) -> Response:
     """The run's events as server-sent events, whose ids are their `seq`s."""
+    last = (
+        service.store.last(run_stream(run_id)) if last_event_id and run_id.isprintable() else None
+    )
+    if last and last.seq == last_event_id and service.result(run_id).ended_at:
+        return Response(status_code=204)  # Nothing else stops an EventSource from reconnecting.
     watch = service.client.watch(run_id, last_event_id or after, to_the_end=until == "end")
     headers = {"cache-control": "no-store", "x-accel-buffering": "no"}
     return StreamingResponse(

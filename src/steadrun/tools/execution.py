@@ -38,7 +38,7 @@ def invalid(error: Exception) -> ToolOutput:
     return ToolOutput(f"invalid arguments: {explain(error)}", "invalid-input")
 
 
-def _yielded(items: Generator[Any], stop: threading.Event) -> list[Any]:
+def _yielded(items: Generator[Any, Any, Any], stop: threading.Event) -> list[Any]:
     """Run it here, so that what it raises is the tool's failure and not its result's."""
     found: list[Any] = []
     with closing(items):
@@ -49,7 +49,7 @@ def _yielded(items: Generator[Any], stop: threading.Event) -> list[Any]:
     return found
 
 
-async def _yielded_async(items: AsyncGenerator[Any]) -> list[Any]:
+async def _yielded_async(items: AsyncGenerator[Any, Any]) -> list[Any]:
     found: list[Any] = []
     async with aclosing(items):
         async for item in items:

@@ -93,7 +93,7 @@ def _is_sequence(value: Any) -> bool:
 
 def _simpler(value: Any) -> Any:
     """Take one step towards JSON."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind.__name__ in _MISSING:
         return None
     if isinstance(value, BaseModel):

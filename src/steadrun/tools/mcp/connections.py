@@ -28,7 +28,7 @@ _TURNED_AWAY = (401, 403, 404, 413, 429)
 """404 is what a restarted server says to a session that it has forgotten."""
 
 workers = Workers()
-_connections: dict[tuple[str, str], "Connection"] = {}
+_connections: dict[tuple[str, str, object], "Connection"] = {}
 
 
 class _Http(httpx2.AsyncClient):
@@ -68,7 +68,8 @@ async def connected(server: MCPServer) -> AsyncIterator[Client]:
         else:
             # A call may take as long as its tool's timeout and the run's seconds allow.
             patience = httpx2.Timeout(CONNECT_SECONDS, read=None)
-            http = _Http(headers=dict(server.headers), timeout=patience)
+            auth = server.auth() if server.auth else None
+            http = _Http(headers=dict(server.headers), timeout=patience, auth=auth)
             await stack.enter_async_context(http)
             stack.push(partial(_name_the_status, http))
             transport = streamable_http_client(str(server.url), http_client=http)
@@ -79,7 +80,7 @@ async def connected(server: MCPServer) -> AsyncIterator[Client]:
 
 def _name_the_status(http: _Http, _: object, error: BaseException | None, __: object) -> None:
     if isinstance(error, Exception) and http.status in (401, 403):
-        hint = "give it a token that it accepts, in `headers`"
+        hint = "give it a token that it accepts, in `headers` or through `auth`"
         raise SteadrunError(f"it refused the credentials with status {http.status}: {hint}")
     if isinstance(error, Exception) and http.status >= 400:
         raise SteadrunError(f"it answered with status {http.status} ({cause_of(error)})")
@@ -135,7 +136,7 @@ class Connection:
 
 def connection_to(server: MCPServer) -> Connection:
     """Return the open connection, or begin another. Call it on `workers.loop`."""
-    key = (os.getcwd(), server.model_dump_json())
+    key = (os.getcwd(), server.model_dump_json(), server.auth)
     if key not in _connections or not _connections[key].is_open:
         _connections[key] = Connection(server)
     return _connections[key]

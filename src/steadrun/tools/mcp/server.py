@@ -1,6 +1,6 @@
 """`MCPServer`: where a server is, and how far its tools are trusted."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, Self
 
 from pydantic import ConfigDict, Field, PositiveFloat, ValidationError, model_validator
@@ -24,6 +24,8 @@ class MCPServer(Value):
     cwd: str | None = None
     url: Annotated[str, Field(pattern=r"^https?://.")] | None = Field(default=None, repr=False)
     headers: Mapping[str, str] = Field(default_factory=dict, repr=False)
+    auth: Callable[[], Any] | None = Field(default=None, repr=False, exclude=True)
+    """Builds an `httpx2.Auth` for each connection, such as one of the SDK's OAuth providers."""
     prefix: Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_-]{0,31}$")] | None = None
     """Makes the server's `search` the model's `PREFIX_search`."""
     tools: Sequence[str] | None = None
@@ -46,6 +48,6 @@ class MCPServer(Value):
             raise ValueError("give either a command or a url")
         if self.url and (self.args or self.env or self.cwd):
             raise ValueError("args, env and cwd go with a command, not with a url")
-        if self.command and self.headers:
-            raise ValueError("headers go with a url, not with a command")
+        if self.command and (self.headers or self.auth):
+            raise ValueError("headers and auth go with a url, not with a command")
         return self
