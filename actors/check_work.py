@@ -123,6 +123,8 @@ def _shaped(text: str, spec: OutputSpec, output: Any) -> JsonValue:
 def _readings(text: str, schema: dict[str, Any]) -> Iterator[JsonValue]:
     """Yield what a reply may mean. Asked for a list or a choice, models wrap it, or say it bare."""
     is_object = schema.get("type") == "object"
+    if schema.get("type") == "string" and not text.lstrip().startswith('"'):
+        yield text.strip()
     try:
         value = json_in(text)
     except ValueError:
@@ -131,7 +133,7 @@ def _readings(text: str, schema: dict[str, Any]) -> Iterator[JsonValue]:
         named = [it for it in choices if isinstance(it, str) and it.lower() == word.lower()]
         if is_object or not (named or schema.get("type") == "string"):
             raise
-        yield named[0] if named else text
+        yield from named
         return
     yield value
     if not is_object and isinstance(value, dict) and len(value) == 1:

@@ -32,10 +32,6 @@ def viewable_type(content: bytes) -> str | None:
     return next((kind for kind, mark in _SIGNATURES.items() if re.match(mark, content, re.S)), None)
 
 
-def is_viewable(file: Attachment) -> bool:
-    return file.media_type in _SIGNATURES
-
-
 class File:
     """`data` is the content, as bytes or text, or a `Path` to read it from."""
 

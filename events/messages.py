@@ -9,6 +9,8 @@ from pydantic import Field, JsonValue
 
 from steadrun.events.base import Value, rare
 
+VIEWABLE = ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")
+
 
 class ToolCall(Value):
     id: str
@@ -25,6 +27,10 @@ class Attachment(Value):
     media_type: str
     data: str
     """Base64."""
+
+    @property
+    def is_viewable(self) -> bool:
+        return self.media_type in VIEWABLE
 
 
 class UserMessage(Value):

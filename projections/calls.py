@@ -20,7 +20,6 @@ from pydantic_core import from_json
 from steadrun.events import authored, run, tree
 from steadrun.events.base import NO_ENTRIES, Record
 from steadrun.events.failures import Failure
-from steadrun.events.files import is_viewable
 from steadrun.events.messages import Attachment, PersonsResult, ToolCall, ToolMessage
 from steadrun.events.profile import Effect
 
@@ -125,7 +124,9 @@ class Call(NamedTuple):
     def with_files(self, files: tuple[Attachment, ...]) -> "Call":
         if not (files and self.result):
             return self
-        shown = self.result.model_copy(update={"files": tuple(filter(is_viewable, files))})
+        shown = self.result.model_copy(
+            update={"files": tuple(it for it in files if it.is_viewable)}
+        )
         return self._replace(result=shown, files=files)
 
 

@@ -17,8 +17,8 @@ from steadrun.providers.vendors import PROXY, VENDORS, Api, vendor_of
 from steadrun.settings import Settings, load_settings
 
 CHOICES = (
-    f"VENDOR:NAME, where VENDOR is {', '.join(VENDORS)} or an endpoint of the models file; "
-    "or fake (scripted, for tests)"
+    "openai:NAME, anthropic:NAME, gemini:NAME, ollama:NAME, openai-chat:NAME (any Chat Completions "
+    "server), another endpoint (see `steadrun models`), or fake (scripted, for tests)"
 )
 OLLAMA_PORT = 11434
 

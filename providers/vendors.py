@@ -90,6 +90,8 @@ VENDORS = {
     ),
 }
 
+VARIABLES = {name for it in VENDORS.values() for name in (it.url_variable, *it.key_variables)}
+
 FAKE = "fake"
 PROXY = "proxy"
 

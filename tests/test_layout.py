@@ -2,6 +2,7 @@ import re
 from pathlib import Path
 
 import steadrun
+from steadrun.providers.vendors import VARIABLES
 from steadrun.settings import PREFIX, Settings
 from support.shell import python
 
@@ -31,10 +32,7 @@ def test_every_exported_name_resolves():
 
 def test_the_example_env_file_lists_every_setting():
     listed = set(re.findall(r"^#? ?([A-Z_]+)=", (ROOT / ".env.example").read_text(), re.MULTILINE))
-    assert listed == {
-        field.validation_alias or PREFIX + name.upper()
-        for name, field in Settings.model_fields.items()
-    }
+    assert listed == {PREFIX + name.upper() for name in Settings.model_fields} | VARIABLES
 
 
 def test_pins_name_no_download_address():

@@ -20,6 +20,10 @@ from steadrun.providers.tokens import TokenSource, no_credentials
 PATH = "/v1/messages"
 
 
+async def _pass_on(request: Any, call_next: Any) -> Any:
+    return await call_next(request)
+
+
 def _client(endpoint: Endpoint, tokens: TokenSource | None) -> Any:
     cloud = dict(endpoint.cloud)
     key = endpoint.api_key or (transport.NO_KEY if tokens or not cloud else None)
@@ -40,7 +44,7 @@ def _client(endpoint: Endpoint, tokens: TokenSource | None) -> Any:
         options |= {"api_key": key} if key else signing
         # With any middleware, the client turns AWS's binary frames into server-sent events.
         return anthropic.AsyncAnthropicBedrock(
-            aws_region=cloud[REGION], middleware=[anthropic.Middleware()], **options
+            aws_region=cloud[REGION], middleware=[_pass_on], **options
         )
     if endpoint.vendor == "vertex":
         options["base_url"] += "/v1"

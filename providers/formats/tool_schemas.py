@@ -1,7 +1,7 @@
 """Fitting any tool's JSON Schema to what every vendor takes.
 
 What a vendor would refuse is told in a description instead, and the call is checked against the
-full schema before it runs. So the fitted one allows all the arguments that the full one does.
+full schema before it runs. The fitted one allows all declared arguments that the full one does.
 """
 
 import re

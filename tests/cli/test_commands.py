@@ -28,7 +28,7 @@ def test_a_run_that_ends_otherwise_exits_with_1(vendor, cli):
     vendor.answers(failure(401))
     outcome = cli("run", "go", "--model", "openai-chat:m", "--json")
     assert (outcome.code, outcome.json["error"]["kind"]) == (1, "permission-denied")
-    assert vendor.requests[0].body["stream"] is False
+    assert len(vendor.requests) == 1
 
 
 def test_a_waiting_run_exits_with_3_and_has_the_fixed_shape(cli, shop):

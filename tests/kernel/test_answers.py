@@ -66,8 +66,8 @@ def test_a_dataclass_a_schema_and_a_last_stage_also_give_a_shape(runtime):
     assert runtime.run(scripted('{"n": "x"}', '{"n": 2}', output=schema), "go").output == {"n": 2}
     staged = Agent(model="fake", strategy=Pipeline([Stage("count", agent=Agent(output=Count))]))
     assert runtime.run(staged, "go").output == Count(1)
-    with pytest.raises(SetupError, match="must be an object"):
-        Agent(output=list[str])
+    with pytest.raises(SetupError, match="output is a type"):
+        Agent(output=[str])
 
 
 def test_an_attachment_is_stored_once_and_sent_with_every_request(vendor, runtime):

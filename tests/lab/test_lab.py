@@ -139,7 +139,7 @@ def test_each_language_has_every_text():
             {
                 "> 1. en": "",
                 "> 1. run": "\x1b[B\x1b[A",
-                "needs no key": "7",
+                "needs no key": "\x1b[A",
                 "flow-designer": "9\x1b[B",
                 "Requirement: ": "Summarize a text",
                 "Your feedback": "Shorter, [b]please",
@@ -151,7 +151,7 @@ def test_each_language_has_every_text():
             {
                 "> 2. ko": "",
                 "어드바이저 평가": "",
-                "제공자": "7",
+                "제공자": "\x1b[A",
                 "스킬\x1b": "1",
                 "요구 사항: ": "글을 요약해줘",
                 "피드백": "더 짧게",

@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 from contextlib import ExitStack
+from itertools import pairwise
 from pathlib import Path
 
 import certifi
@@ -144,6 +145,32 @@ class Chat(Dialect):
         assert not owed
         if self.name == "deepseek":
             assert body.get("response_format", {}).get("type") != "json_schema"
+
+
+class Gemma(Chat):
+    """A chat template that wants strict turns, and has no system role."""
+
+    first_roles = ("user",)
+
+    def check(self, body):
+        super().check(body)
+        roles = [message["role"] for message in body["messages"]]
+        assert roles[0] in self.first_roles and roles[-1] != "assistant"
+        refused = {("user", "user"), ("assistant", "assistant"), ("tool", "user")}
+        assert not refused & set(pairwise(roles))
+        assert all(it["content"] or it.get("tool_calls") for it in body["messages"])
+
+
+class Mistral(Gemma):
+    first_roles = ("system", "user")
+
+    def check(self, body):
+        super().check(body)
+        assert not body.keys() & {"max_completion_tokens", "seed", "stream_options"}
+        calls = [call for message in body["messages"] for call in message.get("tool_calls", ())]
+        assert all(re.fullmatch(r"[A-Za-z0-9]{9}", call["id"]) for call in calls)
+        assert all(re.fullmatch(r"[\w-]{1,64}", call["function"]["name"]) for call in calls)
+        assert len({call["id"] for call in calls}) == len(calls)
 
 
 class Responses(Dialect):
@@ -327,6 +354,18 @@ DIALECTS = {
     "deepseek": (Chat, "deepseek-v4-pro", "DEEPSEEK_BASE_URL", "DEEPSEEK_API_KEY"),
     "ollama": (Chat, "qwen3:0.6b", "OLLAMA_HOST", None),
 }
+GUESTS = {
+    "mistral": (Mistral, "mistral-large-latest", "MISTRAL_BASE_URL", "MISTRAL_API_KEY"),
+    "vllm": (Gemma, "google/gemma-2-9b-it", "VLLM_BASE_URL", "VLLM_API_KEY"),
+    "openrouter": (
+        Chat,
+        "anthropic/claude-sonnet-5.5",
+        "OPENROUTER_BASE_URL",
+        "OPENROUTER_API_KEY",
+    ),
+    "groq": (Chat, "openai/gpt-oss-120b", "GROQ_BASE_URL", "GROQ_API_KEY"),
+    "xai": (Chat, "grok-4.7", "XAI_BASE_URL", "XAI_API_KEY"),
+}
 
 
 @pytest.fixture(scope="session")
@@ -346,7 +385,7 @@ def serve(monkeypatch, one_certificate):
     with ExitStack() as stack:
 
         def start(name):
-            dialect, *details = DIALECTS[name]
+            dialect, *details = (DIALECTS | GUESTS)[name]
             server = stack.enter_context(dialect(name, *details))
             server.thought = THOUGHT
             for variable, value in server.environment.items():

@@ -8,6 +8,7 @@ import typer
 import steadrun
 from steadrun import FanOut, knowledge, testing, tool
 from steadrun.cli.main import app_for
+from steadrun.providers.vendors import VARIABLES
 from steadrun.server.app import application
 from steadrun.settings import PREFIX, Settings
 from steadrun.testing import call
@@ -26,10 +27,7 @@ def surface(service):
     names = (
         _python(f"{m.__name__}.{name}", getattr(m, name)) for m in modules for name in m.__all__
     )
-    settings = (
-        field.validation_alias or PREFIX + name.upper()
-        for name, field in Settings.model_fields.items()
-    )
+    settings = (*(PREFIX + name.upper() for name in Settings.model_fields), *VARIABLES)
     commands = _commands("steadrun", typer.main.get_command(app_for()))
     routes = _routes(application(service, "token").openapi())
     return sorted({*(line for lines in names for line in lines), *settings, *commands, *routes})

@@ -24,6 +24,7 @@ class Request:
     headers: dict
     body: dict
     at: float
+    raw: bytes = field(default=b"", repr=False)
 
 
 def completion(text=None, calls=(), finish=None, usage=None, delay=0):
@@ -99,13 +100,16 @@ class Vendor:
         self.requests, self.peak, self._respond = [], 0, respond
 
     def _serve(self, http):
-        body = json.loads(http.rfile.read(int(http.headers.get("content-length", 0))) or "{}")
+        sent = http.rfile.read(int(http.headers.get("content-length", 0)))
+        body = json.loads(sent) if sent.startswith(b"{") else {}
         if http.path.startswith("/api/") and not self.is_ollama:
             http.send_error(404)
             return
         headers = {name.lower(): value for name, value in http.headers.items()}
         with self._lock:
-            self.requests.append(request := Request(http.path, headers, body, time.monotonic()))
+            self.requests.append(
+                request := Request(http.path, headers, body, time.monotonic(), sent)
+            )
             self._in_flight += 1
             self.peak = max(self.peak, self._in_flight)
             response = self._respond(request)

@@ -33,6 +33,7 @@ class Collector(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.spans, self.metrics, self.bodies, self.headers = [], [], b"", []
         self.status, self.hangs = 200, False
+        self.refuses = lambda body: None
         self.asked, self.closing = threading.Event(), threading.Event()
 
     def take_spans(self, request):
@@ -58,6 +59,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         collector, body = self.server, self.rfile.read(int(self.headers["Content-Length"]))
         status, hangs = collector.status, collector.hangs
+        status = collector.refuses(body) or status
         collector.asked.set()
         if hangs:
             collector.closing.wait(60)

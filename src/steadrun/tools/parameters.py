@@ -4,7 +4,6 @@ import inspect
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, partial
 from types import SimpleNamespace, UnionType
@@ -195,7 +194,9 @@ def parameters_of(
 
 def _field_default(kind: type, name: str, shown: Any) -> Any:
     """A class's signature shows only a marker where a field's default is made by a function."""
-    if issubclass(kind, BaseModel):
-        return copy(kind.model_fields.get(name, shown))
+    if issubclass(kind, BaseModel) and (field := kind.model_fields.get(name)):
+        if field.default_factory:
+            return Field(default_factory=field.default_factory, description=field.description)
+        return Field(shown, description=field.description)
     factory = getattr(getattr(kind, "__dataclass_fields__", {}).get(name), "default_factory", None)
     return Field(default_factory=factory) if callable(factory) else shown

@@ -10,7 +10,7 @@ from steadrun.doubt import outcome_is_unknown
 from steadrun.errors import InDoubt, SteadrunError, explain
 from steadrun.events.authored import Chains
 from steadrun.events.failures import FailureKind
-from steadrun.events.files import MAX_BYTES, MAX_MEGABYTES, File, is_viewable
+from steadrun.events.files import MAX_BYTES, MAX_MEGABYTES, File
 from steadrun.events.messages import Attachment
 from steadrun.events.profile import ToolSpec
 from steadrun.events.scrub import REDACTED, Scrubber
@@ -89,7 +89,7 @@ class _Files:
             data = data.replace(form.encode(), REDACTED.encode())
         self.kept.append(stored := File(data, file.name, file.media_type).stored)
         label = f"[file {stored.name}: {stored.media_type}, {len(data):,} bytes]"
-        if is_viewable(stored) or b"\0" in data:
+        if stored.is_viewable or b"\0" in data:
             return label
         try:
             return f"{label}\n{head_and_tail(data.decode(), SHOWN_FILE_CHARACTERS)}"

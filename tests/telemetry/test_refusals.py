@@ -1,0 +1,27 @@
+from steadrun.testing import LocalRuntime, call
+from support.runs import scripted, until
+
+
+def run_ids(collector):
+    return {span.attributes["steadrun.run.id"] for span in collector.spans}
+
+
+def test_a_batch_that_is_refused_for_good_is_dropped_and_holds_up_no_other(collector, caplog):
+    collector.refuses = lambda body: b"first-run" in body and 400
+    with LocalRuntime() as runtime:
+        runtime.run(scripted("ok"), "go", "first-run")
+        until(lambda: "spans are dropped" in caplog.text)
+        until(lambda: runtime.store.checkpoint("telemetry") >= runtime.store.position())
+        runtime.run(scripted("ok"), "go", "second-run")
+        until(lambda: collector.named("invoke_agent agent"))
+    assert run_ids(collector) == {"second-run"}
+    assert b"schemas/1.41.0" in collector.bodies
+    assert "gen_ai.usage.cache_write.input_tokens" in collector.named("chat fake")[0].attributes
+
+
+def test_a_batch_that_is_too_large_is_sent_in_halves(collector):
+    collector.refuses = lambda body: body.count(b"steadrun.run.id") > 1 and 413
+    with LocalRuntime() as runtime:
+        runtime.run(scripted(call("meta_tools"), "ok", tools=["meta_tools"]), "go")
+        until(lambda: collector.named("invoke_agent agent"))
+    assert len(collector.spans) == 4
