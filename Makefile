@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+CONFORMANCE ?= npx --yes @modelcontextprotocol/conformance@0.1.16
 PEERS ?= ../shared/bench
 
 .PHONY: demo test test-slow test-model test-mcp simulate chaos bench lint check-wheel lock
@@ -18,11 +19,14 @@ test-slow: .venv/.installed
 test-model: .venv/.installed
 	$(BIN)/pytest -q -m model tests/model
 
-# Needs Node.js 22 or later; see docs/mcp.md.
+# Needs Node.js 22 or later; see docs/mcp.md. One at a time, since a scenario measures a delay.
 test-mcp: .venv/.installed
-	npx --yes @modelcontextprotocol/conformance@0.1.16 client --suite all --timeout 180000 \
-		--command "$(BIN)/python tests/conformance/client.py" \
-		--expected-failures tests/conformance/expected-failures.yml
+	scenarios=$$($(CONFORMANCE) list --client | awk '$$1 == "-" { print $$2 }') && \
+	test -n "$$scenarios" && for scenario in $$scenarios; do \
+		$(CONFORMANCE) client --scenario $$scenario \
+			--command "$(BIN)/python tests/conformance/client.py" \
+			--expected-failures tests/conformance/expected-failures.yml || exit 1; \
+	done
 
 # Both take options in ARGS; see docs/faults.md.
 simulate: .venv/.installed

@@ -16,6 +16,7 @@ from steadrun.providers.model import VendorError
 MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError)
 """What reading a reply of the wrong shape raises."""
 
+NO_FINISH = "the stream ended without saying whether the reply was whole"
 MAX_WRAPPING, MAX_REASON = 8, 20_000
 _WRAPPERS = ("message", "Message", "error", "errors", "detail", "metadata", "raw", "innererror")
 _ECHOES = ("input", "failed_generation", "flagged_input")

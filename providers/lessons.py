@@ -3,6 +3,8 @@
 import re
 
 from steadrun.providers.cards import Card, Facts
+from steadrun.providers.http_errors import NO_FINISH
+from steadrun.providers.model import VendorError
 
 _UNKNOWN = re.compile(
     r"(?i)unsupported|not support|unknown|unrecogni[sz]ed|unexpected|extra.forbidden|extra inputs"
@@ -15,6 +17,7 @@ _DISPENSABLE = (
 
 _RULES: list[tuple[str, Facts]] = [
     (r"must be verified to stream|streaming is not supported", {"parameters": {"stream": None}}),
+    (NO_FINISH, {"parameters": {"stream": None}}),
     (r"\btools\b.{0,40}\breasoning", {"effort_with_tools": "none"}),
     (r"roles? must alternate|role 'user' after role 'tool'|successive user", {"alternates": True}),
     (r"user\b.{0,20}\b(follow|after)\b.{0,20}\btool", {"alternates": True}),
@@ -31,8 +34,12 @@ _RULES: list[tuple[str, Facts]] = [
 ]
 
 
-def lesson_in(refusal: str, card: Card) -> Facts | None:
+def lesson_in(error: VendorError, card: Card) -> Facts | None:
     """Return a fact that the refusal states and the card lacks."""
+    refusal = error.failure.message
+    # A chat template's objection reaches some servers' clients as an internal error.
+    if not (error.failure.kind == "invalid-input" or "Jinja" in refusal or refusal == NO_FINISH):
+        return None
     found = [facts for pattern, facts in _RULES if re.search(pattern, refusal, re.I)]
     if not found and _UNKNOWN.search(refusal):
         found = [{"parameters": names} for names in _parameters_in(refusal)]

@@ -30,6 +30,8 @@ from steadrun.providers.vendors import PROXY, Api
 
 RETRIES = 3
 MAX_LESSONS = 8
+UNSTREAMED_SECONDS = 600
+"""A reply that is not streamed is silent until it is whole."""
 COOLDOWN_FACTOR = 1.5
 LONGEST_COOLDOWN = 600
 LONGEST_COOLDOWN_BEFORE_FALLBACK = 15
@@ -200,7 +202,7 @@ class Provider:
             call.renewed = True
             self._tokens.forget()
             call.note("token_renewals", reason)
-        elif (lesson := self._lesson(call, error)) and call.lessons < MAX_LESSONS:
+        elif (lesson := lesson_in(error, call.card)) and call.lessons < MAX_LESSONS:
             call.lessons += 1
             if lesson not in (known := self._lessons.setdefault(call.asked.model, [])):
                 known.append(lesson)
@@ -210,14 +212,8 @@ class Provider:
         else:
             return False
         self._fit(call)
-        return True
-
-    def _lesson(self, call: _Call, error: VendorError) -> Facts | None:
-        # A chat template's objection reaches some servers' clients as an internal error.
-        is_refusal = error.failure.kind == "invalid-input" or "Jinja" in error.failure.message
-        if not is_refusal or (error.billed and call.request.reserved):
-            return None
-        return lesson_in(error.failure.message, call.card)
+        # Under a hard cap, only the kernel may pay for another attempt.
+        return not (error.billed and call.request.reserved)
 
     async def _with_retries(self, call: _Call) -> Reply:
         attempt = 0
@@ -312,10 +308,11 @@ class Provider:
 
     async def _send(self, call: _Call, backoff: float, estimate: int) -> Reply:
         ticket = self._meter.take(estimate) if self._meter else None
+        timeout = max(call.terms.timeout, UNSTREAMED_SECONDS * call.card.refuses("stream"))
         call.billed = True
         try:
             reply = await self._adapter(call.card.api).complete(
-                call.request, call.card, call.on_text, call.terms.timeout
+                call.request, call.card, call.on_text, timeout
             )
         except VendorError as error:
             call.billed = error.billed

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 import httpx2
 
+from steadrun.providers.formats.parts import END_OF_STREAM
 from steadrun.providers.http_errors import reply_error, unreadable
 from steadrun.providers.model import Reply, VendorError
 
@@ -66,6 +67,7 @@ async def values_in(response: httpx2.Response) -> AsyncGenerator[tuple[bool, Any
                 if (event := events.after(line)) is not None:
                     yield False, event
             if events.ended:
+                yield False, END_OF_STREAM
                 with suppress(Exception):
                     async with asyncio.timeout(LINGER_SECONDS):
                         async for _ in chunks:

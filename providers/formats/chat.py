@@ -32,10 +32,10 @@ from steadrun.providers.formats.bodies import (
     json_text,
     output_of,
 )
-from steadrun.providers.formats.parts import Part, TextFeed, message_of, parts_of
+from steadrun.providers.formats.parts import END_OF_STREAM, Part, TextFeed, message_of, parts_of
 from steadrun.providers.formats.schemas import openai_format, with_prompt
-from steadrun.providers.http_errors import broken_off, reply_error
-from steadrun.providers.model import OnText, Reply
+from steadrun.providers.http_errors import NO_FINISH, broken_off, reply_error
+from steadrun.providers.model import OnText, Reply, VendorError
 from steadrun.providers.vendors import name_of, vendor_of
 
 _FINISHES: dict[str, Finish] = {
@@ -154,7 +154,7 @@ class ChatReply:
         self._own: dict[str, Any] = {}
         self._calls: list[_PartialCall] = []
         self._by_index: dict[object, _PartialCall] = {}
-        self._refused = False
+        self._refused = self._ended = False
         self._finish: str | None = None
         self._usage: dict[str, Any] = {}
 
@@ -171,6 +171,7 @@ class ChatReply:
     def add(self, chunk: dict[str, Any]) -> None:
         if chunk.get("object") == "error":
             raise reply_error(chunk)
+        self._ended = chunk is END_OF_STREAM
         self._usage = chunk.get("usage") or (chunk.get("x_groq") or {}).get("usage") or self._usage
         for choice in chunk.get("choices") or ():
             if choice.get("error"):
@@ -212,6 +213,8 @@ class ChatReply:
         call.own |= {name: fragment[name] for name in _SIGNED if fragment.get(name)}
 
     def finished(self) -> Reply:
+        if self._finish is None and self._ended:
+            raise VendorError("unavailable", NO_FINISH, billed=True)
         if self._finish in _UNFINISHED:
             raise broken_off()
         own = {name: "".join(pieces) for name, pieces in self._reasoning.items()} | self._own

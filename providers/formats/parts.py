@@ -11,6 +11,9 @@ from typing import Any
 from steadrun.events.messages import AssistantMessage, Native, ToolCall
 from steadrun.providers.model import OnText
 
+END_OF_STREAM: dict[str, Any] = {}
+"""Stands for `[DONE]` among a stream's events."""
+
 
 @dataclass(slots=True)
 class Part:

@@ -214,3 +214,11 @@ def test_ollama_never_cuts_a_prompt_unseen(ollama, runtime):
 def test_ollamas_reply_is_kept_to_the_room_that_the_prompt_leaves(ollama, ask):
     ask(ollama.model, UserMessage(text="word " * 500))
     assert ollama.requests[-1].body["max_tokens"] == 1000 - ollama.read
+
+
+def test_a_server_whose_streams_never_say_that_they_are_whole_is_not_streamed_from(vendor, runtime):
+    vendor.answers_with(
+        lambda it: stream(chunk(content="Half")) if it.body.get("stream") else completion("Whole.")
+    )
+    assert {runtime.run(Agent(model=MODEL), "go").output for _ in range(2)} == {"Whole."}
+    assert ["stream" in request.body for request in vendor.requests] == [True, False, False]
