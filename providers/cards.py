@@ -52,8 +52,8 @@ class Card(Value):
     call_ids: Literal["any", "portable", "nine"] = "any"
     calls_need_tools: bool = False
     """On Chat Completions, it refuses a history with calls unless the request declares tools."""
-    reasoning: Literal["returned", "required", "refused"] = "returned"
-    """Whether earlier turns go back with their reasoning."""
+    reasoning: Literal["returned", "required", "refused", "signed"] = "returned"
+    """Whether earlier turns go back with their reasoning. `signed` wants a signature on calls."""
     parameters: dict[str, str | None] = Field(default_factory=dict)
     """Its own name for a field of the request, or None if it takes no such field."""
     price: Price | None = None

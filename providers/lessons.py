@@ -15,9 +15,13 @@ _DISPENSABLE = (
     "seed", "stop", "reasoning_effort",
 )  # fmt: skip
 
+_UNSTREAMED: tuple[str, Facts] = (
+    f"must be verified to stream|streaming is not supported|{NO_FINISH}",
+    {"parameters": {"stream": None}},
+)
 _RULES: list[tuple[str, Facts]] = [
-    (r"must be verified to stream|streaming is not supported", {"parameters": {"stream": None}}),
-    (NO_FINISH, {"parameters": {"stream": None}}),
+    _UNSTREAMED,
+    (r"missing a thought.?signature", {"reasoning": "signed"}),
     (r"\btools\b.{0,40}\breasoning", {"effort_with_tools": "none"}),
     (r"roles? must alternate|role 'user' after role 'tool'|successive user", {"alternates": True}),
     (r"user\b.{0,20}\b(follow|after)\b.{0,20}\btool", {"alternates": True}),
@@ -40,8 +44,9 @@ def lesson_in(error: VendorError, card: Card) -> Facts | None:
     # A chat template's objection reaches some servers' clients as an internal error.
     if not (error.failure.kind == "invalid-input" or "Jinja" in refusal or refusal == NO_FINISH):
         return None
-    found = [facts for pattern, facts in _RULES if re.search(pattern, refusal, re.I)]
-    if not found and _UNKNOWN.search(refusal):
+    rules = _RULES if card.api == "openai-chat" else [_UNSTREAMED]
+    found = [facts for pattern, facts in rules if re.search(pattern, refusal, re.I)]
+    if not found and card.api != "gemini" and _UNKNOWN.search(refusal):
         found = [{"parameters": names} for names in _parameters_in(refusal)]
     return next((facts for facts in found if card.knowing(facts) != card), None)
 
@@ -50,6 +55,6 @@ def _parameters_in(refusal: str) -> list[dict[str, str | None]]:
     # The first that it names is the one at fault. A later one is what it suggests instead.
     if limit := re.search(r"\bmax_(completion_)?tokens\b", refusal):
         return [{"max_completion_tokens": "max_tokens" if limit[1] else "max_completion_tokens"}]
-    # A parameter whose value was refused may take another caller's.
-    named = () if re.search(r"(?i)\bvalues?\b", refusal) else _DISPENSABLE
+    # A parameter whose value was refused may take another caller's, and a schema's is a tool's.
+    named = () if re.search(r"(?i)\b(values?|schema)\b", refusal) else _DISPENSABLE
     return [{name: None} for name in named if re.search(rf"\b{name}\b", refusal)]

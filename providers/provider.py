@@ -55,7 +55,8 @@ class _Call:
         self.asked = self.request = request
         """As it came, and as it is fitted to the card."""
         self.terms, self.on_text = terms, on_text
-        self.card, self.lessons, self.renewed = _NO_CARD, 0, False
+        self.card, self.renewed = _NO_CARD, False
+        self.lessons: list[Facts] = []
         self.has_fallback = bool(request.fallback)
         self._allowed = seconds
         self.incidents: list[Incident] = []
@@ -154,6 +155,8 @@ class Provider:
         except TimeoutError:
             failure, worked = OUT_OF_TIME, max(call.seconds, seconds or 0)
         else:
+            # Only now, so that a refusal which was misread changes nothing for other callers.
+            self._keep_lessons(call)
             tariff, cost = entry_of(request.model, call.terms.overrides).tariff, reply.cost_usd
             return ModelReplied(
                 model=request.model,
@@ -186,7 +189,7 @@ class Provider:
     def _fit(self, call: _Call) -> None:
         model = call.asked.model
         card = entry_of(model, call.terms.overrides).card
-        call.card = card.knowing(*self._lessons.get(model, ()))
+        call.card = card.knowing(*self._lessons.get(model, ()), *call.lessons)
         call.request, changes = guarded(call.asked, call.card)
         if self._endpoint.vendor != PROXY:
             call.request = with_enforceable_output(call.request, call.card)
@@ -202,18 +205,24 @@ class Provider:
             call.renewed = True
             self._tokens.forget()
             call.note("token_renewals", reason)
-        elif (lesson := lesson_in(error, call.card)) and call.lessons < MAX_LESSONS:
-            call.lessons += 1
-            if lesson not in (known := self._lessons.setdefault(call.asked.model, [])):
-                known.append(lesson)
+        elif (lesson := lesson_in(error, call.card)) and len(call.lessons) < MAX_LESSONS:
+            call.lessons.append(lesson)
             call.note("request_refits", reason)
         elif error.stale_reasoning and call.drop_reasoning():
             call.note("reasoning_drops", reason)
         else:
             return False
         self._fit(call)
-        # Under a hard cap, only the kernel may pay for another attempt.
-        return not (error.billed and call.request.reserved)
+        if error.billed and call.request.reserved:
+            # Under a hard cap, only the kernel may pay for another attempt.
+            self._keep_lessons(call)
+            return False
+        return True
+
+    def _keep_lessons(self, call: _Call) -> None:
+        for lesson in call.lessons:
+            if lesson not in (known := self._lessons.setdefault(call.asked.model, [])):
+                known.append(lesson)
 
     async def _with_retries(self, call: _Call) -> Reply:
         attempt = 0

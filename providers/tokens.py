@@ -87,12 +87,13 @@ def _azure_chain() -> Callable[[], Any]:
 
 def _function(ref: str) -> Any:
     source, _, name = ref.rpartition(":")
-    if not source.endswith(".py"):
+    is_file = source.endswith(".py")
+    if (folder := str(Path(source).parent if is_file else Path.cwd())) not in sys.path:
+        sys.path.append(folder)
+    if not is_file:
         return resolve_name(ref)
     spec = spec_from_file_location(f"_steadrun_token_{abs(hash(source))}", source)
     assert spec and spec.loader
-    if (folder := str(Path(source).parent)) not in sys.path:
-        sys.path.append(folder)
     module = sys.modules[spec.name] = module_from_spec(spec)
     spec.loader.exec_module(module)
     return getattr(module, name)

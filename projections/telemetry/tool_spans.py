@@ -2,19 +2,20 @@
 
 import sys
 from contextvars import Context
+from functools import cache
 from typing import Any
 
 from steadrun.events.run import ToolStarted
 from steadrun.events.store import Store
 from steadrun.projections.state import RunState
-from steadrun.projections.telemetry.destinations import has_endpoint, users_provider
+from steadrun.projections.telemetry.destinations import has_endpoint, is_wanted, users_provider
 from steadrun.projections.telemetry.ids import place_of, span_id
 
 
 def variables_for(store: Store, state: RunState, started: ToolStarted) -> Context:
     """Return the context variables that a call starts with: none, unless it may make spans."""
     variables = Context()
-    if "opentelemetry.trace" not in sys.modules or not (provider := users_provider("TRACES")):
+    if "opentelemetry.trace" not in sys.modules or not is_wanted("TRACES"):
         return variables
     from opentelemetry.context import attach
 
@@ -26,8 +27,19 @@ def variables_for(store: Store, state: RunState, started: ToolStarted) -> Contex
         if isinstance(record.event, ToolStarted) and record.event.call == started.call
     )
     trace, _ = place_of(store, state.setup.first)
-    variables.run(attach, context_under(provider, trace, span_id(record)))
+    variables.run(
+        attach,
+        context_under(users_provider("TRACES") or _default_provider(), trace, span_id(record)),
+    )
     return variables
+
+
+@cache
+def _default_provider() -> Any:
+    """For its sampler, which the OTEL_ variables choose."""
+    from opentelemetry.sdk.trace import TracerProvider
+
+    return TracerProvider(shutdown_on_exit=False)
 
 
 def provide_for_tools() -> Any:

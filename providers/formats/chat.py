@@ -32,7 +32,14 @@ from steadrun.providers.formats.bodies import (
     json_text,
     output_of,
 )
-from steadrun.providers.formats.parts import END_OF_STREAM, Part, TextFeed, message_of, parts_of
+from steadrun.providers.formats.parts import (
+    END_OF_STREAM,
+    UNSIGNED,
+    Part,
+    TextFeed,
+    message_of,
+    parts_of,
+)
 from steadrun.providers.formats.schemas import openai_format, with_prompt
 from steadrun.providers.http_errors import NO_FINISH, broken_off, reply_error
 from steadrun.providers.model import OnText, Reply, VendorError
@@ -119,6 +126,9 @@ def _assistant(vendor: str, reasoning: str, message: AssistantMessage) -> dict[s
             fields.setdefault("tool_calls", []).append(made)
         elif reasoning != "refused":
             fields |= part.own
+    if reasoning == "signed" and message.tool_calls:
+        placeholder = {"google": {"thought_signature": UNSIGNED}}
+        fields["tool_calls"][0].setdefault("extra_content", placeholder)
     return fields
 
 

@@ -25,14 +25,12 @@ from steadrun.providers.formats.bodies import (
     maker_of,
     with_extra,
 )
-from steadrun.providers.formats.parts import Part, TextFeed, message_of, parts_of
+from steadrun.providers.formats.parts import UNSIGNED, Part, TextFeed, message_of, parts_of
 from steadrun.providers.formats.schemas import gemini_schema
 from steadrun.providers.http_errors import broken_off, reply_error
 from steadrun.providers.model import OnText, Reply, VendorError
 
 SIGNATURE = "thoughtSignature"
-UNSIGNED = "skip_thought_signature_validator"
-"""Stands in for the signature of a call that Gemini did not make, or whose own was dropped."""
 
 _THINKING_BUDGETS = {"minimal": 512, "low": 2048, "medium": 8192, "high": 24_576}
 _FINISHES: dict[str, Finish] = {"STOP": "stop", "MAX_TOKENS": "length", "CONTINUATION": "length"}

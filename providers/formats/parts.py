@@ -11,6 +11,8 @@ from typing import Any
 from steadrun.events.messages import AssistantMessage, Native, ToolCall
 from steadrun.providers.model import OnText
 
+UNSIGNED = "skip_thought_signature_validator"
+"""Stands in for the signature of a call that Gemini did not make, or whose own was dropped."""
 END_OF_STREAM: dict[str, Any] = {}
 """Stands for `[DONE]` among a stream's events."""
 

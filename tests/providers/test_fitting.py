@@ -294,6 +294,10 @@ def roles(body):
             [{"type": "extra_forbidden", "loc": ["body", "max_completion_tokens"]}],
             "max_completion_tokens",
         ),
+        (
+            "Function call is missing a thought_signature in functionCall parts.",
+            lambda body: "t" in roles(body) and "skip_thought_signature" not in str(body),
+        ),
         ("Your organization must be verified to stream this model.", "stream"),
         (
             "Function tools with reasoning_effort are not supported in /v1/chat/completions.",
@@ -329,7 +333,11 @@ def test_an_unknown_servers_rule_is_learnt_from_one_refusal(vendor, runtime, ref
     assert all(re.search("777.*Be kind", str(request.body)) for request in vendor.requests)
 
 
-def test_a_refusal_that_no_change_mends_is_sent_twice_at_most(vendor, runtime):
+def test_a_refusal_that_no_change_mends_is_sent_twice_at_most_and_teaches_nothing(vendor, runtime):
     vendor.answers(failure(400, "Conversation roles must alternate"))
     result = runtime.run(Agent(model="openai-chat:new"), "Go.")
     assert (result.error.kind, len(vendor.requests)) == ("invalid-input", 2)
+    vendor.answers(failure(400, "Unknown field: seed"), failure(400), completion("ok"))
+    for _ in range(2):
+        runtime.run(Agent(model="openai-chat:new", seed=1), "Go.")
+    assert ["seed" in request.body for request in vendor.requests] == [True, False, True]

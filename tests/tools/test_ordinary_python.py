@@ -11,7 +11,7 @@ import json
 import sqlite3
 import threading
 from fractions import Fraction
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NotRequired, TypedDict
 
 import numpy
 import pandas
@@ -58,6 +58,19 @@ class Tide:
         return size
 
 
+class Line(TypedDict, total=False):
+    count: int
+
+
+class Order(TypedDict):
+    lines: list[Line] | None
+    gift: NotRequired[Line]
+
+
+def place(order: Annotated[Order, "The order"]):
+    return order
+
+
 def with_options(n: int, *more, **options):
     return n, more, options
 
@@ -88,6 +101,7 @@ def seen(runtime, function, **arguments):
         (Town, {"name": "Hull"}, "Note a town.", '{"name": "Hull", "tags": []}'),
         (Parcel, {"size": "large"}, "Pack a parcel.", '{"size": "large", "items": []}'),
         (with_options, {"n": 1}, "", "[1, [], {}]"),
+        (place, {"order": {"lines": [{"count": "2"}, {}]}}, "", '{"lines": [{"count": 2}, {}]}'),
         (counting, {"n": 2}, "", "[0, 1]"),
         (counting_async, {"n": 2}, "", "[2]"),
         (failing, {"n": 2}, "", "Error: KeyError: 'late'"),
@@ -215,6 +229,7 @@ def test_what_data_code_returns_reaches_the_model(value, as_json):
         (Size, '"large"', Size.LARGE),
         (Size, "**Large**.", Size.LARGE),
         (Literal["yes", "no"], "No", "no"),
+        (list[Line], '[{"count": 1}]', [{"count": 1}]),
         (bool, "false", False),
         (int, "0", 0),
         (str, "In words.", "In words."),

@@ -113,6 +113,7 @@ def standing(result: Result) -> Iterator[str]:
     """Say how a run stands, and what a person can do about it."""
     why = f" ({result.error.message.rstrip('.')})" if result.error else ""
     yield f"run {result.run_id}: {result.status}{why}; {spending(result.usage)}"
+    yield from (f"  file: {file.name} (in --json)" for file in result.files)
     yield from (f"  warning: {warning}" for warning in result.warnings)
     if result.unserved:
         yield f"  no worker serves {result.agent}: start one with `steadrun worker --agent REF`"

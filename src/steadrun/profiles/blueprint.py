@@ -21,6 +21,7 @@ from steadrun.providers.cards import OUTPUT_LIMITS
 from steadrun.providers.scripted import ScriptedModel
 from steadrun.tools.function import Tool, as_tool
 from steadrun.tools.registry import ToolEntry, ToolSet
+from steadrun.tools.typed_dicts import usable
 
 MEMORY_MIXES = ("chat", "analyst", "producer")
 _NOT_EXTRA = {"model", "messages", "input", "contents", "stream", "n", *OUTPUT_LIMITS}
@@ -70,6 +71,7 @@ class Blueprint:
         ):
             tools.append("memory")
         self._toolset = ToolSet(tools, caller.f_locals)
+        output = output if isinstance(output, dict) else usable(output)
         self.budget, self.output = budget or Budget(), output
         self.fallback, self.lite_model = tuple(fallback), lite_model
         self.outage = None if outage is None else seconds_in(outage, "Agent: outage")

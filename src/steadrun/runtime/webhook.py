@@ -153,6 +153,8 @@ class Webhook:
         if not (ended or result.pending):
             return None
         kind = "run.ended" if ended else "run.waiting"
+        # Files may be far more than a receiver takes. The run's own route has them.
+        result = result.model_copy(update={"files": []})
         body = {"type": kind, "timestamp": record.at, "agent": result.agent, "data": result}
         return f"msg_{record.id}", to_json(body)
 

@@ -27,6 +27,7 @@ from steadrun.events.files import File
 from steadrun.tools.arguments import agrees, as_json, exact_of, same_json
 from steadrun.tools.context import ToolContext
 from steadrun.tools.mending import mended
+from steadrun.tools.typed_dicts import usable
 
 AsList = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 """Takes one text where a list is wanted."""
@@ -172,6 +173,7 @@ def parameters_of(
         holder = SimpleNamespace(__annotations__={name: written})
         try:
             hint = get_type_hints(holder, scope, {**nearby, **scope}, include_extras=True)[name]
+            hint = usable(hint)
         except Exception as error:
             raise SetupError(
                 f"{problem} has a hint that does not resolve ({explain(error)})"

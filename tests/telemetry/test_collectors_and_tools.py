@@ -1,3 +1,6 @@
+from opentelemetry.sdk.trace import TracerProvider
+
+from steadrun import tool
 from steadrun.testing import LocalRuntime, call
 from support.runs import scripted, until
 
@@ -25,3 +28,22 @@ def test_a_batch_that_is_too_large_is_sent_in_halves(collector):
         runtime.run(scripted(call("meta_tools"), "ok", tools=["meta_tools"]), "go")
         until(lambda: collector.named("invoke_agent agent"))
     assert len(collector.spans) == 4
+
+
+def test_a_tools_own_spans_lie_under_its_call(collector):
+    tracer, parents = TracerProvider().get_tracer("shop"), []
+
+    def blocking():
+        with tracer.start_as_current_span("query") as span:
+            parents.append((f"{span.parent.trace_id:032x}", f"{span.parent.span_id:016x}"))
+
+    async def awaiting():
+        blocking()
+
+    child = scripted(call("awaiting"), "ok", name="child", tools=[tool(awaiting)])
+    steps = call("blocking"), call("child", prompt="go"), "ok"
+    with LocalRuntime() as runtime:
+        runtime.run(scripted(*steps, tools=[blocking, child.as_tool()]), "go")
+        until(lambda: collector.named("invoke_agent agent"))
+    calls = [collector.named(f"execute_tool {name}")[0] for name in ("blocking", "awaiting")]
+    assert parents == [(span.trace, span.id) for span in calls]
