@@ -69,7 +69,7 @@ def plain(schema: Schema) -> Schema:
     def modern(given: Any) -> Schema:
         node = _modern(given)
         if (ref := node.get("$ref")) is not None:
-            if (target := _target(schema, str(ref))) is None:
+            if (target := _target(schema, ref)) is None:
                 tell(node, "$ref")
             else:
                 if ref not in names:
@@ -96,13 +96,15 @@ def _modern(given: Any) -> Schema:
     for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
         if isinstance(node.get(exclusive), bool) and node.pop(exclusive) and bound in node:
             node[exclusive] = node.pop(bound)
-    if node.pop("nullable", False) is True and "type" in node:
-        node["type"] = list(dict.fromkeys([*types_of(node), "null"]))
+    if node.pop("nullable", False) is True and "type" in node and "null" not in types_of(node):
+        node["type"] = [*types_of(node), "null"]
     # Servers send null, or an empty list, for what they mean to leave out.
     shapes = {**dict.fromkeys(_MAPS, dict), **dict.fromkeys((*_LISTS, "required", "enum"), list)}
-    for key, shape in {**shapes, "description": str}.items():
+    for key, shape in {**shapes, "description": str, "$ref": str}.items():
         if key in node and not (isinstance(node[key], shape) and (node[key] or shape is dict)):
             del node[key]
+    if "required" in node:
+        node["required"] = list(dict.fromkeys(it for it in node["required"] if isinstance(it, str)))
     for key in (key for key in _MAPS if key in node):
         node[key] = {name: _as_node(child) for name, child in node[key].items()}
     for key in (key for key in _LISTS if key in node):

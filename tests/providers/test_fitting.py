@@ -341,3 +341,19 @@ def test_a_refusal_that_no_change_mends_is_sent_twice_at_most_and_teaches_nothin
     for _ in range(2):
         runtime.run(Agent(model="openai-chat:new", seed=1), "Go.")
     assert ["seed" in request.body for request in vendor.requests] == [True, False, True]
+
+
+KEYWORDS = ("type", "properties", "items", "required", "anyOf", "$ref", "$defs", "nullable", "a")
+rubbish = st.recursive(
+    st.sampled_from([None, True, 1, "object", "array", "#", "#/$defs/a", "#/properties/a"]),
+    lambda it: (
+        st.lists(it, max_size=2) | st.dictionaries(st.sampled_from(KEYWORDS), it, max_size=3)
+    ),
+    max_leaves=8,
+)
+
+
+@given(st.dictionaries(st.sampled_from(KEYWORDS), rubbish, max_size=4), st.booleans())
+def test_one_tools_broken_schema_does_not_fail_the_request(schema, references):
+    sent = fitted_schema(schema, references)
+    assert sent["type"] == "object" and isinstance(sent["properties"], dict)

@@ -44,7 +44,8 @@ def _with_defaults(value: Any, schema: Any, root: Mapping[str, Any]) -> Any:
         return [_with_defaults(item, schema.get("items"), root) for item in value]
     if not isinstance(value, dict):
         return value
-    fields = {name: it for name, it in schema.get("properties", {}).items() if isinstance(it, dict)}
+    declared = schema["properties"] if isinstance(schema.get("properties"), dict) else {}
+    fields = {name: it for name, it in declared.items() if isinstance(it, dict)}
     omitted = {
         name: it["default"] for name, it in fields.items() if "default" in it and name not in value
     }

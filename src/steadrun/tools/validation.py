@@ -6,20 +6,23 @@ from functools import cache
 from typing import Any
 
 from jsonschema import Draft202012Validator, ValidationError
-from jsonschema.exceptions import UnknownType, best_match
+from jsonschema.exceptions import best_match
 from jsonschema.validators import extend, validator_for
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 from referencing import Registry
-from referencing.exceptions import Unresolvable
-
-BROKEN_SCHEMA = (re.error, Unresolvable, UnknownType, TypeError, AttributeError)
 
 
 def error_in(value: Any, schema: dict[str, Any]) -> ValidationError | None:
-    """Raise one of BROKEN_SCHEMA if the fault is the schema's."""
+    """A schema that is itself broken may raise anything."""
     # An empty registry, or a `$ref` would be fetched from the network.
     validator = _lenient(validator_for(schema, Draft202012Validator))(schema, registry=Registry())
-    error: ValidationError | None = best_match(validator.iter_errors(value))
+    try:
+        error: ValidationError | None = best_match(validator.iter_errors(value))
+    except BaseException as failure:
+        # A reference to itself exhausts the stack, and a Rust library then raises no Exception.
+        if type(failure).__name__ == "PanicException":
+            raise RecursionError("the schema refers to itself without end") from None
+        raise
     return error
 
 

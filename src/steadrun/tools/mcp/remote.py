@@ -21,7 +21,7 @@ from steadrun.tools.mending import mended
 from steadrun.tools.output.fitting import fitted
 from steadrun.tools.results import ToolError, ToolOutput, returned
 from steadrun.tools.schema_parameters import SchemaParameters
-from steadrun.tools.validation import BROKEN_SCHEMA, error_in
+from steadrun.tools.validation import error_in
 
 
 class CheckedParameters(SchemaParameters):
@@ -35,7 +35,7 @@ class CheckedParameters(SchemaParameters):
 
     def _checked(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         given, error = dict(arguments), None
-        with suppress(*BROKEN_SCHEMA):  # The server is then the only judge.
+        with suppress(Exception):  # If its schema is broken, the server is the only judge.
             if error_in(given, self._schema):
                 error = error_in(given := mended(given, self._schema), self._schema)
         if error:
