@@ -18,16 +18,17 @@ from steadrun.tools.workers import Workers
 
 CLOSE_SECONDS = 5
 
-# Entering one of these takes a lock or begins a transaction, and opens nothing.
+# Entering one of these takes a lock, or gives another mock, and opens nothing.
 _NOT_OPENED = (
-    "_thread", "threading", "asyncio.locks", "multiprocessing.synchronize", "sqlite3",
-    "unittest.mock",
+    "_thread", "threading", "asyncio.locks", "multiprocessing.synchronize", "unittest.mock",
 )  # fmt: skip
 
 log = logging.getLogger(__name__)
 
 
 def is_manager(value: Any) -> bool:
+    if isinstance(value, AbstractContextManager) and hasattr(type(value), "rollback"):
+        return False  # A database's connection may begin a transaction, which a crash would undo.
     kinds = AbstractContextManager, AbstractAsyncContextManager
     return isinstance(value, kinds) and type(value).__module__ not in _NOT_OPENED
 

@@ -347,3 +347,12 @@ def test_vertex_with_a_service_account(serve, declare, monkeypatch, api, model, 
 def test_what_a_cloud_lacks_is_named(model, told):
     with pytest.raises(SetupError, match=told):
         run(model)
+
+
+def test_the_doctor_tries_a_named_endpoint_with_its_own_credential(vendor, declare, cli):
+    declare(eu=chat_at(vendor, token="tokens.py:bare"), us=chat_at(vendor, key_env="EU"))
+    listed = Response({"data": [{"id": "m"}]})
+    vendor.answers_with(lambda it: failure(401) if KEY in it.headers["authorization"] else listed)
+    found = {check["check"]: check["detail"] for check in cli("doctor", "--json").json["checks"]}
+    assert found["eu"].endswith("answers and takes the key")
+    assert found["us"].endswith("refuses the key (401): check EU")

@@ -140,6 +140,7 @@ def test_events_stream_through_a_wait_resume_from_an_id_and_close_at_the_end(htt
     for last in (4, len(seen)):
         again = http.get("/v1/runs/r/events", headers={"last-event-id": str(last)})
         assert list(frames(again.text.split("\n"))) == seen[last:]
+        assert again.status_code == (200 if seen[last:] else 204)
 
 
 def test_a_live_stream_adds_text_and_children():

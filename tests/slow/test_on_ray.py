@@ -56,7 +56,9 @@ def test_runtimes_share_an_endpoints_cap_and_its_token_is_made_at_home(monkeypat
         keys = {"api": "openai-chat", "base_url": vendor.url, "token": "tokens.py:home"}
         write("models.yaml", json.dumps({"endpoints": {"eu": {**keys, "concurrency": 2}}}))
         vendor.answers(completion("ok", delay=0.5))
-        with Runtime(home="a") as first, Runtime(home="b", model_timeout_seconds=50) as second:
+        first = Runtime(home="a")
+        monkeypatch.setenv("STEADRUN_MODEL_TIMEOUT_SECONDS", "50")
+        with first, Runtime(home="b") as second:
             handles = [it.start(Agent(model="eu:m"), "go") for it in [first, second] * 5]
             assert {handle.result().output for handle in handles} == {"ok"}
     assert (vendor.peak, vendor.requests[0].headers["authorization"]) == (2, f"Bearer {tmp_path}")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from steadrun import Agent, File, MCPServer, Result, SetupError, ToolContext, tool
+from steadrun import Agent, Budget, File, MCPServer, Result, SetupError, ToolContext, tool
 from steadrun.events.messages import files_in
 from steadrun.testing import LocalRuntime, call
 from steadrun.tools.mcp.connections import close_all
@@ -62,6 +62,13 @@ def test_old_pictures_leave_the_context_and_stay_in_the_result(runtime):
     agent = scripted(*steps, "ok", tools=[shot], context_tokens=10_000)
     assert len(runtime.run(agent, "go").files) == 12
     assert 0 < sum(len(files_in(it)) for it in agent.model.requests[-1].messages) < 7
+
+
+def test_a_large_picture_is_not_charged_to_a_cap_by_its_bytes(vendor, runtime):
+    vendor.answers(completion(calls=[("a", "make", "{}")]), completion("ok"))
+    make = tool(lambda: File(PNG + bytes(500_000)), name="make")
+    agent = Agent(model="openai-chat:m", tools=[make], budget=Budget(tokens=30_000))
+    assert runtime.run(agent, "go").output == "ok"
 
 
 def test_a_secret_in_a_file_is_not_stored(monkeypatch):

@@ -293,6 +293,15 @@ def test_a_lock_among_the_resources_is_not_taken_and_a_failure_to_open_is_named(
     assert "no such database" in runtime.run(scripted("ok", resources=broken), "go").output
 
 
+def test_a_connection_is_handed_over_outside_any_transaction(runtime):
+    class Connection(contextlib.nullcontext):
+        def rollback(self): ...
+
+    agent = scripted(call("use"), "ok", tools=[use], resources=lambda: Connection("a transaction"))
+    runtime.run(agent, "go")
+    assert "Connection object" in results_seen(agent)[0]
+
+
 def test_a_wrong_argument_names_the_agent():
     with pytest.raises(TypeError, match=r"^Agent\(\) got an unexpected keyword argument 'top_k'"):
         Agent(top_k=1)

@@ -78,11 +78,14 @@ def closing_price(profile: Profile, reading: int) -> Cost:
 def most_input(state: RunState, request: ModelRequest) -> int:
     """Bound a request's tokens: the vendor's last count, and one for each byte added since."""
     size, gauge = request.preamble.size + request.messages.size, state.conversation.gauge
+    counted = sys.maxsize
     if gauge.size is not None and request.messages is state.context and size >= gauge.size:
-        return gauge.tokens + size - gauge.size
+        counted = gauge.tokens + size - gauge.size
+        if not state.past.files:  # A picture among the new bytes costs far less than they say.
+            return counted
     for item in (item for message in request.messages for item in files_in(message)):
         size += ATTACHMENT - (0 if "pdf" in item.media_type else len(item.data))
-    return size + overhead(state.profile)
+    return min(counted, size + overhead(state.profile))
 
 
 def overhead(profile: Profile) -> int:

@@ -20,6 +20,9 @@ from steadrun.settings import Settings
 
 PROVIDER_CHECK_SECONDS = 10
 
+_starting_providers = threading.Lock()
+"""An actor dies with its first handle, which a second runtime's must therefore not replace."""
+
 
 class Backend(Protocol):
     def ship(self, code: Code, cwd: str) -> tuple[Code | PickledCode, Workspace | None]:
@@ -91,11 +94,10 @@ class RayBackend:
         # On a Ray that is not ours alone, other programs use it too, and anyone may remove it.
         shared = not shared_ray.is_embedded
         is_stale = shared and now - self._sought_at.get(name, 0) > PROVIDER_CHECK_SECONDS
-        if name not in shared_ray.providers or is_stale:
-            shared_ray.providers[name], self._sought_at[name] = (
-                start_provider(endpoint, shared),
-                now,
-            )
+        with _starting_providers:
+            if name not in shared_ray.providers or is_stale:
+                shared_ray.providers[name] = start_provider(endpoint, shared)
+                self._sought_at[name] = now
         return RemoteModel(name, endpoint.terms)
 
     def providers(self) -> list[ProviderStatus]:
