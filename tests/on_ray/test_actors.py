@@ -111,7 +111,7 @@ def test_the_main_job_on_recorded_traffic(vendor, runtime, name):
         (m["tool_call_id"], m["content"]) for m in second.body["messages"] if m["role"] == "tool"
     ]
     assert sent == [(call["id"], anything(**call["arguments"])) for call in wanted]
-    assert (first.body["stream"], runtime.replay(name).diverged) == (streamed, None)
+    assert (first.body["stream"], runtime.replay(name).diverged) == (True, None)
 
 
 def test_ray_is_on_loopback_with_its_outbound_defaults_off(runtime):

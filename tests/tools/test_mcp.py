@@ -136,7 +136,7 @@ def test_a_server_that_cannot_be_reached_is_a_set_up_error(monkeypatch):
     [
         ({}, "either a command or a url"),
         ({"url": "localhost"}, "url"),
-        ({"command": "a", "headers": {"a": "b"}}, "headers go with a url"),
+        ({"command": "a", "headers": {"a": "b"}}, "headers and auth go with a url"),
         ({"command": "a", "args": "b c"}, "args"),
         ({"command": "a", "effect": "safe"}, "effect"),
     ],
