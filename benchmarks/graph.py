@@ -21,9 +21,9 @@ PACKAGE = Path(email.__file__).parent
 
 
 def seconds_to_answer(folder: str) -> float:
-    began = time.perf_counter()
+    began = time.process_time()
     SyntaxGraph(index_of(Project(Path(folder).resolve()))).query("callers", "close")
-    return time.perf_counter() - began
+    return time.process_time() - began
 
 
 with TemporaryDirectory() as folder:
