@@ -8,7 +8,7 @@ from steadrun.events.run import RunClaimed, run_stream
 from steadrun.events.store import Conflict, Store
 from steadrun.events.tree import ChildStarted
 from steadrun.kernel.children import first_event
-from steadrun.kernel.commands import Note, ScreenCall, Wait, Work
+from steadrun.kernel.commands import Advance, Note, ScreenCall, Wait, Work
 from steadrun.kernel.decide import VERSION, decide
 from steadrun.projections.runs import load_run
 from steadrun.projections.state import RunState, evolve
@@ -38,9 +38,9 @@ class Draft:
                 Record.new(stream, 1, first_event(self.state, record.event), at=now)
             )
 
-    def advance(self) -> Wait | ScreenCall:
+    def advance(self) -> Wait | ScreenCall | Advance:
         """Take the kernel's decisions until it needs something from outside."""
-        while not isinstance(command := decide(self.state), (Wait, ScreenCall)):
+        while not isinstance(command := decide(self.state), (Wait, ScreenCall, Advance)):
             self.add(command.event)
             if not isinstance(command, Note):
                 self.work.append((self.state.seq, command))

@@ -14,12 +14,15 @@ from steadrun.actors.failover import caught_up
 from steadrun.actors.journal import Journal
 from steadrun.actors.loader import Loader, ResourcesDown
 from steadrun.actors.runner import ActorContext, RunContext, Runner
-from steadrun.errors import SetupError, SteadrunError, UnknownRun, explain
+from steadrun.actors.workflow_work import Turns, require_same_kind
+from steadrun.errors import Diverged, SetupError, SteadrunError, UnknownRun, explain
 from steadrun.events.base import Outcome
 from steadrun.events.kinds import FOREIGN_KINDS
 from steadrun.events.run import ToolReturned, ToolReturnedLate, ToolStarted
 from steadrun.events.store import Store
 from steadrun.events.watcher import Watcher
+from steadrun.features import feature
+from steadrun.profiles.code import Code
 from steadrun.projections.result import result_of
 from steadrun.projections.runs import load_run
 from steadrun.projections.state import RunState
@@ -99,7 +102,8 @@ class Host:
             )
         except Exception as error:
             log.debug("run %s failed in its actor", job.run_id, exc_info=True)
-            if self._runners[job.run_id]:
+            runner = self._runners[job.run_id]
+            if runner and (runner.is_owner or not isinstance(error, Diverged)):
                 # The run may still name this owner, and only the lease's end can free it.
                 self.outbox.post(messages.Retiring())
             known = error if isinstance(error, SteadrunError) else SteadrunError(explain(error))
@@ -130,11 +134,19 @@ class Host:
             on_abandon=partial(self._abandoned, job),
             on_deposed=partial(self._expect_late, job),
             on_text=partial(self._wrote, job.run_id) if job.stream else None,
+            turns=self._turns_of(code, state),
         )
         runner = self._runners[job.run_id] = Runner(self._actor, context, state)
         if job.run_id not in self._released:
             await runner.run()
         return runner.state
+
+    def _turns_of(self, code: Code, state: RunState) -> Turns | None:
+        require_same_kind(code, state)
+        if state.workflow is None:
+            return None
+        session = feature("session")(code.workflow, code.part_profiles, self._store)
+        return Turns(session, self._loader)
 
     async def _load(self, run_id: str) -> RunState:
         if (folding := self._prefetched.pop(run_id, None)) and (seen := await folding):

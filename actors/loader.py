@@ -83,6 +83,10 @@ class Loader:
     def close(self) -> None:
         self._workers.close()
 
+    def start(self, function: Callable[[], Any]) -> asyncio.Future[Any]:
+        """Run steadrun's own blocking code, which may call a user's, on the tools' threads."""
+        return asyncio.wrap_future(self._workers.call(function))
+
     async def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Run a user's function, plain or async, on the threads and the loop that tools use."""
 

@@ -17,6 +17,7 @@ from steadrun.actors.draft import Draft
 from steadrun.actors.failover import caught_up
 from steadrun.actors.journal import Journal
 from steadrun.actors.tool_work import OnAbandon, call_tool, screen_call
+from steadrun.actors.workflow_work import Turns
 from steadrun.errors import explain
 from steadrun.events import run
 from steadrun.events.base import Outcome
@@ -26,8 +27,9 @@ from steadrun.events.run import CallScreened
 from steadrun.events.store import Appended, Conflict, Lease, Store
 from steadrun.events.watcher import POLL_SECONDS, Watcher
 from steadrun.kernel.asking import with_distinct_ids
-from steadrun.kernel.commands import CallModel, CallTool, Check, ScreenCall, Wait, Work
+from steadrun.kernel.commands import Advance, CallModel, CallTool, Check, ScreenCall, Wait, Work
 from steadrun.kernel.decide import VERSION
+from steadrun.kernel.signals import fallen_due
 from steadrun.projections.calls import Call
 from steadrun.projections.runs import is_owned
 from steadrun.projections.state import RunState
@@ -60,6 +62,8 @@ class RunContext:
     """Told of each write whose outcome this runner can no longer append as the owner."""
     on_text: Callable[[int, int, str], None] | None
     """Takes the `seq` of the request, then what `OnText` takes."""
+    turns: Turns | None = None
+    """Only a workflow has them."""
 
 
 class Runner:
@@ -88,9 +92,9 @@ class Runner:
         with self._actor.watcher.watching(self.state.stream, self._noticed):
             try:
                 await self._claim()
-                while self._is_mine and not self._releasing:
+                while self.is_owner and not self._releasing:
                     await self._step()
-                if self._is_mine:
+                if self.is_owner:
                     await self._let_go()
                 else:
                     self._hand_over_writes()
@@ -98,16 +102,20 @@ class Runner:
                 for _, screening in self._screenings.values():
                     screening.cancel()
                 await self._stop_work()
+                if self._context.turns:
+                    self._context.turns.close()
 
     @property
-    def _is_mine(self) -> bool:
+    def is_owner(self) -> bool:
         return self.state.ownership.owner == self._actor.lease.owner
 
     async def _claim(self) -> None:
         # In a commit of its own, and not before the last owner is seen to be dead.
         while not self.state.at_rest and not self._releasing:
-            if not self._is_mine and is_owned(self._actor.store, self.state):
+            if not self.is_owner and is_owned(self._actor.store, self.state):
                 return
+            if self._context.turns and not self.state.halt:
+                await self._context.turns.catch_up(self.state)
             draft = Draft(self._actor.store, self.state)
             draft.add(run.RunClaimed(owner=self._actor.lease.owner, kernel=VERSION))
             if await self._commit(draft):
@@ -118,9 +126,11 @@ class Runner:
         if self._behind:
             return await self._catch_up()
         draft, taken = self._draft_outcomes()
+        while draft.state.due_at and (due := fallen_due(draft.state, self._actor.store.now())):
+            draft.add(due)
         wait = draft.advance()
-        while isinstance(wait, ScreenCall) and (screened := self._screened(wait.call)):
-            draft.add(screened)
+        while answer := self._answer_to(wait):
+            draft.add(answer)
             wait = draft.advance()
         committing_at = time.monotonic()
         if not await self._commit(draft):
@@ -128,12 +138,21 @@ class Runner:
         self._recorded(taken)
         for seq, command in draft.work:
             self._start(seq, command, committing_at)
-        if not self._is_mine:
+        if not self.is_owner:
             return None
         if isinstance(wait, ScreenCall):
             self._screen(wait.call)
-            wait = Wait(self.state.spend.seconds_left(self.state.profile.budget))
+        elif isinstance(wait, Advance) and self._context.turns:
+            self._context.turns.begin(wait.turn, self.state, self._stirred)
+        if not isinstance(wait, Wait):
+            # An undo is screened after the deadline too.
+            wait = Wait(self.state.spend.seconds_left(self.state.profile.budget) or None)
         return await self._wait(wait)
+
+    def _answer_to(self, command: Wait | ScreenCall | Advance) -> Outcome | None:
+        if isinstance(command, Advance) and self._context.turns:
+            return self._context.turns.taken(command.turn)
+        return self._screened(command.call) if isinstance(command, ScreenCall) else None
 
     def _draft_outcomes(self) -> tuple[Draft, int]:
         draft = Draft(self._actor.store, self.state)
@@ -179,11 +198,20 @@ class Runner:
     async def _wait(self, wait: Wait) -> None:
         if wait.stop_work:
             return await self._stop_work()
+        for task, command in self._work.items() if wait.stop_calls else ():
+            is_named = isinstance(command, CallTool) and command.call.id in wait.stop_calls
+            if is_named and not task.cancelling():
+                task.cancel()
+        due_at, deadline = self.state.due_at, math.inf if wait.seconds is None else wait.seconds
+        timer = (due_at - self._actor.store.now()).total_seconds() if due_at else math.inf
         try:
-            async with asyncio.timeout(wait.seconds):
+            async with asyncio.timeout(
+                None if deadline == timer == math.inf else min(deadline, timer)
+            ):
                 await self._stirred.wait()
         except TimeoutError:
-            self._outcomes.append(run.DeadlinePassed())
+            if deadline <= timer:
+                self._outcomes.append(run.DeadlinePassed())
         return None
 
     def _screened(self, call: Call) -> CallScreened | None:
@@ -202,7 +230,7 @@ class Runner:
             self._screenings[call.id] = call, task
 
     async def _judge(self, call: Call, state: RunState) -> CallScreened:
-        screened, arguments = await screen_call(call, state, self._context.toolbox)
+        screened, arguments = await screen_call(call, state, self._toolbox_for(call))
         return await self._context.checker.guard(screened, call.tool, arguments)
 
     def _start(self, seq: int, command: Work, committing_at: float) -> None:
@@ -231,7 +259,17 @@ class Runner:
             await asyncio.sleep(command.delay)
         if _is_write(command) and not await self._is_still_mine(state, since):
             return run.ToolReturned(call=command.call.id, output=NOT_BEGUN, failure="unavailable")
-        return await call_tool(command, state, self._context.toolbox, self._context.on_abandon)
+        return await call_tool(
+            command, state, self._toolbox_for(command.call), self._context.on_abandon
+        )
+
+    def _toolbox_for(self, call: Call) -> Toolbox:
+        turns, toolbox = self._context.turns, self._context.toolbox
+        return (
+            toolbox.holding(call.tool, turns.session.tool_for(call))
+            if turns and call.step
+            else toolbox
+        )
 
     async def _is_still_mine(self, state: RunState, since: float) -> bool:
         """The run was ours at `since`. After a lapse of the lease, only the log can tell."""
@@ -265,7 +303,7 @@ class Runner:
 
     async def _drain(self) -> None:
         stopped: set[asyncio.Task[Outcome]] = set()
-        while self._work and self._is_mine:
+        while self._work and self.is_owner:
             self._stirred.clear()
             if self._behind:
                 await self._catch_up()
@@ -291,7 +329,7 @@ class Runner:
     async def _let_go(self) -> None:
         await self._drain()
         self._outcomes = [outcome for outcome in self._outcomes if not _was_cut_short(outcome)]
-        while self._is_mine:
+        while self.is_owner:
             draft, _ = self._draft_outcomes()
             draft.add(run.RunReleased())
             if await self._commit(draft):

@@ -15,7 +15,7 @@ def outstays(store: Store, owner: str | None, run_ids: Iterable[str]) -> bool:
     """Whether any of its runs is past a call's timeout, its deadline or a cancel."""
     now = store.now()
     for state in (load_run(store, run_id) for run_id in run_ids):
-        if state.halt and not state.ending:
+        if state.is_cancelled and not state.ending and not _is_undoing(state):
             return True
         if state.ownership.owner == owner:
             left, clock = state.spend.seconds_left(state.profile.budget), state.spend.clock
@@ -23,6 +23,12 @@ def outstays(store: Store, owner: str | None, run_ids: Iterable[str]) -> bool:
             if is_late or any(_timeouts(state, now)):
                 return True
     return False
+
+
+def _is_undoing(state: RunState) -> bool:
+    """A cancel stops neither an undo, nor a step that is to be undone."""
+    running = (call for call in state.calls if call.phase == "running")
+    return not state.halt and any(c.undoes or getattr(c.step, "undo", None) for c in running)
 
 
 def release_for(store: Store, owner: str | None, run_id: str) -> None:
@@ -37,7 +43,7 @@ def release_for(store: Store, owner: str | None, run_id: str) -> None:
 def _timeouts(state: RunState, now: datetime) -> Iterator[Outcome]:
     delay = state.progress.step.delay if state.progress.step else 0
     for call in state.calls:
-        spec = call.task.spec if call.task else state.profile.tool(call.tool)
+        spec = call.spec_in(state.profile)
         if call.phase != "running" or spec is None or spec.timeout is None:
             continue
         starts = (r for r in state.trail if isinstance(r.event, ToolStarted))

@@ -12,10 +12,12 @@ import peers
 import startup
 import waiting
 import workers
+import workflows
 from report import Report
 
 PARTS = {
-    part.__name__: part for part in (peers, growth, waiting, workers, long_run, startup, cluster)
+    part.__name__: part
+    for part in (peers, growth, waiting, workers, workflows, long_run, startup, cluster)
 }
 
 

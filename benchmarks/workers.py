@@ -5,7 +5,7 @@ import random
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, chdir, closing, contextmanager, suppress
 from dataclasses import replace
 from datetime import timedelta
@@ -29,6 +29,7 @@ FEW, MANY = 10, 100
 MOST_GROWTH = 1.25
 """Of the transactions for ten times the runs. The rest is noise."""
 AGENTS = Path(__file__).with_name("worker_agents.py")
+REFS = [f"{AGENTS}:{name}" for name in ("asker", "quick", "sleeper")]
 
 
 def run(report: Report) -> None:
@@ -37,7 +38,7 @@ def run(report: Report) -> None:
         for name, store in {"SQLite": "store.sqlite", "PostgreSQL": server.new_database()}.items():
             _park(store)
             with closing(Runtime(store=store)) as caller, ExitStack() as workers:
-                first = workers.enter_context(_worker(store))
+                first = workers.enter_context(worker(store))
                 begun = [_seconds_to_begin(caller) for _ in range(SUBMISSIONS + 1)][1:]
                 figure = spread((1000 * seconds for seconds in begun), unit=" ms")
                 met = report.target("100 ms", median(begun) < 0.1)
@@ -56,8 +57,7 @@ def run(report: Report) -> None:
 
 
 @contextmanager
-def _worker(store: str) -> Iterator[psutil.Process]:
-    agents = [f"{AGENTS}:{name}" for name in ("asker", "quick", "sleeper")]
+def worker(store: str, agents: Sequence[str] = REFS) -> Iterator[psutil.Process]:
     command = [sys.executable, "-m", "steadrun", "worker", "--runs-per-actor", "100", "--agent"]
     env = {**os.environ, "STEADRUN_STORE": store, "STEADRUN_DRAIN_SECONDS": "0"}
     with psutil.Popen([*command, *agents], env=env, stdout=subprocess.PIPE) as process:
@@ -94,12 +94,12 @@ def _seconds_to_begin(caller: Runtime) -> float:
     return (claimed.at - started.at).total_seconds()
 
 
-def _idle_shares(worker: psutil.Process) -> tuple[float, float]:
+def _idle_shares(idle: psutil.Process) -> tuple[float, float]:
     def used() -> list[float]:
         return [sum(process.cpu_times()[:2]) for process in family]
 
     time.sleep(3)
-    family = [worker, *worker.children(recursive=True)]
+    family = [idle, *idle.children(recursive=True)]
     before = used()
     time.sleep(IDLE_SECONDS)
     shares = [(now - then) / IDLE_SECONDS for then, now in zip(before, used(), strict=True)]
@@ -114,7 +114,7 @@ def _seconds_to_take_over(
 
     run_id = caller.submit(sleeper, "Go.").run_id
     until(starts)
-    workers.enter_context(_worker(store))
+    workers.enter_context(worker(store))
     victim.kill()
     killed_at = time.time()
     until(lambda: len(starts()) == 2, 60)
@@ -126,10 +126,10 @@ def _transactions(store: str, runs: int) -> float:
         query = "SELECT xact_commit FROM pg_stat_database WHERE datname = current_database()"
         return int(sql(store, query)[0][0])
 
-    with _worker(store), closing(Runtime(store=store)) as caller:
+    with worker(store), closing(Runtime(store=store)) as caller:
         ids = [caller.submit(sleeper, "Go.").run_id for _ in range(runs)]
         until(lambda: all(caller.show(run_id).usage.tool_calls for run_id in ids), 120)
-        with _worker(store):
+        with worker(store):
             for run_id in ids:
                 caller.client.resume(run_id)
             time.sleep(12)  # PostgreSQL counts some transactions that much later.

@@ -3,7 +3,19 @@
 from collections.abc import Callable
 from typing import Any
 
-from steadrun.events import authored, checks, erasure, flows, knowledge, memory, run, session, tree
+from steadrun.events import (
+    authored,
+    checks,
+    erasure,
+    flows,
+    knowledge,
+    memory,
+    run,
+    schedules,
+    session,
+    tree,
+    workflows,
+)
 from steadrun.events.base import Event, Signal
 from steadrun.events.transcript import digest_of
 
@@ -11,7 +23,19 @@ Upcaster = Callable[[dict[str, Any]], dict[str, Any]]
 
 KINDS: dict[str, type[Event]] = {
     member.kind: member
-    for module in (run, authored, flows, knowledge, checks, tree, session, memory, erasure)
+    for module in (
+        run,
+        authored,
+        flows,
+        knowledge,
+        checks,
+        tree,
+        session,
+        memory,
+        erasure,
+        workflows,
+        schedules,
+    )
     for member in vars(module).values()
     if isinstance(member, type) and issubclass(member, Event) and "kind" in vars(member)
 }
@@ -27,6 +51,8 @@ RunEvent = (
     | checks.CheckStarted | checks.CheckReturned | checks.SkillLoaded | checks.MemoryRecalled
     | tree.StepStarted | tree.ChildStarted | tree.ChildStopped | tree.ChildEnded
     | run.ModelDeferred | run.HostDeferred | run.TimeReached | run.RunRetried
+    | workflows.WorkflowAdvanced | workflows.UndoStarted | workflows.SignalReceived
+    | workflows.SignalPassedOn
     | tree.StrategyChosen | erasure.Erased
 )  # fmt: skip
 """All that a run's stream can hold. A match over it that ends in `assert_never` misses no kind."""
@@ -49,6 +75,7 @@ SCHEDULING_KINDS = (
         for event in (run.RunStarted, run.RunForked, tree.ChildStarted, tree.ChildStopped)
     ),
     *(event.kind for event in (run.RunParked, run.RunReleased, run.RunEnded)),
+    *(kind for kind, event in KINDS.items() if issubclass(event, schedules.ScheduleEvent)),
 )
 """What may change when a run's tree is next due."""
 

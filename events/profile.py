@@ -13,6 +13,8 @@ from steadrun.events.strategies import SingleSpec, StrategySpec
 
 Effect = Literal["read", "idempotent", "write"]
 
+NO_MODEL = "none"
+"""The model of a workflow that has none to pass down."""
 PORTABLE_TOOL_NAME = r"^[A-Za-z_][A-Za-z0-9_-]{0,63}$"
 
 
@@ -24,6 +26,8 @@ class ToolSpec(Value):
     effect: Effect = "write"
     approval: bool = False
     timeout: PositiveFloat | None = None
+    retries: Annotated[int, Field(ge=0, le=100)] = rare(0)
+    """Further attempts after a failure. A write gets none."""
     screened: bool = False
     """Each call is screened first, which may refuse it or set its own effect and approval."""
     part: str | None = None
@@ -133,13 +137,23 @@ class Profile(Value):
     @property
     def only_reads(self) -> bool:
         specs = (spec for profile in self.tree() for spec in profile.tools)
-        return all(spec.effect == "read" or spec.part for spec in specs)
+        return all(spec.effect == "read" or spec.part for spec in specs) and not self.has_workflow
+
+    @property
+    def is_workflow(self) -> bool:
+        return self.strategy.kind == "workflow"
+
+    @property
+    def has_workflow(self) -> bool:
+        return any(profile.is_workflow for profile in self.tree())
 
     def has_policy(self, moment: str) -> bool:
         return any(moment in policy.moments for policy in self.policies)
 
     @property
     def models(self) -> tuple[str, ...]:
+        if self.is_workflow:  # Its `model` is only what its agents inherit.
+            return ()
         return tuple(dict.fromkeys([self.model, *self.fallback, self.lite_model or self.model]))
 
     def tool(self, name: str) -> ToolSpec | None:

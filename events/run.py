@@ -124,6 +124,8 @@ class DeadlinePassed(Outcome):
 class CancelRequested(Signed):
     kind: ClassVar = "cancel_requested"
     wakes: ClassVar = True
+    undo: bool = rare(True)
+    """Whether a workflow first undoes its steps."""
 
 
 class HostFailed(Signal):
@@ -330,6 +332,8 @@ class ToolStarted(Decision):
     tool: str
     effect: Effect
     attempt: int = 1
+    retry_after: float | None = rare(None)
+    """If this attempt fails, the next comes so many seconds later."""
     continued: bool = rare(False)
     """Its subtasks are done, and it goes on with their results."""
 

@@ -121,7 +121,24 @@ class DirectedSpec(Value):
     """What the director works from, so that a changed resource changes no run."""
 
 
+class WorkflowSpec(Value):
+    """A Python function says what comes next."""
+
+    kind: Literal["workflow"] = "workflow"
+    source: str = ""
+    """A hash of its text. Steps are what is compared on a resume, and not this."""
+    takes_text: bool = True
+    """Otherwise its prompt is its input as JSON."""
+
+
 StrategySpec = Annotated[
-    SingleSpec | FanOutSpec | PipelineSpec | AdaptiveSpec | PlanSpec | FlowSpec | DirectedSpec,
+    SingleSpec
+    | FanOutSpec
+    | PipelineSpec
+    | AdaptiveSpec
+    | PlanSpec
+    | FlowSpec
+    | DirectedSpec
+    | WorkflowSpec,
     Field(discriminator="kind"),
 ]

@@ -21,9 +21,12 @@ from steadrun.events import authored, run, tree
 from steadrun.events.base import NO_ENTRIES, Record
 from steadrun.events.failures import Failure
 from steadrun.events.messages import Attachment, PersonsResult, ToolCall, ToolMessage
-from steadrun.events.profile import Effect
+from steadrun.events.profile import Effect, Profile, ToolSpec
+from steadrun.events.workflows import ChildStep, ToolStep
 
 MAX_ARGUMENT_BYTES = 256_000
+RAN = "returned"
+"""A fact of a workflow's step: its function returned "text", or other "data"."""
 
 Phase = Literal[
     "new",
@@ -38,7 +41,7 @@ Phase = Literal[
     "in_doubt",
     "done",
 ]
-PendingKind = Literal["approval", "in_doubt", "question", "outage"]
+PendingKind = Literal["approval", "in_doubt", "question", "outage", "timer", "signal"]
 PENDING_KINDS: Mapping[Phase, PendingKind] = {
     "awaiting_approval": "approval",
     "in_doubt": "in_doubt",
@@ -82,6 +85,16 @@ class Call(NamedTuple):
     carried: Mapping[str, JsonValue] = NO_ENTRIES
     """The facts with which it was last suspended."""
     files: tuple[Attachment, ...] = ()
+    retry_after: float | None = None
+    failures: int = 0
+    """Attempts that failed, and were to be followed by another."""
+    uncertain: bool = False
+    """One of those may have taken effect."""
+    step: ToolStep | ChildStep | None = None
+    """Set if a workflow asked for it."""
+    undoes: str | None = None
+    dropped: bool = False
+    """Its workflow no longer waits for it."""
 
     @property
     def parent(self) -> str:
@@ -98,6 +111,11 @@ class Call(NamedTuple):
     @property
     def is_delayed(self) -> bool:
         return self.phase == "new" and self.due_at is not None
+
+    def spec_in(self, profile: Profile) -> ToolSpec | None:
+        if isinstance(self.step, ToolStep):
+            return self.step.tool
+        return self.task.spec if self.task else profile.tool(self.tool)
 
     @property
     def judged(self) -> run.Arguments:
@@ -181,6 +199,17 @@ def _open_subtasks(event: run.ToolReturned, earlier: int, at: datetime) -> Itera
             after = call_id
 
 
+def _may_pass(event: run.ToolReturned) -> bool:
+    is_final = event.failure in (
+        None,
+        "cancelled",
+        "invalid-input",
+        "permission-denied",
+        "not-found",
+    )
+    return not (is_final or event.facts.get(RAN))
+
+
 def _evolve(call: Call, record: Record) -> Call:
     event = record.event
     if isinstance(event, (run.RunForked, run.RunRestored)):
@@ -190,7 +219,23 @@ def _evolve(call: Call, record: Record) -> Call:
         return call._replace(approved=False) if isinstance(event, run.RunForked) else call
     match event:
         case run.ToolStarted():
-            return call._replace(phase="running", attempt=event.attempt, effect=event.effect)
+            return call._replace(
+                phase="running",
+                attempt=event.attempt,
+                effect=event.effect,
+                retry_after=event.retry_after,
+            )
+        case run.ToolReturned() if call.retry_after is not None and _may_pass(event):
+            return call._replace(
+                phase="new",
+                due_at=record.at + timedelta(seconds=call.retry_after),
+                failures=call.failures + 1,
+                uncertain=call.uncertain or event.uncertain,
+                error=event.output,
+            )
+        case run.ToolReturned() if call.undoes and event.failure:
+            # What it was to undo is still in effect, and only a person can say what then.
+            return call._replace(phase="interrupted", cause="error", error=event.output)
         case run.ToolReturned() if event.subtasks:
             return call._replace(phase="suspended", carried=event.facts)
         case run.ToolReturned():

@@ -20,6 +20,8 @@ from steadrun.projections.unsettled import warnings_of
 
 Status = Literal["queued", "running", "waiting", "unreadable"] | Ending
 
+STAY_SECONDS = 60
+"""A caller stays with a run through timers that fall due so soon."""
 RESTORED = (
     "The store was restored to an earlier moment, so this run may have made this call already."
 )
@@ -74,6 +76,12 @@ class Result(Value):
     files: list[File] = Field(default_factory=list, exclude_if=lambda files: not files)
     """What the run's tools returned, and then its children's."""
 
+    def wakes_within(self, seconds: float, now: datetime) -> float | None:
+        """Return how soon its next timer or timeout falls due, if that is within the seconds."""
+        times = (item.due_at for item in self.pending if item.kind in ("timer", "signal"))
+        left = min(((at - now).total_seconds() for at in times if at), default=None)
+        return left if left is not None and left <= seconds else None
+
     @property
     def undecided(self) -> list[Pending]:
         """The pending items that wait for a person."""
@@ -84,7 +92,7 @@ def result_of(store: Store, state: RunState) -> Result:
     """Covers the run's tree. The store is read only for children that have not reported."""
     ending, usage, children = state.ending, state.spend.usage, []
     started = state.setup.started
-    pending = [_pending(state, call) for call in state.pending] + _outage(state)
+    pending = [_pending(state, call) for call in state.pending] + _outage(state) + _timers(state)
     returned = (*state.past.files, *(file for call in state.calls for file in call.files))
     files = list(map(File.of, returned))
     for child in state.children.values():
@@ -113,6 +121,7 @@ def result_of(store: Store, state: RunState) -> Result:
             *warnings_of(state.unsettled),
             *_lost_writes(state),
             *_unmatched_tools(state),
+            *_not_undone(state),
         ],
         diagnostics=dict(state.diagnostics),
         agent=state.profile.name,
@@ -149,6 +158,7 @@ def _result_below(store: Store, run_id: str) -> Result:
 def _pending(state: RunState, call: Call) -> Pending:
     kind = PENDING_KINDS[call.phase]
     reasons = [call.screening.reason if call.screening and kind == "approval" else ""]
+    reasons += [f"It is the undo of step {call.undoes}."] * bool(call.undoes)
     reasons += [call.error] if kind == "in_doubt" else []
     if state.setup.restored and kind != "question":
         reasons += [RESTORED, *_lost_writes(state)]
@@ -175,6 +185,39 @@ def _outage(state: RunState) -> list[Pending]:
     ]
 
 
+def _timers(state: RunState) -> list[Pending]:
+    waits = [
+        Pending(
+            id=wait.step,
+            kind="signal" if wait.signal else "timer",
+            tool=wait.signal or "sleep",
+            arguments={},
+            due_at=wait.due_at,
+        )
+        for wait in state.waits
+    ]
+    return waits + [
+        Pending(
+            id=call.id,
+            kind="timer",
+            tool=call.tool,
+            arguments=call.judged,
+            reason=call.error or None,
+            due_at=call.due_at,
+        )
+        for call in state.calls
+        if call.is_delayed
+    ]
+
+
+def _not_undone(state: RunState) -> list[str]:
+    flow, ending = state.workflow, state.ending
+    if flow is None or ending is None or ending.status == "success":
+        return []
+    left = (f"{call.id} ({call.tool})" for call in flow.to_undo or ())
+    return [f"step {step} was not undone." for step in (*flow.not_undone, *left)]
+
+
 def _lost_writes(state: RunState) -> list[str]:
     lost = state.setup.restored.lost_writes if state.setup.restored else ()
     return [f"It began {write}, of which the store has lost the record." for write in lost]
@@ -191,10 +234,9 @@ def _unmatched_tools(state: RunState) -> list[str]:
 def _own_output(state: RunState) -> Any:
     if (ending := state.ending) is None:
         return None
-    # A tool that is called directly may return None, and an answer's shape may allow it.
-    is_shaped = state.profile.output and not state.progress.closing
-    is_returned = (state.setup.started.direct or is_shaped) and ending.status == "success"
-    return ending.value if is_returned else _output(ending)
+    # A workflow or a tool that is called directly may return None, and a shape may allow it.
+    is_shaped = state.profile.output and not state.progress.closing and ending.status == "success"
+    return ending.value if is_shaped or ending.reason == "returned" else _output(ending)
 
 
 def _output(ending: RunEnded | ChildEnded) -> Any:

@@ -3,8 +3,10 @@
 from dataclasses import replace
 
 from steadrun.events import checks, run, tree
+from steadrun.events.authored import QuestionAnswered
 from steadrun.events.base import Event
 from steadrun.events.spending import Cost
+from steadrun.events.workflows import SignalPassedOn, SignalReceived
 from steadrun.projections.budget import Ledger
 from steadrun.projections.calls import Call
 from steadrun.projections.children import Children, unfinished
@@ -26,7 +28,11 @@ def outlasts(event: Event, began_the_stop: bool) -> bool:
             return event.failure != "cancelled"
         case run.ToolInterrupted() | run.ToolReturnedLate() | run.RunRestored():
             return True
-        case tree.ChildStarted():
+        case run.CallApproved() | run.CallRejected() | QuestionAnswered():
+            return True  # A person was told that it holds.
+        case run.ToolStarted() | run.CallDoubted() | run.DoubtResolved():
+            return True  # A workflow settles its steps before it ends.
+        case tree.ChildStarted() | SignalReceived() | SignalPassedOn():
             return True
     return began_the_stop and isinstance(event, (run.ModelReplied, checks.Finding))
 

@@ -9,6 +9,7 @@ from steadrun.events.base import Record
 from steadrun.events.messages import Prompt
 from steadrun.events.profile import Profile, ToolSpec
 from steadrun.events.request import Preamble
+from steadrun.events.workflows import WorkflowAdvanced
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +69,9 @@ def evolve_setup(setup: Setup, record: Record) -> Setup:
             limits = setup.given.limits
             limits = limits.model_copy(update={"window": min(window, limits.window or window)})
             setup = replace(setup, given=setup.given.model_copy(update={"limits": limits}))
+        case WorkflowAdvanced() if event.parts:
+            parts = {**setup.given.parts, **event.parts}
+            setup = replace(setup, given=setup.given.model_copy(update={"parts": parts}))
         case checks.SkillLoaded():
             setup = replace(setup, skill=event)
         case checks.MemoryRecalled():

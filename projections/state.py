@@ -12,7 +12,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from steadrun.errors import Unreadable
-from steadrun.events import run, tree
+from steadrun.events import run, tree, workflows
 from steadrun.events.base import NO_ENTRIES, Event, Record
 from steadrun.events.profile import Profile
 from steadrun.events.transcript import EMPTY, Transcript, transcript_of
@@ -32,6 +32,13 @@ from steadrun.projections.past import Past
 from steadrun.projections.progress import Progress, evolve_progress
 from steadrun.projections.setup import Setup, begin_setup, evolve_setup
 from steadrun.projections.unsettled import Unsettled, evolve_unsettled
+from steadrun.projections.workflow import (
+    Inbox,
+    OpenWait,
+    WorkflowState,
+    evolve_workflow,
+    with_the_failed_step_reopened,
+)
 
 _ROUTINE = {run.ModelRequested, run.ModelReplied, run.ToolStarted}
 """Most of a log, and of no concern to the set-up, the children, the unsettled calls or a halt."""
@@ -89,6 +96,8 @@ class RunState(NamedTuple):
     outage: Outage | None = None
     restart: "RunState | None" = None
     """As it was when it began, or was last retried. None in that very state."""
+    workflow: WorkflowState | None = None
+    inbox: Inbox = ()
 
     @property
     def run_id(self) -> str:
@@ -144,10 +153,22 @@ class RunState(NamedTuple):
         return tuple(call for call in self.calls if call.phase in PENDING_KINDS)
 
     @property
+    def waits(self) -> tuple[OpenWait, ...]:
+        """Its workflow's open waits for a time or a signal."""
+        flow = self.workflow
+        return flow.waits if flow and not (flow.ending or self.ending or self.is_cancelled) else ()
+
+    @property
+    def is_cancelled(self) -> bool:
+        """A workflow is not halted by that, since it has yet to undo its steps."""
+        return self.halt is not None or (self.workflow is not None and self.workflow.cancelled)
+
+    @property
     def due_at(self) -> datetime | None:
         """When it next needs to be told the time."""
         times = [call.due_at for call in self.calls if call.phase == "awaiting_approval"]
         times += [call.due_at for call in self.calls if call.is_delayed]
+        times += [wait.due_at for wait in self.waits]
         times += [self.outage.due_at] if self.outage else []
         return None if self.ending or self.halt else min(filter(None, times), default=None)
 
@@ -164,7 +185,10 @@ def begin(first: Record, history: Transcript = EMPTY) -> RunState:
     setup = begin_setup(first, first.event)
     conversation = Conversation(history.plus(setup.prompt))
     ownership = Ownership(kernel=first.event.kernel)
-    return RunState(first.seq, Trail(first), setup, conversation, ownership=ownership)
+    flow = WorkflowState() if setup.profile.is_workflow else None
+    return RunState(
+        first.seq, Trail(first), setup, conversation, ownership=ownership, workflow=flow
+    )
 
 
 def evolve(state: RunState, record: Record) -> RunState:
@@ -181,11 +205,22 @@ def evolve(state: RunState, record: Record) -> RunState:
     elif isinstance(event, tree.StepStarted):
         calls = open_calls(event.calls, progress.calls)
     else:
-        calls = evolve_calls(state.calls, record) if state.calls else ()
+        concerns_none = not state.calls or type(event) is workflows.WorkflowAdvanced
+        calls = state.calls if concerns_none else evolve_calls(state.calls, record)
     if isinstance(event, run.RunClaimed) and state.ownership.owner is not None:
         diagnostics = count(diagnostics, "takeovers")
     finished: tuple[Call, ...] = ()
-    if calls and all(call.phase == "done" for call in calls):
+    flow, inbox = state.workflow, state.inbox
+    if isinstance(event, workflows.SignalPassedOn):
+        first = [signal.name for signal in inbox].index(event.name)
+        inbox = inbox[:first] + inbox[first + 1 :]
+    if flow is not None:  # Its calls begin and end one by one, and not in rounds.
+        flow, calls, inbox = evolve_workflow(flow, calls, inbox, record)
+        if type(event) is run.ToolStarted and event.attempt == 1:
+            progress = progress._replace(tools_used=count(progress.tools_used, event.tool))
+    elif isinstance(event, workflows.SignalReceived):
+        inbox = (*inbox, event)
+    elif calls and all(call.phase == "done" for call in calls):
         finished = tuple(call for call in calls if call.task is None)
     routine = type(event) in _ROUTINE
     return RunState(
@@ -211,10 +246,14 @@ def evolve(state: RunState, record: Record) -> RunState:
         record.at if type(event) is run.RunEnded else state.ended_at,
         evolve_outage(state.outage, record) if state.outage or not routine else None,
         state.restart or state,
+        flow,
+        inbox,
     )
 
 
 def _halt(state: RunState, event: Event) -> run.CancelRequested | run.HostFailed | None:
+    if isinstance(event, run.CancelRequested) and state.workflow and event.undo:
+        return state.halt
     if isinstance(event, (run.CancelRequested, run.HostFailed)):
         return state.halt or event
     return None if isinstance(event, run.RunForked) else state.halt
@@ -261,13 +300,18 @@ def before_stopping(state: RunState) -> RunState:
         else:
             kept, while_stopping = real, []
     outlasting = (r for nth, r in enumerate(while_stopping) if retries.outlasts(r.event, nth == 0))
-    return reduce(evolve, outlasting, kept)
+    kept = reduce(evolve, outlasting, kept)
+    if kept.workflow and state.workflow and isinstance(state.workflow.ending, workflows.Raised):
+        flow, calls = with_the_failed_step_reopened(kept.workflow, kept.calls)
+        return kept._replace(workflow=flow, calls=calls)
+    return kept
 
 
 def _is_stopping(state: RunState) -> bool:
     crashing = state.ownership.takeovers >= MAX_TAKEOVERS
     is_late = state.spend.seconds_left(state.profile.budget) == 0
-    return bool(state.ending or state.halt or state.progress.closing or crashing or is_late)
+    is_over = state.ending or state.progress.closing or (state.workflow and state.workflow.ending)
+    return bool(is_over or state.is_cancelled or crashing or is_late)
 
 
 def _retried(state: RunState, record: Record, event: run.RunRetried) -> RunState:
@@ -289,6 +333,8 @@ def _retried(state: RunState, record: Record, event: run.RunRetried) -> RunState
         children,
         count(state.diagnostics, *troubles(event)),
         retries.unsettled_without(earlier.unsettled, children),
+        workflow=earlier.workflow,
+        inbox=earlier.inbox,
     )
 
 

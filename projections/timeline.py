@@ -1,12 +1,13 @@
 """A run as people look at it: a story of entries, and a waterfall of calls."""
 
+import json
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Literal, assert_never, cast
 
 from pydantic import BaseModel
 
-from steadrun.events import authored, checks, run, tree
+from steadrun.events import authored, checks, run, tree, workflows
 from steadrun.events.base import Event, Record, Signed
 from steadrun.events.erasure import Erased
 from steadrun.events.kinds import RunEvent
@@ -170,6 +171,15 @@ def lines_of(recorded: Event) -> Iterator[Line]:
                 "The run was retried",
                 f"On {event.models.model}" if event.models else "",
             )
+        case workflows.WorkflowAdvanced():
+            yield from map(_asked_for, event.steps)
+        case workflows.UndoStarted():
+            yield "runtime", f"Undoing {event.step}", ""
+        case workflows.SignalReceived():
+            payload = "" if event.payload is None else json.dumps(event.payload, ensure_ascii=False)
+            yield "person", f"Signal {event.name}", payload
+        case workflows.SignalPassedOn():
+            yield "runtime", f"Signal {event.name} was passed on to {event.to}", ""
         case run.HostFailed():
             yield "failure", "The agent could not be set up", event.message
         case run.HookFailed():
@@ -184,6 +194,16 @@ def lines_of(recorded: Event) -> Iterator[Line]:
             pass
         case _:
             assert_never(event)
+
+
+def _asked_for(step: workflows.Step) -> Line:
+    match step:
+        case workflows.ToolStep():
+            return "call", step.tool.name, json.dumps(step.arguments, ensure_ascii=False)
+        case workflows.ChildStep():
+            return "call", step.agent, step.prompt
+    limit = "" if step.seconds is None else f"{step.seconds:g} s"
+    return "runtime", f"Waits for the signal {step.signal}" if step.signal else "Sleeps", limit
 
 
 def waterfall(records: Sequence[Record]) -> list[Span]:

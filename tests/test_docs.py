@@ -34,6 +34,14 @@ def test_the_readmes_agent_does_what_the_readme_says(vendor):
         assert runtime.approve("r1").output == "Refunded."
 
 
+def test_the_workflows_page_begins_with_one_that_runs(runtime):
+    page = (ROOT / "docs/workflows.md").read_text()
+    code = write("order.py", re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
+    assert runtime.run(code, "17", "o17").status == "waiting"
+    runtime.signal("o17", "paid", {"cents": 2500}, id="evt-1")
+    assert runtime.wait("o17", 30).output == "shipped"
+
+
 @pytest.mark.parametrize(
     "example", sorted(ROOT.glob("examples/**/*.py")), ids=lambda path: path.stem
 )

@@ -29,6 +29,7 @@ CONSTANTS = {
     "A path": "tools.project:MAX_PATH_CHARACTERS",
     "A terminal command": "tools.terminal.policy:MAX_COMMAND_CHARACTERS "
     "tools.terminal.arguments:MAX_GLOB_MATCHES",
+    "A command's timeout": "tools.terminal.actions:MAX_SECONDS",
     "A URL": "tools.web.hosts:MAX_URL_CHARACTERS",
     "A fetch": "tools.web.client:MAX_BODY_BYTES tools.web.client:MAX_REDIRECTS "
     "tools.web.client:SECONDS",
@@ -39,6 +40,11 @@ CONSTANTS = {
     "A text file's": "tools.results:SHOWN_FILE_CHARACTERS",
     "A listing": "tools.code.actions:MAX_ENTRIES",
     "A memory query": "projections.memory.persistent:MAX_QUERY_CHARACTERS",
+    "Steps of a workflow": "events.workflows:MAX_STEPS events.workflows:MAX_OPEN_STEPS",
+    "A workflow's result": "events.workflows:MAX_RESULT_BYTES",
+    "A signal's payload": "events.workflows:MAX_PAYLOAD_BYTES",
+    "Unread signals": "events.workflows:MAX_UNREAD_SIGNALS",
+    "A schedule's name": "runtime.schedules:MAX_NAME_CHARACTERS",
     "A definition": "authored.definitions:MAX_DEFINITION_CHARACTERS "
     "authored.definitions:MAX_EXAMPLES authored.definitions:MAX_DESCRIPTION_CHARACTERS",
     "An authored tool's result": "authored.running:MAX_RESULT_CHARACTERS",
@@ -51,6 +57,7 @@ CONSTANTS = {
     "A person's answer": "kernel.questions:MAX_ANSWER_CHARACTERS",
     "Nodes": "flows.document:MAX_NODES flows.document:MAX_ID_CHARACTERS",
     "Text along an edge": "kernel.strategies.flow_values:MAX_PACKET_CHARACTERS",
+    "Items of a for-each": "kernel.strategies.flow_values:MAX_ITEMS",
     "A buffer's wait": "flows.config:MAX_WAIT_SECONDS",
     "A request to design": "flows.brief:MAX_REQUEST_CHARACTERS flows.tasks:MAX_TASKS",
     "A request's body": "server.gate:MAX_BODY_BYTES",

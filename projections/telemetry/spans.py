@@ -203,7 +203,12 @@ class RunSpans:
 
     def _agent(self, record: Record, event: run.RunEnded) -> Span:
         profile = self.state.profile
-        span = self._open(record, "invoke_agent", profile.name, {"steadrun.status": event.status})
+        span = self._open(
+            record,
+            "invoke_workflow" if profile.is_workflow else "invoke_agent",
+            profile.name,
+            {"steadrun.status": event.status},
+        )
         span.id, span.parent, span.start = self._id, self._parent, self._began
         span.moments = list(self._moments)
         span.attributes["steadrun.reason"] = event.reason

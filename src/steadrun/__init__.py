@@ -9,7 +9,15 @@ from typing import TYPE_CHECKING
 from steadrun.garbage import collector_paused
 
 if TYPE_CHECKING:
-    from steadrun.errors import InDoubt, Refused, SetupError, SteadrunError, StoreError, UnknownRun
+    from steadrun.errors import (
+        InDoubt,
+        Refused,
+        SetupError,
+        SteadrunError,
+        StepFailed,
+        StoreError,
+        UnknownRun,
+    )
     from steadrun.events.base import Record
     from steadrun.events.files import File
     from steadrun.events.spending import Budget
@@ -34,6 +42,8 @@ if TYPE_CHECKING:
     from steadrun.tools.context import ToolContext
     from steadrun.tools.function import tool
     from steadrun.tools.mcp.server import MCPServer
+    from steadrun.workflows.definition import Workflow, workflow
+    from steadrun.workflows.run import Run
 
 __all__ = [
     "Adaptive",
@@ -52,6 +62,7 @@ __all__ = [
     "Record",
     "Refused",
     "Result",
+    "Run",
     "RunFacts",
     "RunHandle",
     "Runtime",
@@ -61,12 +72,15 @@ __all__ = [
     "Stage",
     "StageResult",
     "SteadrunError",
+    "StepFailed",
     "StoreError",
     "TextDelta",
     "ToolContext",
     "UnknownRun",
     "Verdict",
+    "Workflow",
     "tool",
+    "workflow",
 ]
 
 # Imported on first use, so that each kind of actor loads only the folders that it needs.
@@ -102,6 +116,10 @@ _HOMES = {
     "ToolContext": "steadrun.tools.context",
     "UnknownRun": "steadrun.errors",
     "tool": "steadrun.tools.function",
+    "Run": "steadrun.workflows.run",
+    "StepFailed": "steadrun.errors",
+    "Workflow": "steadrun.workflows.definition",
+    "workflow": "steadrun.workflows.definition",
 }
 
 if not TYPE_CHECKING:

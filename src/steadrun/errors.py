@@ -49,3 +49,33 @@ def explain(error: BaseException) -> str:
     if isinstance(error, SteadrunError):
         return text
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+class StepFailed(SteadrunError):
+    """A workflow's step failed, or was rejected."""
+
+    def __init__(self, step: str, kind: str, message: str) -> None:
+        super().__init__(step, kind, message)
+        self.step, self.kind, self.message = step, kind, message
+
+    def __str__(self) -> str:
+        return f"the step {self.step} failed: {self.message}"
+
+
+class NotDurable(SteadrunError):
+    """A workflow's code did something that a resume could not do again."""
+
+
+class Diverged(Refused):
+    """A workflow's code no longer agrees with a run's log."""
+
+    def __init__(self, run_id: str, seq: int, recorded: str, today: str) -> None:
+        super().__init__(run_id, seq, recorded, today)
+        self.run_id, self.seq, self.recorded, self.today = run_id, seq, recorded, today
+
+    def __str__(self) -> str:
+        return (
+            f"run {self.run_id} cannot go on with this code: at event {self.seq} its log "
+            f"{self.recorded}, and the code {self.today}. Put the change behind `run.patched`, or "
+            "go back to the old code"
+        )

@@ -5,7 +5,7 @@ from pkgutil import resolve_name
 from typing import Any, Literal
 
 Part = Literal[
-    "steering", "pace", "evidence_labels", "cited_finding", "provided_tool", "grants", "guidance"
+    "steering", "pace", "evidence_labels", "cited_finding", "provided_tool", "grants", "guidance", "session"
 ]
 
 _PARTS: dict[Part, str] = {
@@ -15,6 +15,7 @@ _PARTS: dict[Part, str] = {
     "cited_finding": "steadrun.knowledge.citing:cited_finding",
     "provided_tool": "steadrun.authored.lookup:tool_for",
     "guidance": "steadrun.tools.code.guidance:project_guidance",
+    "session": "steadrun.workflows.session:Session",
     "grants": "steadrun.authored.grants:with_grants",
 }
 

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from itertools import pairwise
 
-from chaos.workload import SCRIPTS
+from chaos.workload import ORDER_STEPS, SCRIPTS
 from steadrun.events.run import run_stream
 from steadrun.projections.index import list_runs
 from steadrun.runtime.reading import replay
@@ -38,6 +38,7 @@ class Audit:
         found["retries"] = sum(event.kind == "run_retried" for event in events)
         found["due: after an outage"] = sum(event.kind == "time_reached" for event in events)
         found["due: an approval lapsed"] = sum(event.kind == "call_rejected" for event in events)
+        found["undos"] = sum(event.kind == "undo_started" for event in events)
         found["takeovers"] = sum(map(_takeovers, self._logs.values()))
         found["writes"] = len(self._notes("write"))
         found["events"] = len(events)
@@ -99,9 +100,16 @@ class Audit:
             yield f"{run} is not in the store"
         for run, result in self._results.items():
             prompt = self._logs[run][0].event.prompt
-            writes = sum("step" in given for calls in SCRIPTS[prompt] for _, given in calls)
-            writes -= sum(record.kind == "call_rejected" for record in self._logs[run])
-            if result.status == "success":
+            writes = sum("step" in given for calls in SCRIPTS.get(prompt, ()) for _, given in calls)
+            writes -= _count_of(self._logs[run], "call_rejected")
+            if result.reason in ("returned", "exception"):
+                if (steps := {n["step"] for n in self._notes("write", run=run)}) != ORDER_STEPS[
+                    prompt
+                ]:
+                    yield f"the workflow {run} ended with the writes {steps}"
+            elif result.reason == "step_failure" and _count_of(self._logs[run], "call_rejected"):
+                pass  # Its approval lapsed.
+            elif result.status == "success":
                 if written[run,] != writes:
                     yield f"{run} succeeded with {written[run,]} of its {writes} writes"
             elif result.parent and result.reason == "model_failure":
@@ -118,6 +126,10 @@ class Audit:
 
 def _count(notes, *fields):
     return Counter(tuple(note[field] for field in fields) for note in notes)
+
+
+def _count_of(log, kind):
+    return sum(record.kind == kind for record in log)
 
 
 def _takeovers(log):

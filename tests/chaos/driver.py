@@ -28,7 +28,7 @@ def see_through(runtime, number):
         item for item in result.undecided if (prompt, item.kind) != ("ignored", "approval")
     ]:
         result = decide(runtime, run_id, open_items[0])
-    if len(result.undecided) < len(result.pending):  # An outage, which this runtime sees through.
+    if len(result.undecided) < len(result.pending):  # This runtime sees an outage through.
         time.sleep(1)
         return see_through(runtime, number)
     return witness.note("settled", run=run_id, status=result.status, output=result.output)

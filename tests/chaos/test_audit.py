@@ -17,6 +17,7 @@ CONTRADICTIONS = [
     ("began 2 times", "entered", {**PLACE, "effect": "write"}),
     ("took effect 2 times", "write", {**PLACE, "step": 1}),
     ("with 4 of its 2 writes", "write", {**PLACE, "step": 9}),
+    ("ended with the writes", "write", {"run": "r3~1", "call": "u1", "step": -1}),
     ("without approval", "entered", {**PLACE, "effect": "write", "gated": True}),
     ("keys", "entered", {"run": "r1", "call": "c2", "effect": "idempotent", "key": "another"}),
     ("not in the store", "starting", {"run": "r9"}),
@@ -33,6 +34,7 @@ def test_each_contradiction_is_a_violation(vendor, runtime, monkeypatch):
     def violations():
         return "\n".join(Audit(runtime.store, witness).violations())
 
+    driver.see_through(runtime, PROMPTS.index("process"))
     assert violations() == ""
     for words, what, facts in CONTRADICTIONS:
         assert words not in violations()

@@ -1,5 +1,6 @@
 """The agent under fire, and its model. Each tool tells the witness what it really did."""
 
+import asyncio
 import json
 import os
 import random
@@ -7,7 +8,7 @@ import secrets
 import time
 
 from chaos.witness import Witness
-from steadrun import Agent, Budget, Hooks, ToolContext, tool
+from steadrun import Agent, Budget, Hooks, Run, ToolContext, tool, workflow
 from support.vendor import completion, failure
 
 OPENING = [[("look", {}), ("book", {})], [("pay", {"step": 1})]]
@@ -17,9 +18,12 @@ SCRIPTS = {
     "tree": [*OPENING, [("clerk", {"prompt": "errand"}), ("clerk", {"prompt": "errand"})]],
     "ignored": [*OPENING, [("refund", {"step": 2})]],
     "errand": [[("pay", {"step": 1})]],
+    "process": [[("look", {}), ("order", {"prompt": "kept"})], [("order", {"prompt": "undone"})]],
 }
 """By prompt: the calls of each round. Nobody answers the approval of an `ignored` run."""
-PROMPTS = ["plain", "gated", "tree", "plain", "gated", "tree", "ignored"]
+PROMPTS = ["plain", "gated", "tree", "process", "gated", "tree", "ignored", "process"]
+ORDER_STEPS = {"kept": {1, 2, 3}, "undone": {1, 2, 3, -1, -2}}
+"""By input: the writes of the workflow. A negative one is an undo."""
 
 
 def _work(what, context, **facts):
@@ -58,10 +62,34 @@ class Exits(Hooks):
 
 
 clerk = Agent("clerk", tools=[pay], budget=Budget(seconds=None))
+
+
+def release(step: int, context: ToolContext) -> str:
+    return _work("write", context, step=-step)
+
+
+@tool(undo=release)
+def reserve(step: int, context: ToolContext) -> str:
+    return _work("write", context, step=step)
+
+
+@workflow
+async def order(run: Run, prompt: str) -> str:
+    async def later() -> None:
+        await run.sleep(0.3)
+        await run.call(reserve, 2)
+
+    await asyncio.gather(run.call(reserve, 1), run.call(book), later())
+    await run.call(refund, 3)
+    if prompt == "undone":
+        raise ValueError("never mind")
+    return "ordered"
+
+
 agent = Agent(
     "payer",
     model="openai-chat:m",
-    tools=[look, book, pay, refund, clerk.as_tool()],
+    tools=[look, book, pay, refund, clerk.as_tool(), order],
     budget=Budget(seconds=None),
     outage="10m",
     hooks=[Exits()],

@@ -1,5 +1,6 @@
 """The golden runs: between them, every event kind, strategy and cap, ended and unfinished."""
 
+import asyncio
 import json
 import os
 import threading
@@ -16,11 +17,13 @@ from steadrun import (
     Pipeline,
     Plan,
     Quality,
+    Run,
     Safety,
     Single,
     Stage,
     Verdict,
     tool,
+    workflow,
 )
 from steadrun.actors.draft import signal
 from steadrun.authored.pacing import take_turn
@@ -88,6 +91,39 @@ def payer():
     return scripted(call("pay"), "Done.", name="payer", tools=[pay])
 
 
+def unbook(seat: int) -> str:
+    return f"freed {seat}"
+
+
+@workflow
+async def payment(run: Run) -> int:
+    return await run.wait_for("paid", timeout="3d")
+
+
+@workflow
+async def trip(run: Run, seat: int) -> list:
+    booking = run.call(tool(book, undo=unbook, retries=1), seat)
+    said = await asyncio.gather(booking, run.agent(payment), run.sleep("1h"))
+    if run.patched("refund") and seat == 1:
+        await run.call(refund, said[1].output)
+    if seat == 13:
+        raise ValueError("an unlucky seat")
+    return [run.now(), run.uuid()]
+
+
+def _workflows(store):
+    with LocalRuntime(store=store, now=datetime(2026, 1, 1, tzinfo=UTC), serve=[trip]) as runtime:
+        for run_id, seat in {"open-workflow": 1, "workflow": 2, "undone": 13}.items():
+            runtime.run(trip, seat, run_id)
+            runtime.signal(run_id, "paid", 5, id="first")
+        runtime.schedule("trips", trip, 3, cron="0 * * * *", timezone="Europe/Oslo")
+        runtime.advance("2h")
+        for change in (runtime.pause_schedule, runtime.resume_schedule, runtime.unschedule):
+            change("trips")
+        runtime.cancel("trips@20260101T010000Z")
+        runtime.schedule("kept", trip, 3, every="36500d")
+
+
 def unfinished_agents():
     """By the id of the run that is left unfinished."""
     return {
@@ -97,6 +133,7 @@ def unfinished_agents():
         "open-tree": scripted(strategy=FanOut(["a", "b"], agent=refunder())),
         "open-capped": reader(2, budget=Budget(tokens=60_000)),
         "open-queued": payer(),
+        "open-workflow": trip,
         "open-fork": scripted(call("book", seat=1), call("pay"), "Done.", tools=[book, pay]),
     }
 
@@ -116,6 +153,7 @@ def record(store):
             scene(runtime)
     _interruptions(store)
     _outages(store)
+    _workflows(store)
 
 
 def _endings(runtime):

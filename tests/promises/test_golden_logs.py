@@ -65,6 +65,7 @@ def test_no_kind_strategy_cap_or_stage_is_missing(golden, logs):
     strategies = {
         spec().kind for spec in (s.model_construct for s in get_args(StrategySpec.__origin__))
     }
+    strategies -= {"workflow"} if logs == LOGS[0] else set()
     assert seen("run_started", lambda event: event.profile.strategy.kind) == strategies
     assert seen("run_ended", lambda event: event.reason) >= {"rounds", "seconds", "tokens", "usd"}
     assert seen("context_compressed", lambda event: event.stage) == set(get_args(Stage))
@@ -94,8 +95,10 @@ def test_every_result_reads_as_it_did_and_every_run_replays(golden, logs, databa
         assert was["reason"] == "erased" or golden.replay(was["run_id"]).diverged is None
 
 
-def test_unfinished_runs_go_on_and_then_replay(golden):
+def test_unfinished_runs_go_on_and_then_replay(golden, logs):
     agents = unfinished_agents()
+    if logs == LOGS[0]:
+        del agents["open-workflow"]
     golden.answer("open-question", answers={"unit": "km"}, agent=agents["open-question"])
     for run_id, agent in agents.items():
         result = see_through(golden, agent, lambda _: "paid", run_id)

@@ -17,6 +17,7 @@ from steadrun import (
 )
 from steadrun.actors.draft import signal
 from steadrun.events.run import RunClaimed
+from steadrun.kernel.signals import Approve
 from steadrun.testing import LocalRuntime, call
 from support.crashes import dying
 from support.runs import Flaky, events_of, kinds, scripted
@@ -176,6 +177,20 @@ def test_a_timeout_gets_its_seconds_afresh_and_a_cut_call_keeps_its_key(runtime)
     agent = scripted(call("book"), "Done.", tools=[book], budget=Budget(seconds=0.5))
     assert runtime.run(agent, "Go.", "r").status == "timeout"
     assert (runtime.retry("r").status, keys) == ("success", [keys[0]] * 2)
+
+
+def test_a_decision_that_came_while_the_run_was_stopping_holds_after_the_retry(runtime, paid):
+    @tool(effect="read")
+    def dawdle(context: ToolContext) -> None:
+        if not paid:
+            context.stop.wait(20)
+            runtime.client.send("r", Approve())
+
+    pay = tool(lambda: paid.append(1), name="pay", approval=True)
+    calls = [call("pay"), call("dawdle")]
+    agent = scripted(calls, "Done.", tools=[pay, dawdle], budget=Budget(seconds=0.3))
+    assert (runtime.run(agent, "Go.", "r").status, paid) == ("timeout", [])
+    assert (runtime.retry("r").status, paid) == ("success", [1])
 
 
 def test_each_other_failure_is_really_tried_again(runtime, down):

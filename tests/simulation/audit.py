@@ -2,7 +2,16 @@
 
 from collections import Counter
 
-from simulation.witness import BROKE, DISOBEYED, DIVERGED, LOST, STUCK, TWO_OWNERS
+from simulation.witness import (
+    BROKE,
+    DISOBEYED,
+    DIVERGED,
+    LOST,
+    SIGNALLED,
+    STUCK,
+    TWO_OWNERS,
+    UNDONE,
+)
 from steadrun import SteadrunError
 from steadrun.events.store import Conflict
 from steadrun.kernel.verify import verify
@@ -20,6 +29,8 @@ NOTABLE = {
     "run_restored",
     "run_retried",
     "time_reached",
+    "undo_started",
+    "signal_received",
 }
 
 
@@ -30,12 +41,13 @@ def waits_for(logs, run):
         return []
     if not kinds or kinds[-1] != "run_parked":
         return None
-    calls, children, started = {}, {}, {}
+    calls, skipped, children, started = {}, {}, {}, {}
     for record in logs[run]:
         event = record.event
         if record.kind == "run_forked":
             calls.clear()
         elif record.kind == "run_retried":
+            calls, skipped = calls | skipped, {}
             children |= {key: started[key] for key in event.children}
         elif record.kind in ("approval_requested", "call_doubted"):
             calls[event.call] = "approval" if record.kind == "approval_requested" else "doubt"
@@ -43,6 +55,8 @@ def waits_for(logs, run):
             children[event.key] = started[event.key] = f"{run}~{event.number}"
         elif record.kind == "child_ended":
             children.pop(event.key, None)
+        elif record.kind == "call_skipped" and event.call in calls:
+            skipped[event.call] = calls.pop(event.call)
         elif record.kind in WAKING and not _is_outdated(event, logs[run]):
             calls.pop(event.call, None)
     below = [waits_for(logs, child) for child in children.values()]
@@ -51,7 +65,8 @@ def waits_for(logs, run):
         for r in logs[run]
         if r.kind in ("cancel_requested", "run_retried") and not r.inherited
     ]
-    if not all(below) or stops[-1:] == ["cancel_requested"]:
+    # A workflow that is cancelled may still need a person, for its undos.
+    if not all(below) or (stops[-1:] == ["cancel_requested"] and "workflow_advanced" not in kinds):
         return None
     own = [(run, call, kind) for call, kind in calls.items()]
     return [*own, *(item for items in below for item in items)] or None
@@ -85,10 +100,13 @@ def audit(world):
         ]
         require(not broken, BROKE, broken)
         world.reached.update(_states(log))
+        if log[0].event.profile.is_workflow and _ending(log):
+            _audit_workflow(world, run, log)
     for result in witness.results:
         endings = [record.event for record in logs[result.run_id] if record.kind == "run_ended"]
         if result.reason:
-            same = (result.status, result.output) in [(one.status, one.output) for one in endings]
+            outputs = [(e.status, e.value if e.reason == "returned" else e.output) for e in endings]
+            same = (result.status, result.output) in outputs
             require(same, LOST, f"the ending of {result.run_id} changed")
     for (run, call, choice), times in witness.accepted_decisions.items():
         _audit_decision(world, logs.get(run, []), run, call, choice, times)
@@ -102,6 +120,27 @@ def _ending(log):
     """A late result may come after it."""
     marks = [record for record in log if record.kind in ("run_ended", "run_retried")]
     return marks[-1].event if marks and marks[-1].kind == "run_ended" else None
+
+
+def _audit_workflow(world, run, log):
+    ending, events = _ending(log), [record.event for record in log]
+    reserving = {e.call for e in events if e.kind == "tool_started" and e.tool == "reserve"}
+    in_effect = {
+        e.call
+        for e in events
+        if getattr(e, "call", None) in reserving
+        if getattr(e, "verdict", None) == "result"
+        or (e.kind in ("tool_returned", "tool_returned_late") and e.output.startswith("receipt"))
+    }
+    refuted = {e.call for e in events if getattr(e, "verdict", None) in ("fail", "retry")}
+    undone = {e.step for e in events if e.kind == "undo_started"}
+    if ending.status == "success":
+        world.require(not undone, UNDONE, f"{run} succeeded")
+        sent = [e.payload for e in events if e.kind == "signal_received"]
+        world.require(ending.value == [p for p in sent if p in ending.value], SIGNALLED, run)
+        world.reached["a signal was taken"] += bool(ending.value)
+    elif not any(e.kind == "host_failed" for e in events):
+        world.require(in_effect - refuted <= undone <= in_effect, UNDONE, f"{run}: {undone}")
 
 
 def _audit_decision(world, log, run, call, choice, times):

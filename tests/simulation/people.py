@@ -12,7 +12,7 @@ from simulation.machine import Backend
 from simulation.scheduler import Process, sleep
 from simulation.witness import INTRUDER, root_of
 from steadrun import Refused, SteadrunError, UnknownRun
-from steadrun.kernel.signals import Approve, Cancel, Reject, Resolve, Retry
+from steadrun.kernel.signals import Approve, Cancel, Reject, Resolve, Retry, Send
 from steadrun.runtime.client import Fork
 from steadrun.runtime.local import LocalClient
 from steadrun.settings import load_settings
@@ -65,6 +65,7 @@ class People:
                 (self._cancel, 0.2),
                 (self._release, 0.1),
                 (self._fork, 0.2),
+                (self._signal, 0.7 * (self._world.agents[run_id].name == "process")),
             ):
                 while random.random() < chance:
                     self._do(act, run_id, random.uniform(0, 0.6))
@@ -152,7 +153,9 @@ class People:
                 if act == self._serve and not client.closing:
                     self._do(act, run_id, 0.1, client)
                 elif not client.closing:
-                    self._do(self._carry_on, root_of(run_id), self._random.uniform(0, 0.2))
+                    fork = f"fork-{run_id}"
+                    stranded = fork if act == self._fork and fork in self._world.agents else run_id
+                    self._do(self._carry_on, root_of(stranded), self._random.uniform(0, 0.2))
 
         def check(done):
             if done.exception() and not client.closing:
@@ -203,6 +206,14 @@ class People:
         with suppress(Refused):
             asked = Fork(at, id=fork, instructions=fork)
             control.fork(run_id, asked, code=world.agents[run_id]).result()
+
+    def _signal(self, run_id, control):
+        """As a payment's webhook would, it may send the same one again."""
+        world, payment = self._world, f"payment {self._random.randint(1, 3)}"
+        request = Send(name="paid", payload=payment, id=payment)
+        accepted = partial(world.witness.accepted, run_id, payment, "signal")
+        with suppress(Refused):
+            self._tell(control, run_id, request, world.agents[run_id], accepted)
 
     def _cancel(self, run_id, control):
         accepted = partial(self._world.witness.accepted, run_id, None, "cancel")

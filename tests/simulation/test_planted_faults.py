@@ -12,8 +12,10 @@ from steadrun.actors import failover, runner
 from steadrun.actors.journal import Journal
 from steadrun.events.run import RunClaimed, RunReleased
 from steadrun.events.store import Conflict, Store
+from steadrun.events.workflows import SignalReceived
 from steadrun.kernel import rounds
-from steadrun.projections import runs, state
+from steadrun.kernel.signals import Send
+from steadrun.projections import runs, state, workflow
 from steadrun.scheduler import tree
 from steadrun.tools.parameters import Parameters
 
@@ -32,12 +34,12 @@ def act_before_the_commit(patch):
 
 
 def rerun_an_interrupted_write(patch):
-    next_step = rounds._next_step
-    patch(rounds, "_next_step", lambda run, call: next_step(run, call._replace(effect="read")))
+    next_step = rounds.next_step
+    patch(rounds, "next_step", lambda run, call: next_step(run, call._replace(effect="read")))
 
 
 def ignore_a_rivals_claim(patch):
-    patch(runner.Runner, "_is_mine", property(lambda it: it.state.ownership.owner is not None))
+    patch(runner.Runner, "is_owner", property(lambda it: it.state.ownership.owner is not None))
 
 
 def steal_from_a_living_owner(patch):
@@ -87,6 +89,16 @@ def forget_lost_commits(patch):
     patch(failover, "_missing", lambda *_: [])
 
 
+def forget_a_write_that_a_person_confirmed(patch):
+    patch(workflow, "_may_be_in_effect", lambda call, record: record.kind == "tool_returned")
+
+
+def keep_a_repeated_signal(patch):
+    patch(
+        Send, "event_for", lambda it, _: SignalReceived(name=it.name, payload=it.payload, id=it.id)
+    )
+
+
 @pytest.mark.parametrize(
     ("plant", "promise"),
     [
@@ -100,6 +112,8 @@ def forget_lost_commits(patch):
         (keep_a_blocked_turn_in_its_session, witness.LEAKED),
         (let_a_fork_repeat_idempotent_calls, witness.DISOBEYED),
         (forget_lost_commits, witness.REPEATED),
+        (forget_a_write_that_a_person_confirmed, witness.UNDONE),
+        (keep_a_repeated_signal, witness.SIGNALLED),
         (never_look_at_a_dead_owner_again, witness.STUCK),
     ],
     ids=lambda value: getattr(value, "__name__", ""),

@@ -19,6 +19,8 @@ STUCK = "every run ends or waits"
 DIVERGED = "every run replays"
 OFF_DISK = "no users' code runs while a result is off disk"
 LEAKED = "a blocked prompt reaches no model"
+UNDONE = "exactly what took effect is undone"
+SIGNALLED = "no signal is lost or taken twice"
 BROKE = "nothing raises unexpectedly"
 
 INTRUDER = "intruder"
@@ -69,7 +71,8 @@ class Witness:
         elif isinstance(event, (Decision, Outcome)):
             self._require(writer is owner, TWO_OWNERS, f"{writer.name} wrote {kind} in {run}")
         if kind in STARTS:
-            self._require(run not in self._cancelled, DISOBEYED, f"{kind} after a cancel of {run}")
+            may = run not in self._cancelled or getattr(event, "call", "").startswith("u")
+            self._require(may, DISOBEYED, f"{kind} after a cancel of {run}")
             self._licences[writer, run, getattr(event, "call", None)] += 1
         elif kind in LETTING_GO:
             self._owners.pop(run, None)
@@ -121,6 +124,9 @@ class Witness:
             self._reached[f"ran again: {effect}"] += 1
         if effect == "write":
             allowed = 1 + self._asked[run, call, "retry"]
+            if self.logs[run][0].event.profile.is_workflow:  # A retry takes its failed step again.
+                retries = sum(record.kind == "run_retried" for record in self.logs[run])
+                allowed += min(retries, self._asked[run, call, "fail"])
             allowed += self._asked[run, call, "approve"] if run in self.rewritten else 0
             self._require(times <= allowed, REPEATED, f"{call} of {run} began {times} times")
         if gated or (run in self.forked and effect != "read"):
@@ -128,6 +134,11 @@ class Witness:
         key = self._keys.setdefault(place, context.idempotency_key)
         self._require(key == context.idempotency_key, REPEATED, f"{place} has a new key")
         return f"receipt {call}.{times}"
+
+    def undo_began(self, run, call):
+        step = f"c{call[1:]}"
+        is_claimed = self._asked[run, step, "result"]
+        self._require(self._begun[run, step] or is_claimed, UNDONE, f"{step} of {run} never ran")
 
     def model_asked(self, prompt, messages, results, cost):
         run = self._runs_by_prompt[prompt]
@@ -152,7 +163,10 @@ class Witness:
 
     def accepted(self, run, call, choice):
         self._world.log(f"is told that {choice} of {run} {call or ''} holds")
-        if call:
+        if choice == "signal":
+            ids = [r.event.id for r in self.logs[run] if r.kind == "signal_received"]
+            self._require(ids.count(call) == 1, SIGNALLED, f"{call} of {run}")
+        elif call:
             self.accepted_decisions[run, call, choice] += 1
         else:
             proof = {"run_started"} if choice == "start" else STOPPING

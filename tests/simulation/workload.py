@@ -2,11 +2,23 @@
 
 import asyncio
 import random
+from contextlib import suppress
 from functools import cache
 
 from simulation.scheduler import current, sleep
 from simulation.witness import INTRUDER
-from steadrun import Agent, Budget, FanOut, InDoubt, Policy, ToolContext, tool
+from steadrun import (
+    Agent,
+    Budget,
+    FanOut,
+    InDoubt,
+    Policy,
+    Run,
+    StepFailed,
+    ToolContext,
+    tool,
+    workflow,
+)
 from steadrun.events.failures import Failure
 from steadrun.events.messages import AssistantMessage, Prompt, Tokens, ToolMessage
 from steadrun.events.run import ModelFailed, ModelReplied
@@ -69,6 +81,24 @@ def wire(context: ToolContext, prompt: str, turn: int, cents: int = 900) -> str:
     receipt = _work(context, "write", gated=cents > 500)
     if (luck := current().scheduler.world.random.random()) < 0.3:
         raise InDoubt("no answer") if luck < 0.1 else TimeoutError()
+    return receipt
+
+
+def release(context: ToolContext) -> str:
+    current().scheduler.world.witness.undo_began(context.run_id, context.call_id)
+    return _work(context, "write")
+
+
+@tool(undo=release)
+def reserve(context: ToolContext) -> str:
+    return _work(context, "write")
+
+
+@tool(effect="idempotent", retries=1)
+def poll(context: ToolContext) -> str:
+    receipt = _work(context, "idempotent")
+    if current().scheduler.world.random.random() < 0.5:
+        raise TimeoutError
     return receipt
 
 
@@ -137,6 +167,41 @@ def _reply(choices, prompt, request):
     return AssistantMessage(tool_calls=tuple(calls))
 
 
+def workflow_of(clerk, budget):
+    @workflow(budget=budget)
+    async def process(run: Run, prompt: str) -> list[str]:
+        """Returns the payloads of the signals that it took."""
+        seed, taken = f"{current().scheduler.world.seed} {prompt}", []
+
+        async def branch(name):
+            choices = random.Random(f"{seed} {name}")
+            for place in range(choices.randint(1, 3)):
+                step = choices.choice([*TOOLS, reserve, reserve, poll, "clerk", "sleep", "signal"])
+                with suppress(TimeoutError, *[StepFailed] * (choices.random() < 0.7)):
+                    if step == "clerk":
+                        await run.agent(clerk, f"{prompt} {name}.{place}")
+                    elif step == "sleep":
+                        await run.sleep(choices.uniform(0, 0.4))
+                    elif step == "signal":
+                        taken.append(await run.wait_for("paid", timeout=choices.uniform(0, 0.8)))
+                    else:
+                        await run.call(step)
+
+        choices = random.Random(seed)
+        await run.call(reserve)
+        tasks = [asyncio.create_task(branch(name)) for name in range(choices.randint(1, 3))]
+        until = choices.choice(["FIRST_COMPLETED", "FIRST_EXCEPTION", "ALL_COMPLETED"])
+        done, losers = await asyncio.wait(tasks, return_when=until)
+        for task in losers:
+            task.cancel()
+        await asyncio.gather(*done, branch("last"))
+        if choices.random() < 0.2:
+            raise ValueError("never mind")
+        return taken
+
+    return process
+
+
 @cache
 def agent_of(shape, tokens, usd, seconds, outage):
     def agent(name, **options):
@@ -149,6 +214,8 @@ def agent_of(shape, tokens, usd, seconds, outage):
         return agent(shape, tools=[*TOOLS, wire], policies=[Rules()], budget=budget)
     if shape == "delegating":
         return agent(shape, tools=[*TOOLS, clerk.as_tool()], budget=budget)
+    if shape == "process":
+        return workflow_of(clerk, budget)
     if shape == "fan-out":
         return agent(
             shape, strategy=FanOut(["a", "b", "c"], agent=clerk, concurrency=2), budget=budget
@@ -158,8 +225,8 @@ def agent_of(shape, tokens, usd, seconds, outage):
 
 
 def draw_agent(random):
-    shapes = ["loop", "policed", "delegating", "fan-out", "three levels"]
-    shape = random.choices(shapes, [7, 6, 5, 2, 1])[0]
+    shapes = ["loop", "policed", "delegating", "fan-out", "three levels", "process"]
+    shape = random.choices(shapes, [7, 6, 5, 2, 1, 7])[0]
     cap = random.choice([None, None, 3000, 4500, 6000])
     cap = cap if cap is None or shape in shapes[:2] else 3 * cap
     caps = (None, 1.5 * cap * INPUT_USD / 1e6) if cap and random.random() < 0.4 else (cap, None)

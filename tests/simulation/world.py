@@ -100,7 +100,7 @@ class World:
         for run in self.agents:
             tree = [r.kind for name, log in logs.items() if name.startswith(run) for r in log]
             # Without a worker, only the runtime that left a run waiting wakes it, if it is sound.
-            is_woken = {"tool_returned_late", "model_deferred"} & set(tree)
+            is_woken = {"tool_returned_late", "model_deferred", "workflow_advanced"} & set(tree)
             is_left = self.faults.struck or "run_released" in tree
             excused = is_woken and is_left and not self.people.are_workers
             waits = waits_for(logs, run)

@@ -54,7 +54,8 @@ def support():
 
 
 def start(http, agent, run_id, prompt="Order 17 arrived broken. Please refund it."):
-    http.post("/v1/runs", json={"agent": agent, "prompt": prompt, "id": run_id}).raise_for_status()
+    body = {"agent": agent, "prompt": prompt, "id": run_id, "namespace": "default"}
+    http.post("/v1/runs", json=body).raise_for_status()
     return rested(http, run_id)
 
 

@@ -7,12 +7,12 @@ from steadrun.testing import LocalRuntime
 
 
 @contextmanager
-def dying(path, commit=None, after=False, when=None):
+def dying(path, commit=None, after=False, when=None, **settings):
     """Yield a runtime whose store is gone for good just before, or after, that commit.
 
     Or at the first commit for which `when(runtime)` holds.
     """
-    runtime = LocalRuntime(store=path)
+    runtime = LocalRuntime(store=path, **settings)
     store, runtime.commits = runtime.store, 0
     append = store.append
 

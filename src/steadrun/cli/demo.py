@@ -1,20 +1,25 @@
-"""`steadrun demo`: the support agent, with a scripted model and real crashes."""
+"""`steadrun demo`: an agent and a workflow, with a scripted model and real crashes."""
 
 import json
 import os
 import signal
 import time
+from collections.abc import Callable
 from contextlib import chdir, closing
+from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from steadrun.cli import describe
 from steadrun.cli.options import Json
 from steadrun.cli.output import EXIT_FAILED, reserving_stdout, write, write_json
 from steadrun.events import run
+from steadrun.events.base import Event
 from steadrun.events.messages import ToolMessage
 from steadrun.events.request import ModelRequest
-from steadrun.kernel.signals import Approve
+from steadrun.kernel.signals import Approve, Send
 from steadrun.projections.result import Result
+from steadrun.providers.endpoints import FAKE
 from steadrun.providers.scripted import ScriptedModel, Step, call
 from steadrun.runtime.agent import Agent
 from steadrun.runtime.handle import RunHandle
@@ -25,8 +30,14 @@ THINKING_SECONDS = 1.5
 """Time enough to kill the actor in the middle of a model call."""
 
 
+class Kill(NamedTuple):
+    runtime: Runtime
+    is_due: Callable[[Event], bool]
+    when: str
+
+
 def demo(as_json: Json = False) -> int:
-    """Take the tour: an agent survives being killed. Needs no key."""
+    """Take the tour: an agent and a workflow survive being killed. Needs no key."""
     with reserving_stdout(as_json), TemporaryDirectory() as folder, chdir(folder):
         write("The model in this demo is scripted. Ray, the store and the orders table are real.")
         with Runtime(store="store.sqlite") as runtime:
@@ -34,11 +45,16 @@ def demo(as_json: Json = False) -> int:
             refunds = _count_refunds()
             write(f"  The orders database holds {counted(refunds, 'refund')}.")
             diverged = _replay(runtime, results[1].run_id)
-        write("\nThe same agent, for a real model: examples/support_agent.py in steadrun's source.")
+            results.append(_order(runtime))
+            warehouse = Path("warehouse.log").read_text().splitlines()
+            write(f"  The warehouse's log: {', '.join(warehouse)}.")
+        write("\nBoth, for a real model, are under examples/ in steadrun's source.")
     if as_json:
-        write_json({"model": "scripted", "runs": results, "refunds": refunds, "diverged": diverged})
+        effects = {"refunds": refunds, "warehouse": warehouse}
+        write_json({"model": "scripted", "runs": results, **effects, "diverged": diverged})
     succeeded = all(result.status == "success" for result in results)
-    return 0 if succeeded and refunds == 1 and not diverged else EXIT_FAILED
+    once = refunds == 1 and len(set(warehouse)) == len(warehouse)
+    return 0 if succeeded and once and not diverged else EXIT_FAILED
 
 
 def _look_up(runtime: Runtime) -> Result:
@@ -56,7 +72,19 @@ def _refund(runtime: Runtime) -> Result:
     run_id = _narrate(runtime.start(_support(*steps, _apology), prompt)).run_id
     _kill_actor(runtime, run_id, "while the refund waits for approval")
     handle = runtime.client.signal(run_id, Approve(), None)
-    return _narrate(handle, killer=runtime)
+    when = "after the refund, before the model has answered"
+    return _narrate(handle, Kill(runtime, lambda it: isinstance(it, run.ModelRequested), when))
+
+
+def _order(runtime: Runtime) -> Result:
+    from steadrun.cli.order_process import order
+
+    write("\n4. A workflow that is killed, and then waits for a payment: order 17")
+    when = "after the stock is reserved"
+    kill = Kill(runtime, lambda it: isinstance(it, run.ToolStarted) and it.tool == "price", when)
+    run_id = _narrate(runtime.start(order, "17", model=FAKE), kill).run_id
+    paid = Send(name="paid", payload={"cents": 2500})
+    return _narrate(runtime.client.signal(run_id, paid, None))
 
 
 def _replay(runtime: Runtime, run_id: str) -> bool:
@@ -66,16 +94,17 @@ def _replay(runtime: Runtime, run_id: str) -> bool:
     return diverged is not None
 
 
-def _narrate(handle: RunHandle, killer: Runtime | None = None) -> Result:
-    """With a `killer`, the actor is killed at the next model call."""
+def _narrate(handle: RunHandle, kill: Kill | None = None) -> Result:
     for record in handle.events():
+        if record.run_id != handle.run_id:
+            continue
         if line := describe.step(record.event):
             write(f"  {line}")
         elif isinstance(record.event, run.RunClaimed):
             write(f"  actor {_pid(record.event)} takes the run")
-        elif isinstance(record.event, run.ModelRequested) and killer:
-            _kill_actor(killer, handle.run_id, "after the refund, before the model has answered")
-            killer = None
+        if kill and kill.is_due(record.event):
+            _kill_actor(kill.runtime, handle.run_id, kill.when)
+            kill = None
     result = handle.result()
     write(f"  => {result.status}{f': {result.output}' if result.output else ''}")
     return result

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from steadrun.events import authored, checks, run, tree
 from steadrun.events.base import Event
 from steadrun.events.spending import Usage
+from steadrun.events.workflows import SignalReceived, UndoStarted, WorkflowAdvanced
 from steadrun.projections.result import Pending, Result
 from steadrun.projections.timeline import CAUSES, lines_of, signature
 from steadrun.wording import counted
@@ -82,9 +83,17 @@ def step(event: Event) -> str | None:
             return f"strategy: {event.strategy}"
         case run.RunForked():
             return f"forked from {event.source}"
-        case run.Deferral() | run.RunRetried():
-            _, title, text = next(lines_of(event))
-            return brief(f"{title.lower()}{': ' if text else ''}{text}")
+        case (
+            run.Deferral()
+            | run.RunRetried()
+            | WorkflowAdvanced()
+            | UndoStarted()
+            | SignalReceived()
+        ):
+            parts = (
+                f"{t[0].lower()}{t[1:]} {brief(text)}".strip() for _, t, text in lines_of(event)
+            )
+            return ", ".join(parts) or None
         case run.HookFailed():
             return f"hook {event.hook} failed: {brief(event.message)}"
     return None
@@ -133,6 +142,13 @@ def standing(result: Result) -> Iterator[str]:
             at = f"{item.due_at.astimezone():%H:%M:%S}"
             yield f"    The next try is due at {at}. A worker makes it, or from then on:"
             yield f"    steadrun resume {shlex.quote(result.run_id)}"
+        elif item.kind in ("timer", "signal"):
+            until = f" until {item.due_at.astimezone():%Y-%m-%d %H:%M:%S}" if item.due_at else ""
+            if item.kind == "timer":
+                yield f"  {item.id} {item.tool} waits{until}"
+            else:
+                yield f"  {item.id} waits for a signal{until}:"
+                yield f"    {shlex.join(['steadrun', 'signal', result.run_id, item.tool])} JSON"
         elif item.kind == "question":
             questions = item.arguments["questions"]
             yield f"  {item.id} asks:"

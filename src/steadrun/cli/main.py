@@ -19,6 +19,7 @@ COMMANDS = {
     "runs": ("run", "resume", "approve", "reject", "resolve", "answer", "cancel", "fork", "wait"),
     "retry": ("retry",),
     "coder": ("undo", "grants"),
+    "workflows": ("signal", "check"),
     "batch": ("batch",),
     "worker": ("worker", "workers"),
     "chat": ("chat",),
@@ -33,7 +34,7 @@ COMMANDS = {
     "demo": ("demo",),
 }
 """Functions, by their modules."""
-GROUPS = {"memory": "memory", "authored": "tools"}
+GROUPS = {"schedules": "schedule", "memory": "memory", "authored": "tools"}
 """Modules whose `app` is a group of commands, and its name."""
 FEATURES = ("flows", "knowledge", "console")
 """Modules that register their own commands."""

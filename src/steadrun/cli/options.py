@@ -14,6 +14,10 @@ from steadrun.runtime.refs import FORMS
 from steadrun.runtime.runtime import Runtime
 
 Run = Annotated[str, typer.Argument(metavar="RUN", help="The run's id.")]
+Prompt = Annotated[
+    str | None,
+    typer.Argument(metavar="PROMPT", help="What to ask, or a workflow's input: text or JSON."),
+]
 Call = Annotated[
     str | None, typer.Argument(metavar="[CALL]", help="A pending call's id, if there are several.")
 ]
@@ -33,6 +37,7 @@ Id = Annotated[str | None, typer.Option("--id", help="The id to give the run.")]
 Session = Annotated[str | None, typer.Option("--session", help="Continue this conversation.")]
 Skill = Annotated[str | None, typer.Option("--skill", help="Use this skill: a name or a folder.")]
 Namespace = Annotated[str | None, typer.Option("--namespace", help="Whose memory to use.")]
+Sender = Annotated[str | None, typer.Option(help="Who asks, for policies to judge.")]
 RunsPerActor = Annotated[int, typer.Option(min=1, help="Runs that share a process.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value, and nothing else.")]
 Stream = Annotated[

@@ -18,8 +18,10 @@ from steadrun.cli.options import (
     Namespace,
     Note,
     OtherRef,
+    Prompt,
     Ref,
     Run,
+    Sender,
     Session,
     Skill,
     Stream,
@@ -37,7 +39,7 @@ from steadrun.runtime.starting import RunOptions
 
 
 def run(
-    prompt: Annotated[str, typer.Argument(metavar="PROMPT", help="What to ask.")],
+    prompt: Prompt = None,
     agent: Ref = DEFAULT_AGENT,
     model: Model = None,
     run_id: Id = None,
@@ -47,7 +49,7 @@ def run(
     ] = None,
     skill: Skill = None,
     namespace: Namespace = None,
-    sender: Annotated[str | None, typer.Option(help="Who asks, for policies to judge.")] = None,
+    sender: Sender = None,
     stream: Stream = None,
     detach: Detach = False,
     as_json: Json = False,
@@ -178,14 +180,20 @@ def fork(
 
 
 def cancel(
-    run: Run, by: By = None, note: Note = None, detach: Detach = False, as_json: Json = False
-) -> None:
+    run: Run,
+    undo: Annotated[bool, typer.Option(help="Whether a workflow first undoes its steps.")] = True,
+    by: By = None,
+    note: Note = None,
+    detach: Detach = False,
+    as_json: Json = False,
+) -> int:
     """End a live or waiting run as aborted."""
     if detach:
-        leave(run, as_json, lambda on: on.send(run, Cancel.of(by=by, note=note)))
-        return
-    with runtime_for(run) as runtime:
-        _report(runtime.cancel(run, by=by, note=note), as_json)
+        return leave(run, as_json, lambda on: on.send(run, Cancel.of(undo=undo, by=by, note=note)))
+    with reserving_stdout(), runtime_for(run) as runtime:
+        result = runtime.cancel(run, undo=undo, by=by, note=note)
+    _report(result, as_json)
+    return EXIT_WAITING if result.status == "waiting" else 0
 
 
 def wait(

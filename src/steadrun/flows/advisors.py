@@ -24,11 +24,11 @@ class Advice(Value):
     detail: str | None = None
 
 
-def advise(
+async def advise(
     director: Director, known: Knowledge, advisor: AdvisorName, text: str, key: str = ""
 ) -> Advice:
     asked = question_for(known, advisor, text, f"{advisor} {key}".strip())
-    return advice_in(director.answers([asked])[0], asked, known, advisor)
+    return advice_in((await director.answers([asked]))[0], asked, known, advisor)
 
 
 def question_for(known: Knowledge, advisor: AdvisorName, text: str, key: str) -> Question:

@@ -66,13 +66,19 @@ class Configurer:
     notes: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """Both by node. The notes are on the last attempt."""
 
-    def configure(self, key: str) -> tuple[Flow, Configured]:
+    async def configure(self, key: str) -> tuple[Flow, Configured]:
         strategies = {node.id: self._strategy(node) for node in self.flow.nodes}
         asking = [node for node in self.flow.nodes if strategies[node.id] == "ai-generation"]
         wants_json = any(self._traits(node).format == "json" for node in asking)
-        probes = [probe(self.director, self.brief.pool, GENERATE, JSON_PROBE)] if wants_json else []
+        probes = (
+            [await probe(self.director, self.brief.pool, GENERATE, JSON_PROBE)]
+            if wants_json
+            else []
+        )
         shaky = any(it.observed != "json" for it in probes)
-        written = self._written(key, [n for n in asking if not self._has(n, "prompt_template")])
+        written = await self._written(
+            key, [n for n in asking if not self._has(n, "prompt_template")]
+        )
         nodes, suggestions, invented = [], [], False
         for node in self.flow.nodes:
             strategy = strategies[node.id]
@@ -132,7 +138,7 @@ class Configurer:
             "" if ports == ["prompt"] else f"It reads {', '.join('{{' + p + '}}' for p in ports)}."
         )
 
-    def _written(self, key: str, nodes: list[Node]) -> dict[str, Prompts]:
+    async def _written(self, key: str, nodes: list[Node]) -> dict[str, Prompts]:
         if not nodes:
             return {}
         listed = (
@@ -144,7 +150,7 @@ class Configurer:
             [self.brief.skill if self.brief.skill == DESIGNER else CONFIGURER, CONFIGURER]
         )
         instructions = "\n\n".join(self.brief.instructions[skill] for skill in skills)
-        said = self.director.ask(key, instructions, prompt, NodePrompts)
+        said = await self.director.ask(key, instructions, prompt, NodePrompts)
         return {it.id: it for it in said.nodes if it.prompt_template.strip()} if said else {}
 
     def _config(self, strategy: str, node: Node, written: Prompts | None, shaky: bool) -> Config:

@@ -74,33 +74,33 @@ class Designer:
         form = task.output or (Form(format="list", count=ruled.count) if is_listed else None)
         return traits_in(form, ruled.task_type, is_listed) if form else ruled
 
-    def design(self) -> None:
-        self.take_advice()
+    async def design(self) -> None:
+        await self.take_advice()
         for number in range(1, PASSES + 1):
             self.director.changes.append(whole("started", f"pass {number}", self.flow))
-            worth_another = self._pass(number)
+            worth_another = await self._pass(number)
             self.director.changes.append(whole("finished", f"pass {number}", self.flow))
             if self.attempts[-1].satisfactory or not worth_another:
                 return
 
-    def take_advice(self) -> None:
+    async def take_advice(self) -> None:
         """The advisors speak on the last step that a model does, unless the graph has."""
         last = next((task for task in reversed(self._tasks) if task.id in self.traits), None)
         if last is None or last.output or any(last.id == it.for_each for it in self._tasks):
             return
-        kind = advise(self.director, self.brief, "task-type", last.description)
-        form = advise(self.director, self.brief, "output-contract", last.description)
+        kind = await advise(self.director, self.brief, "task-type", last.description)
+        form = await advise(self.director, self.brief, "output-contract", last.description)
         self.advice += [kind, form]
         changes: dict[str, object] = {"task_type": kind.choice, "format": form.choice}
         changes |= {} if form.choice == "json" else {"json_schema": None, "fields": ()}
         self.traits[last.id] = self.traits[last.id].model_copy(update=changes)
 
-    def draft_and_configure(self, number: int) -> tuple[FlowDraft, Configured]:
+    async def draft_and_configure(self, number: int) -> tuple[FlowDraft, Configured]:
         draft = FlowDraft(self.brief, self._tasks, self._blocks)
         bare = draft.flow(self.request)
         if not self.flow.nodes:
             self._change_to(bare)
-        flow, configured = Configurer(
+        flow, configured = await Configurer(
             self.director,
             self.brief,
             bare,
@@ -118,9 +118,9 @@ class Designer:
         self.director.changes += changes_between(self.flow, flow)
         self.flow = flow
 
-    def _pass(self, number: int) -> bool:
+    async def _pass(self, number: int) -> bool:
         """Return whether another pass could do better."""
-        draft, configured = self.draft_and_configure(number)
+        draft, configured = await self.draft_and_configure(number)
         attempt = Attempt(
             number=number,
             flow=self.flow.as_data(),
@@ -130,13 +130,19 @@ class Designer:
             satisfactory=False,
         )
         try:
-            found = self.director.attempt(f"sample {number}", spec_of(self.flow, self.brief.pool))
+            found = await self.director.attempt(
+                f"sample {number}", spec_of(self.flow, self.brief.pool)
+            )
         except InvalidFlow as invalid:
             problems = tuple(problem.message for problem in invalid.problems)
             self.attempts.append(attempt.model_copy(update={"problems": problems}))
             return False
         key = f"review {number}"
-        said = None if found.failure else review(self.director, key, self.request, self.flow, found)
+        said = (
+            None
+            if found.failure
+            else await review(self.director, key, self.request, self.flow, found)
+        )
         notes = self._notes_on(draft, found, said)
         is_rejected = said is not None and not said.fulfils
         outcome = {
@@ -152,7 +158,7 @@ class Designer:
         if number == PASSES:
             return False
         wants_tasks = said is not None and is_rejected and (said.restructure or not notes)
-        if said and wants_tasks and self._replan(said.restructure or said.reason, number + 1):
+        if said and wants_tasks and await self._replan(said.restructure or said.reason, number + 1):
             return True
         if not found.failure:
             for task in sorted(notes.keys() & self._notes.keys()):
@@ -181,11 +187,11 @@ class Designer:
                 notes[task] = list(dict.fromkeys(told))
         return notes
 
-    def _replan(self, fault: str, number: int) -> bool:
+    async def _replan(self, fault: str, number: int) -> bool:
         tried = "; ".join(f"{it.id}: {it.description} (reads {it.reads})" for it in self._tasks)
         lessons = [self.guidance, f"These tasks were tried: {tried}", f"What was wrong: {fault}"]
         guidance = "\n".join(filter(None, lessons))
-        checked = replanned(self.director, self.brief, self.request, guidance, number)
+        checked = await replanned(self.director, self.brief, self.request, guidance, number)
         if checked and checked.feasible:
             self._follow(checked)
         elif checked:

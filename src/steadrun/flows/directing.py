@@ -1,11 +1,13 @@
-"""Writing a director as straight-line code.
+"""Writing a director as straight-line code, on the workflows' event loop.
 
-The code runs from its top at every move. What the run has already found out is handed back at
-once, and the first thing that it has not unwinds the code and becomes the move.
+What the run has already found out is handed back at once. The first thing that it has not is
+awaited in vain, and becomes the move.
 """
 
-from collections.abc import Callable, Iterable
-from typing import Any, NoReturn, TypeVar
+import asyncio
+from collections.abc import Callable, Coroutine, Iterable
+from contextlib import closing
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -23,13 +25,9 @@ from steadrun.projections.state import RunState
 from steadrun.providers.endpoints import FAKE
 from steadrun.providers.scripted import ECHO, smallest_value
 from steadrun.tools.context import ToolContext
+from steadrun.workflows.loop import WorkflowLoop
 
 M = TypeVar("M", bound=BaseModel)
-
-
-class _NotYet(Exception):
-    def __init__(self, move: Move) -> None:
-        self.move = move
 
 
 class Director:
@@ -37,6 +35,7 @@ class Director:
         self.state = state
         self.changes: list[Change] = []
         self.warnings: list[str] = []
+        self.awaited = Move()
 
     @property
     def brief(self) -> dict[str, Any]:
@@ -52,17 +51,17 @@ class Director:
         """Whether this is the filler that `fake` writes, which says nothing of a prompt."""
         return self.is_mock and isinstance(value, str) and value.startswith(ECHO)
 
-    def answers(self, questions: Iterable[Question]) -> list[ChildEnded]:
+    async def answers(self, questions: Iterable[Question]) -> list[ChildEnded]:
         asked, children = tuple(questions), self.state.children
         ended = [children[q.key].ended if q.key in children else None for q in asked]
         if None in ended:
-            self._need(Move(questions=asked))
+            await self._need(Move(questions=asked))
         return [answer for answer in ended if answer]
 
-    def ask(self, key: str, instructions: str, prompt: str, shape: type[M]) -> M | None:
+    async def ask(self, key: str, instructions: str, prompt: str, shape: type[M]) -> M | None:
         """Ask the main model. Return None if it failed, or said as little as it could."""
         role = Role(instructions=instructions, output=(output := shape_of(shape)))
-        (ended,) = self.answers([Question(key=key, prompt=prompt, role=role)])
+        (ended,) = await self.answers([Question(key=key, prompt=prompt, role=role)])
         if ended.status != "success":
             self.warnings.append(f"{key}: the rules stood in for the model. {ended.output}")
         elif ended.value != smallest_value(output.json_schema):
@@ -72,7 +71,7 @@ class Director:
                 self.warnings.append(f"{key}: the rules stood in for an answer that did not fit.")
         return None
 
-    def attempt(self, key: str, flow: FlowSpec) -> Survey:
+    async def attempt(self, key: str, flow: FlowSpec) -> Survey:
         """Run a flow to its end, on the run's own model."""
         nodes = tuple(
             node.model_copy(update={"target": None})
@@ -83,20 +82,24 @@ class Director:
         trial = Trial(key=f"{key}:", flow=FlowSpec(nodes=nodes))
         found = survey(self.state, trial.flow, {}, trial.key)
         if next_command(self.state, found):
-            self._need(Move(trial=trial))
+            await self._need(Move(trial=trial))
         return found
 
-    def _need(self, move: Move) -> NoReturn:
-        raise _NotYet(move)
+    async def _need(self, move: Move) -> None:
+        self.awaited = move
+        await asyncio.get_running_loop().create_future()
 
 
-def next_move(context: ToolContext, work: Callable[[Director], Closing]) -> str:
+def next_move(
+    context: ToolContext, work: Callable[[Director], Coroutine[Any, Any, Closing]]
+) -> str:
     assert context._run is not None
     director = Director(context._run)
     try:
-        move = Move(closing=work(director))
-    except _NotYet as unfinished:
-        move = unfinished.move
+        with closing(WorkflowLoop()) as loop:  # type: ignore[abstract]
+            task = loop.create_task(work(director))
+            loop.run_until_idle()
+        move = Move(closing=task.result()) if task.done() else director.awaited
     except SetupError as error:
         failed = assess(run_failed=True).model_dump(mode="json")
         why = str(error)

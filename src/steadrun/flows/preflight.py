@@ -58,23 +58,25 @@ class Preflight(Value):
     """Some task was understood by neither a model nor a rule, and is passed on as it stands."""
 
 
-def preflight(director: Director, brief: Brief, job: str, guidance: str = "") -> Preflight:
+async def preflight(director: Director, brief: Brief, job: str, guidance: str = "") -> Preflight:
     advice: list[Advice] = []
-    graph = _asked(director, brief, job, guidance, "task graph")
-    return _checked(director, brief, graph or _by_rule(director, brief, job, advice), "", advice)
+    graph = await _asked(director, brief, job, guidance, "task graph")
+    return await _checked(
+        director, brief, graph or await _by_rule(director, brief, job, advice), "", advice
+    )
 
 
-def replanned(
+async def replanned(
     director: Director, brief: Brief, job: str, guidance: str, number: int
 ) -> Preflight | None:
-    graph = _asked(director, brief, job, guidance, f"task graph {number}")
-    return _checked(director, brief, graph, f" {number}", []) if graph else None
+    graph = await _asked(director, brief, job, guidance, f"task graph {number}")
+    return await _checked(director, brief, graph, f" {number}", []) if graph else None
 
 
-def _checked(
+async def _checked(
     director: Director, brief: Brief, graph: Graph, key: str, advice: list[Advice]
 ) -> Preflight:
-    analyses = [_analysis(director, brief, task, graph, key, advice) for task in graph.tasks]
+    analyses = [await _analysis(director, brief, task, graph, key, advice) for task in graph.tasks]
     pairs = list(zip(graph.tasks, analyses, strict=True))
     missing = list(dict.fromkeys(name for analysis in analyses for name in analysis.missing))
     proposals = {it.missing: _proposal(task, it.missing) for task, it in pairs if it.missing}
@@ -99,14 +101,16 @@ def _checked(
     )
 
 
-def _asked(director: Director, brief: Brief, job: str, guidance: str, key: str) -> Graph | None:
+async def _asked(
+    director: Director, brief: Brief, job: str, guidance: str, key: str
+) -> Graph | None:
     """The model has a second try at a graph that does not hold together."""
     lessons = ["", "What earlier runs taught, which may change the tasks:", guidance] * bool(
         guidance
     )
     lines = ["Capabilities:", *_catalog(brief), "", "Request:", job, *lessons]
     for name in (key, f"{key} again"):
-        said = director.ask(name, brief.instructions[PREFLIGHT], "\n".join(lines), TaskGraph)
+        said = await director.ask(name, brief.instructions[PREFLIGHT], "\n".join(lines), TaskGraph)
         if said is None:
             return None
         try:
@@ -126,12 +130,12 @@ def _catalog(brief: Brief) -> Iterator[str]:
             yield f"- {', '.join(block.capabilities)}: {block.description}{takes}"
 
 
-def _by_rule(director: Director, brief: Brief, job: str, advice: list[Advice]) -> Graph:
+async def _by_rule(director: Director, brief: Brief, job: str, advice: list[Advice]) -> Graph:
     ruled, templates = tasks_by_rule(job, brief), brief.templates.templates
     if len(ruled) == 1 and THINKING[0] in ruled[0].capabilities:
         name = traits_of(job, brief.rules).task_type
         if name not in templates or templates[name].confidence < SURE_TEMPLATE:
-            advice.append(chosen := advise(director, brief, "template", job))
+            advice.append(chosen := await advise(director, brief, "template", job))
             name = chosen.choice if chosen.source == "model" else GENERIC
         if name != GENERIC:
             needs = tuple(dict.fromkeys([*ruled[0].capabilities, *templates[name].capabilities]))
@@ -140,7 +144,7 @@ def _by_rule(director: Director, brief: Brief, job: str, advice: list[Advice]) -
     return Graph(source="rules", tasks=tuple(ruled))
 
 
-def _analysis(
+async def _analysis(
     director: Director, brief: Brief, task: Task, graph: Graph, key: str, advice: list[Advice]
 ) -> Analysis:
     if block := best_match(brief.pool, task.capabilities):
@@ -156,7 +160,9 @@ def _analysis(
     )
     if not is_outside:
         text = f"{task.description} ({', '.join(lacking)})"
-        advice.append(chosen := advise(director, brief, "delegation", text, f"{task.id}{key}"))
+        advice.append(
+            chosen := await advise(director, brief, "delegation", text, f"{task.id}{key}")
+        )
         if chosen.choice == MODEL:
             return Analysis(task=task.id, block=GENERATE, how="delegated")
     return Analysis(task=task.id, block=None, how="missing", missing=lacking or task.capabilities)

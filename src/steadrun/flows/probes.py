@@ -33,8 +33,12 @@ def probe_flow(pool: Pool, block: str, given: Mapping[str, JsonValue]) -> Flow:
     )
 
 
-def probe(director: Director, pool: Pool, block: str, given: Mapping[str, JsonValue]) -> Probe:
-    found = director.attempt("probe", spec_of(probe_flow(pool, block, given), pool, "the probe"))
+async def probe(
+    director: Director, pool: Pool, block: str, given: Mapping[str, JsonValue]
+) -> Probe:
+    found = await director.attempt(
+        "probe", spec_of(probe_flow(pool, block, given), pool, "the probe")
+    )
     if found.failure:
         note = f"Say that {block} can fail on such input: {found.failure.message}"
         return Probe(block=block, error=found.failure.message, corrections=(note,))

@@ -21,18 +21,18 @@ from steadrun.flows.wording import without_sample
 from steadrun.wording import counted
 
 
-def carry_out(director: Director) -> Closing:
+async def carry_out(director: Director) -> Closing:
     brief = Brief.model_validate(director.brief)
     job = Job.in_prompt(director.state.setup.started.prompt).checked()
     if brief.skill == PROBER:
-        found = probe(director, brief.pool, job.request, job.inputs)
+        found = await probe(director, brief.pool, job.request, job.inputs)
         lines = [found.error or f"{found.block} gave {found.observed}.", *found.corrections]
         return _closing(director, lines, dict(found), found.error)
     request, quoted = without_sample(job.request, brief.rules)
     job = job.model_copy(update={"request": request, "sample": job.sample or quoted})
     if job.flow is not None and brief.skill == CONFIGURER:
-        return _configure(director, brief, job)
-    checked = preflight(director, brief, request, job.guidance)
+        return await _configure(director, brief, job)
+    checked = await preflight(director, brief, request, job.guidance)
     facts = {"missing_capabilities": not checked.feasible, "generic_template": checked.generic}
     facts["rules_only"] = checked.task_graph.source != "model"
     if brief.skill == PREFLIGHT:
@@ -41,11 +41,11 @@ def carry_out(director: Director) -> Closing:
         value = {"status": "infeasible", "flow": None, "attempts": (), "preflight": checked}
         return _closing(director, _findings(checked), value, checked.reason, **facts)
     designer = Designer(director, brief, checked, request, job.sample, job.guidance)
-    return (_design if brief.skill == DESIGNER else _draft)(designer)
+    return await (_design if brief.skill == DESIGNER else _draft)(designer)
 
 
-def _design(designer: Designer) -> Closing:
-    designer.design()
+async def _design(designer: Designer) -> Closing:
+    await designer.design()
     last, passes = designer.attempts[-1], len(designer.attempts)
     faults = [*last.problems, *filter(None, [last.error])]
     faults = faults or [f"{node}: {note}" for node, notes in last.notes.items() for note in notes]
@@ -66,23 +66,23 @@ def _design(designer: Designer) -> Closing:
     return _closing(designer.director, [summary], value, shortfall, **_doubts(designer))
 
 
-def _draft(designer: Designer) -> Closing:
+async def _draft(designer: Designer) -> Closing:
     """With no flow given, there is the request's own draft to configure."""
-    _, configured = designer.draft_and_configure(1)
+    _, configured = await designer.draft_and_configure(1)
     value = {"flow": designer.flow.as_data(), **dict(configured), "preflight": designer.checked}
     summary = f"Configured {counted(len(configured.suggestions), 'node')}."
     shortfall = fault_in(designer.flow, designer.brief.pool)
     return _closing(designer.director, [summary], value, shortfall, **_doubts(designer))
 
 
-def _configure(director: Director, brief: Brief, job: Job) -> Closing:
+async def _configure(director: Director, brief: Brief, job: Job) -> Closing:
     try:
         given = Flow.model_validate(job.flow)
     except ValidationError as error:
         raise SetupError(f"the flow: {explain(error)}") from None
     require_configurable(given, brief.pool, "the flow")
     configurer = Configurer(director, brief, given, job.request, job.sample, job.guidance)
-    flow, configured = configurer.configure("prompts")
+    flow, configured = await configurer.configure("prompts")
     director.changes += changes_between(given, flow)
     return _closing(
         director,

@@ -38,7 +38,9 @@ class Review(BaseModel):
     restructure: str = ""
 
 
-def review(director: Director, key: str, request: str, flow: Flow, found: Survey) -> Review | None:
+async def review(
+    director: Director, key: str, request: str, flow: Flow, found: Survey
+) -> Review | None:
     room = SHOWN_CHARACTERS // (2 * len(flow.nodes))
     steps = []
     for node in flow.nodes:
@@ -48,7 +50,7 @@ def review(director: Director, key: str, request: str, flow: Flow, found: Survey
         role = "shown to the user" if node.block == "view" else node.label or node.block
         steps.append({"node": node.id, "role": role, **step})
     record = json.dumps({"request": request, "steps": steps}, ensure_ascii=False)
-    return director.ask(key, REVIEWER, record, Review)
+    return await director.ask(key, REVIEWER, record, Review)
 
 
 def notes_by_rule(output: JsonValue, rules: Rules) -> list[str]:

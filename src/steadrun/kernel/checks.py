@@ -27,9 +27,16 @@ def police(state: RunState) -> Command | None:
     found = consult(state, "round", state.spend.rounds + len(state.progress.steps))
     if isinstance(found, Check):
         return found
+    if stop := objection_in(found):
+        return Note(
+            stop.ending() if found.problem else stop.ending_with_tally(state.progress.tools_used)
+        )
+    return None
+
+
+def objection_in(found: CheckReturned) -> endings.Stop | None:
     if found.problem:
-        return Note(endings.check_failed("policy", found.problem).ending())
+        return endings.check_failed("policy", found.problem)
     if found.value:
-        stop = endings.Stop("blocked", "policy", "permission-denied", str(found.value))
-        return Note(stop.ending_with_tally(state.progress.tools_used))
+        return endings.Stop("blocked", "policy", "permission-denied", str(found.value))
     return None

@@ -85,6 +85,8 @@ def first_event(state: RunState, child: ChildStarted) -> RunStarted:
 
 def _profile(state: RunState, part: str | None, role: Role | None) -> Profile:
     given = state.setup.given
+    if part is None and given.is_workflow and role is None:
+        return given
     if part is None:
         parts = {spec.part: given.parts[spec.part] for spec in given.tools if spec.part}
         profile = given.model_copy(update={"strategy": SingleSpec(), "parts": parts})

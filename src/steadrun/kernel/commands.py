@@ -50,6 +50,13 @@ class ScreenCall:
 
 
 @dataclass(frozen=True, slots=True)
+class Advance:
+    """Give a workflow's code its next turn. That does nothing, so only its outcome is recorded."""
+
+    turn: int
+
+
+@dataclass(frozen=True, slots=True)
 class Wait:
     """Nothing more to decide until an outcome or a signal comes."""
 
@@ -57,7 +64,9 @@ class Wait:
     """Record that the deadline has passed if nothing comes for this long."""
     stop_work: bool = False
     """Stop whatever is in flight, which then reports how it ended."""
+    stop_calls: tuple[str, ...] = ()
+    """Stop only these."""
 
 
 Work = CallModel | CallTool | Check
-Command = Note | Work | ScreenCall | Wait
+Command = Note | Work | ScreenCall | Advance | Wait

@@ -7,7 +7,7 @@ resuming, replaying and forking are all this.
 from steadrun.errors import Unreadable
 from steadrun.events.run import CancelRequested, HostFailed, RunParked
 from steadrun.events.tree import ChildStopped
-from steadrun.kernel import direct, endings, strategies
+from steadrun.kernel import direct, endings, strategies, workflow
 from steadrun.kernel.commands import Command, Note, Wait
 from steadrun.kernel.rounds import abandon, advance
 from steadrun.projections.children import unfinished
@@ -23,7 +23,10 @@ def decide(state: RunState) -> Command:
     if state.at_rest:
         return Wait()
     progress = state.progress
-    if stop := _reason_to_stop(state):
+    stop = _reason_to_stop(state)
+    if state.workflow and (stop is None or stop.status == "timeout"):
+        return workflow.proceed(state, state.workflow, stop)
+    if stop:
         return _wind_down(state, stop)
     if progress.asking:
         return Wait()

@@ -1,9 +1,12 @@
 """Taking the calls of one reply to their results."""
 
+import json
+
 from steadrun.events.authored import QuestionAsked, RevisionCalled
 from steadrun.events.failures import Failure
 from steadrun.events.profile import Effect, ToolSpec
 from steadrun.events.run import ApprovalRequested, CallDoubted, CallSkipped, RunParked, ToolStarted
+from steadrun.events.strategies import WorkflowSpec
 from steadrun.events.tree import MAX_CHILDREN
 from steadrun.kernel import subtasks
 from steadrun.kernel.children import start_child
@@ -15,6 +18,7 @@ from steadrun.projections.calls import Call
 from steadrun.projections.state import RunState
 
 PARALLEL_CALLS = 8
+FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 1, 300
 
 
 def advance(state: RunState) -> Command:
@@ -22,7 +26,7 @@ def advance(state: RunState) -> Command:
     for call in state.calls:
         can_move = call.phase in ("new", "screened", "cleared", "interrupted", "suspended")
         if can_move and not subtasks.is_held_up(state.calls, call):
-            command = _next_step(state, call)
+            command = next_step(state, call)
             if not isinstance(command, CallTool):
                 return command
             if running < PARALLEL_CALLS and not (
@@ -34,13 +38,13 @@ def advance(state: RunState) -> Command:
     return Note(RunParked())
 
 
-def _next_step(state: RunState, call: Call) -> Command:
+def next_step(state: RunState, call: Call) -> Command:
     if call.phase == "interrupted" and (call.effect == "write" or call.cause == "error"):
         # It may have finished unseen, and only a person can tell.
         return Note(CallDoubted(call=call.id, tool=call.tool, cause=call.cause))
     if broken := subtasks.broken_chain(state.calls, call):
         return Note(CallSkipped(call=call.id, failure=broken))
-    spec = call.task.spec if call.task else state.profile.tool(call.tool)
+    spec = call.spec_in(state.profile)
     if spec is None:
         return Note(CallSkipped(call=call.id, failure=_no_such_tool(state, call)))
     if (
@@ -75,11 +79,19 @@ def _next_step(state: RunState, call: Call) -> Command:
         tool=call.tool,
         effect=effect,
         attempt=call.attempt + 1,
+        retry_after=_retry_after(call, spec, effect),
         continued=call.phase == "suspended",
     )
     return CallTool(
         started, call, spec.timeout, state.progress.step.delay if state.progress.step else 0
     )
+
+
+def _retry_after(call: Call, spec: ToolSpec, effect: Effect) -> float | None:
+    """A write that failed may have done part of its work, so only a person repeats it."""
+    if effect == "write" or call.failures >= spec.retries:
+        return None
+    return float(min(FIRST_RETRY_SECONDS * 2**call.failures, LONGEST_RETRY_SECONDS))
 
 
 def _is_guarded(state: RunState, spec: ToolSpec, effect: Effect) -> bool:
@@ -102,8 +114,16 @@ def _delegate(state: RunState, call: Call, part: str | None) -> Note:
         subtasks.asks_model(other) or bool(getattr(state.profile.tool(other.tool), "part", None))
         for other in sharers
     )
-    prompt, role = str(call.arguments["prompt"]), None if part else subtasks.model_role(state)
+    prompt, role = _prompt_of(state, call, part), None if part else subtasks.model_role(state)
     return start_child(state, call.id, part, prompt, ways=ways, role=role, call=call.id)
+
+
+def _prompt_of(state: RunState, call: Call, part: str | None) -> str:
+    strategy = state.profile.parts[part].strategy if part else None
+    if not isinstance(strategy, WorkflowSpec):
+        return str(call.arguments["prompt"])
+    given = next(iter(call.judged.values()), None)
+    return str(given) if strategy.takes_text else json.dumps(given, ensure_ascii=False)
 
 
 def _no_such_tool(state: RunState, call: Call) -> Failure:

@@ -6,11 +6,13 @@ from datetime import datetime
 from typing import Any, ClassVar, Self
 
 from pydantic import Field, JsonValue, ValidationError, field_validator
+from pydantic_core import to_json
 
 from steadrun.errors import Refused, explain
 from steadrun.events import run
 from steadrun.events.authored import QuestionAnswered
 from steadrun.events.base import Signal, Value
+from steadrun.events.workflows import MAX_PAYLOAD_BYTES, MAX_UNREAD_SIGNALS, SignalReceived
 from steadrun.kernel.questions import answered, answers_by_id
 from steadrun.projections.calls import MAX_ARGUMENT_BYTES, Call, Phase
 from steadrun.projections.state import RunState
@@ -164,9 +166,43 @@ class Cancel(Request):
     """End a run, and its children, as aborted."""
 
     verb: ClassVar = "cancel"
+    undo: bool = Field(default=True, description="False ends a workflow with nothing undone.")
 
     def event_for(self, state: RunState) -> run.CancelRequested | None:
-        return None if state.ending or state.halt else run.CancelRequested(**self._signature)
+        if state.ending or state.halt or (state.is_cancelled and self.undo):
+            return None
+        return run.CancelRequested(undo=self.undo, **self._signature)
+
+
+class Send(Request):
+    """Record a signal for a workflow, which reads it whenever it comes to wait for that name."""
+
+    verb: ClassVar = "signals"
+    name: str = Field(min_length=1, max_length=200)
+    payload: JsonValue = None
+    id: str | None = Field(default=None, min_length=1, max_length=200)
+
+    @field_validator("payload")
+    @classmethod
+    def _fits(cls, payload: JsonValue) -> JsonValue:
+        if len(to_json(payload)) > MAX_PAYLOAD_BYTES:
+            raise ValueError(f"it is over the limit of {MAX_PAYLOAD_BYTES:,} bytes")
+        return payload
+
+    def event_for(self, state: RunState) -> SignalReceived | None:
+        earlier = (record.event for record in state.trail) if self.id else ()
+        if any(isinstance(event, SignalReceived) and event.id == self.id for event in earlier):
+            return None
+        name = f"run {state.run_id}"
+        if state.ending:
+            raise Refused(f"{name} has ended ({state.ending.status}), and reads no more signals")
+        if state.is_cancelled or (state.workflow and state.workflow.ending):
+            raise Refused(f"{name} is ending, and reads no more signals")
+        if not state.profile.has_workflow:
+            raise Refused(f"{name} has no workflow that could wait for a signal")
+        if len(state.inbox) >= MAX_UNREAD_SIGNALS:
+            raise Refused(f"{name} has its limit of {MAX_UNREAD_SIGNALS:,} unread signals")
+        return SignalReceived(name=self.name, payload=self.payload, id=self.id, **self._signature)
 
 
 class Retry(Request):
@@ -183,6 +219,8 @@ class Retry(Request):
             raise Refused(f"{name} has not ended, so there is nothing to retry: resume it")
         if ending.status not in run.FAILED:
             raise Refused(f"{name} did not fail ({ending.status}): fork it to run it again")
+        if state.workflow and state.workflow.undos:
+            raise Refused(f"{name} has undone its steps, so it cannot go on: start a new run")
         return run.RunRetried(**self._signature)
 
 
@@ -195,6 +233,7 @@ def fallen_due(state: RunState, now: datetime) -> Signal | None:
     if (due_at := state.due_at) is None or due_at > now:
         return None
     delay_ends = any(call.is_delayed and call.due_at == due_at for call in state.calls)
+    delay_ends = delay_ends or any(wait.due_at == due_at for wait in state.waits)
     if delay_ends or (state.outage and state.outage.due_at == due_at):
         return run.TimeReached()
     lapsed = next(c for c in state.pending if (c.phase, c.due_at) == ("awaiting_approval", due_at))

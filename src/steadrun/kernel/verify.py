@@ -8,7 +8,8 @@ from pydantic import Field
 from steadrun.events.base import Decision, Event, Record, Value
 from steadrun.events.run import CallScreened
 from steadrun.events.transcript import Transcript
-from steadrun.kernel.commands import ScreenCall, Wait
+from steadrun.events.workflows import WorkflowAdvanced
+from steadrun.kernel.commands import Advance, ScreenCall, Wait
 from steadrun.kernel.decide import decide, require_known_kernel
 from steadrun.projections.state import RunState, begin, evolve
 
@@ -28,7 +29,9 @@ def verify(records: Sequence[Record], history: Transcript) -> tuple[RunState, Di
     state, found = begin(records[0], history), None
     require_known_kernel(state)
     for record in records[1:]:
-        decided = found is None and isinstance(record.event, (Decision, CallScreened))
+        decided = found is None and isinstance(
+            record.event, (Decision, CallScreened, WorkflowAdvanced)
+        )
         if decided and (actual := _disagreement(state, record.event)):
             found = Divergence(seq=record.seq, expected=_described(record.event), actual=actual)
         state = evolve(state, record)
@@ -42,6 +45,10 @@ def _disagreement(state: RunState, recorded: Event) -> dict[str, Any] | None:
         case ScreenCall(call=call):
             agrees = isinstance(recorded, CallScreened) and recorded.call == call.id
             return None if agrees else {"kind": CallScreened.kind, "call": call.id}
+        case Advance():
+            return (
+                None if isinstance(recorded, WorkflowAdvanced) else {"kind": WorkflowAdvanced.kind}
+            )
         case command:
             return None if command.event == recorded else _described(command.event)
 

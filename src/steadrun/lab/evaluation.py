@@ -154,7 +154,7 @@ def evaluation_director(context: ToolContext) -> str:
     return next_move(context, partial(_work, context._store))
 
 
-def _work(store: Store, director: Director) -> Closing:
+async def _work(store: Store, director: Director) -> Closing:
     exam = Exam.model_validate_json(director.state.setup.started.prompt)
     known, cases = exam.known, exam.cases.scenarios
     asked = [question_for(known, it.advisor, it.text, str(n)) for n, it in enumerate(cases, 1)]
@@ -165,7 +165,7 @@ def _work(store: Store, director: Director) -> Closing:
             by_rule=by_rule(known, case.advisor, case.text),
             seconds=_model_seconds(store, ended.run_id),
         )
-        for case, question, ended in zip(cases, asked, director.answers(asked), strict=True)
+        for case, question, ended in zip(cases, asked, await director.answers(asked), strict=True)
     ]
     report = report_on(rows, exam.cases, director.state.profile.parts[ADVISOR].model)
     return Closing(summary=report.as_markdown(), value=report.model_dump(mode="json"))

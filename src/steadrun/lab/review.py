@@ -53,9 +53,9 @@ def review_director(context: ToolContext) -> str:
     return next_move(context, _work)
 
 
-def _work(director: Director) -> Closing:
+async def _work(director: Director) -> Closing:
     given = Assignment.model_validate_json(director.state.setup.started.prompt)
-    said: BaseModel | None = director.ask(
+    said: BaseModel | None = await director.ask(
         "review", given.instructions, given.record, type(given.fallback)
     )
     if isinstance(said, NextPrompt) and not said.prompt.strip():

@@ -1,6 +1,5 @@
 """Everything that describes an agent. `Agent` adds the means to run it."""
 
-import copy
 import os
 import re
 import sys
@@ -16,7 +15,7 @@ from steadrun.events.profile import Compression, OutputSpec, Sampling
 from steadrun.events.spending import Budget
 from steadrun.profiles.hooks import Hook
 from steadrun.profiles.policies import Policy
-from steadrun.profiles.strategies import Single, Strategy
+from steadrun.profiles.strategies import Single, Strategy, Wired
 from steadrun.providers.cards import OUTPUT_LIMITS
 from steadrun.providers.scripted import ScriptedModel
 from steadrun.tools.function import Tool, as_tool
@@ -36,7 +35,7 @@ class Blueprint:
         *,
         model: str | ScriptedModel | None = None,
         instructions: str = "",
-        tools: Iterable[ToolEntry] = (),
+        tools: "Iterable[ToolEntry | Blueprint]" = (),
         budget: Budget | None = None,
         output: Any = None,
         fallback: Iterable[str] = (),
@@ -65,7 +64,7 @@ class Blueprint:
             is_list = isinstance(value, Iterable) and not isinstance(value, str)
             _require(is_list, f"{argument} must be a list")
         self.name, self.model, self.instructions = name, model, instructions
-        tools = list(tools)
+        tools = [entry.as_tool() if isinstance(entry, Blueprint) else entry for entry in tools]
         if memory and not any(
             isinstance(entry, str) and entry.startswith("memory") for entry in tools
         ):
@@ -149,9 +148,22 @@ class Blueprint:
         )
         return Delegate(described, self)
 
+    def _wiring(self) -> Wired | None:
+        """A workflow's strategy, which its code gives once all the agents in it exist."""
+        return None
+
+    def _prompt_for(self, given: object) -> str:
+        if not isinstance(given, str):
+            raise SetupError(f"the prompt must be text, not {type(given).__name__}")
+        return given
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A workflow takes its agents along to an actor, where hooks never run."""
+        return {**vars(self), "_declared_in": {}, "hooks": ()}
+
     def _with(self, **changes: Any) -> Self:
-        changed = copy.copy(self)
-        vars(changed).update(changes)
+        changed = object.__new__(type(self))
+        vars(changed).update(vars(self), **changes)
         return changed
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from steadrun.errors import Refused
+from steadrun.events.profile import Profile
 from steadrun.events.run import Lineage
 from steadrun.profiles.policies import Policy
 from steadrun.profiles.skills import Skill
@@ -27,6 +28,9 @@ class Code:
     gates: Mapping[str, Gate] = field(default_factory=dict)
     skills: Mapping[str, Skill] = field(default_factory=dict)
     parts: Mapping[str, "Code"] = field(default_factory=dict)
+    workflow: Any = None
+    part_profiles: Mapping[str, Profile] = field(default_factory=dict)
+    """A workflow records its agents as they are when it comes to start each."""
 
     def __post_init__(self) -> None:
         # The terms travel with the code and not in the log, since a variable may be a secret.

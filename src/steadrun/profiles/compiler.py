@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from steadrun.errors import SetupError, explain
 from steadrun.events import strategies as specs
-from steadrun.events.profile import ModelLimits, PolicySpec, Profile
+from steadrun.events.profile import NO_MODEL, ModelLimits, PolicySpec, Profile
 from steadrun.events.tree import MAX_DEPTH
 from steadrun.profiles.blueprint import Blueprint, Delegate
 from steadrun.profiles.code import Code
@@ -63,6 +63,7 @@ def compile_agent(
 ) -> Compiled:
     """`model` overrides the agent's own, and `default_model` the setting."""
     script = agent.model if isinstance(agent.model, ScriptedModel) else None
+    model, default_model = (None if it == NO_MODEL else it for it in (model, default_model))
     changes: dict[str, Any] = {} if model is None else {"model": model}
     if skill is not None:
         skill, changes["skills"] = _with_skill(agent, skill, Root.of(settings))
@@ -83,12 +84,18 @@ def _with_skill(agent: Blueprint, chosen: str, root: Root) -> tuple[str, tuple[A
 
 
 def _compile(agent: Blueprint, settings: Settings, above: _Inherited) -> Compiled:
-    below = _passed_down(agent, above, settings)
-    _check_extra(agent, settings)
+    if wiring := agent._wiring():  # A workflow asks no model, and only passes one down.
+        model = (agent.model if isinstance(agent.model, str) else None) or above.model
+        below = _passed_down(agent._with(model=FAKE), above, settings)
+        model = model and chosen_model(model, settings=settings)
+        below = replace(below, model=model, fallback=above.fallback)
+    else:
+        below = _passed_down(agent, above, settings)
+        _check_extra(agent, settings)
     tools, policies = agent._toolset.resolve(), _distinct((*above.guards, *agent.policies))
     skills = skills_of(agent.skills, Root.of(settings)) if agent.skills else {}
     parts = Parts(agent, settings)
-    strategy = parts.spec_of(agent.strategy)
+    strategy = parts.spec_of(wiring or agent.strategy)
     parts.agents |= {
         str(tool.spec.part): tool.agent for tool in tools if isinstance(tool, Delegate)
     }
@@ -106,10 +113,9 @@ def _compile(agent: Blueprint, settings: Settings, above: _Inherited) -> Compile
         key: _compile(part, settings, replace(below, depth=depth))
         for key, part in parts.agents.items()
     }
-    assert below.model is not None
     profile = Profile(
         name=agent.name,
-        model=below.model,
+        model=below.model or NO_MODEL,
         instructions=agent.instructions,
         tools=tuple(tool.spec for tool in tools),
         budget=agent.budget,
@@ -117,7 +123,7 @@ def _compile(agent: Blueprint, settings: Settings, above: _Inherited) -> Compile
         output=agent._output_spec,
         fallback=below.fallback,
         lite_model=below.lite_model,
-        limits=_limits(below, settings),
+        limits=ModelLimits() if wiring else _limits(below, settings),
         compression=agent._compression,
         policies=tuple(PolicySpec(name=type(p).__name__, moments=p._moments()) for p in policies),
         skills=tuple(skill.spec for skill in skills.values() if skill.is_offered),
@@ -137,10 +143,14 @@ def _compile(agent: Blueprint, settings: Settings, above: _Inherited) -> Compile
         gates=parts.gates,
         skills=skills,
         parts={key: part.code for key, part in compiled.items()},
+        workflow=agent if wiring else None,
+        part_profiles=profile.parts if wiring else {},
     )
     hooks = {
         (key, *path): found for key, part in compiled.items() for path, found in part.hooks.items()
     }
+    if wiring and (hint := getattr(agent, "result_hint", Any)) is not Any:
+        output = hint
     if isinstance(strategy, specs.PipelineSpec):
         output = compiled[strategy.stages[-1].part].answer_type
     return Compiled(profile, code, {(): agent.hooks, **hooks} if agent.hooks else hooks, output)

@@ -135,7 +135,7 @@ def _an_agent(given: object) -> Blueprint:
 def agents_below(agent: Blueprint) -> Iterator[Blueprint | None]:
     """Yield the agents that this one hands work to."""
     yield from (tool.agent for tool in agent.tools if isinstance(tool, Delegate))
-    strategy = agent.strategy
+    strategy = agent._wiring() or agent.strategy
     if isinstance(strategy, Wired):
         yield from strategy.agents.values()
     for choice in (

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from steadrun.errors import SetupError
 from steadrun.events.spending import Budget, Usage
-from steadrun.events.strategies import DirectedSpec, FlowSpec
+from steadrun.events.strategies import DirectedSpec, FlowSpec, WorkflowSpec
 from steadrun.events.tree import MAX_CHILDREN
 from steadrun.tools.registry import ToolEntry
 
@@ -148,9 +148,9 @@ class Plan:
 
 @dataclass(frozen=True)
 class Wired:
-    """A flow, or the work of designing one: its spec, and the agents that the spec names."""
+    """A flow, the work of designing one, or a workflow: its spec, and the agents that it names."""
 
-    spec: FlowSpec | DirectedSpec
+    spec: FlowSpec | DirectedSpec | WorkflowSpec
     agents: Mapping[str, "Blueprint"]
 
 

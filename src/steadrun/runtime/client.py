@@ -1,15 +1,17 @@
 """What a runtime asks of wherever its runs are: in a store of its own, or behind a server."""
 
 from dataclasses import dataclass
-from typing import Protocol, Unpack
+from typing import Any, Protocol, Unpack
 
 from steadrun.events.store import Store
 from steadrun.kernel.signals import Request
 from steadrun.projections.index import Listing
 from steadrun.projections.result import Result
+from steadrun.projections.schedules import Schedule
 from steadrun.projections.state import RunState
 from steadrun.runtime.handle import RunHandle
 from steadrun.runtime.refs import AgentOrRef, Found, Prepared
+from steadrun.runtime.schedules import Change, Timing
 from steadrun.runtime.starting import Asked, RunOptions
 from steadrun.scheduler.reservations import Worker
 from steadrun.settings import Settings
@@ -52,7 +54,7 @@ class RunClient(Protocol):
     def start(
         self,
         agent: AgentOrRef | Found,
-        prompt: str,
+        prompt: object,
         id: str | None = None,
         stream: bool = False,
         **options: Unpack[RunOptions],
@@ -61,7 +63,7 @@ class RunClient(Protocol):
     def submit(
         self,
         agent: AgentOrRef | Found,
-        prompt: str,
+        prompt: object,
         id: str | None = None,
         **options: Unpack[RunOptions],
     ) -> Result:
@@ -91,6 +93,22 @@ class RunClient(Protocol):
     def show(self, run_id: str) -> Result: ...
 
     def listings(self, status: str | None, limit: int | None) -> list[Listing]: ...
+
+    def set_schedule(
+        self,
+        name: str,
+        agent: AgentOrRef | Found,
+        prompt: object,
+        timing: Timing,
+        options: RunOptions,
+    ) -> Schedule: ...
+
+    def change_schedule(self, name: str, change: Change) -> None: ...
+
+    def schedules(self) -> list[Schedule]: ...
+
+    def schedule_history(self, name: str, limit: int) -> list[dict[str, Any]]:
+        """Return its latest events, oldest first."""
 
     def workers(self) -> list[Worker]: ...
 

@@ -1,16 +1,49 @@
 """Whether today's code can take up a run where it stands."""
 
-from steadrun.errors import Refused
+from typing import TYPE_CHECKING
+
+from steadrun.actors.workflow_work import require_same_kind
+from steadrun.errors import Refused, SetupError, Unreadable
 from steadrun.events.store import Store
+from steadrun.events.workflows import ToolStep
+from steadrun.features import feature
+from steadrun.kernel.decide import require_known_kernel
+from steadrun.profiles.blueprint import Blueprint
 from steadrun.profiles.code import Code
+from steadrun.profiles.compiler import compile_agent
 from steadrun.projections.children import unfinished
 from steadrun.projections.runs import load_run
 from steadrun.projections.state import RunState
+from steadrun.settings import Settings
 from steadrun.tools.execution import refusal_of
 
+if TYPE_CHECKING:
+    from steadrun.workflows.session import Session
 
-def check_tree(store: Store, root: Code, state: RunState, proposed: RunState | None = None) -> None:
-    """`proposed` stands in for one run of the tree, with a decision that is not yet recorded."""
+
+def why_stuck(store: Store, run_id: str, agent: Blueprint, settings: Settings) -> str | None:
+    """Return why a root could not go on with this code, if it could not."""
+    try:
+        state = load_run(store, run_id)
+        require_known_kernel(state)
+        compiled = compile_agent(agent, settings, model=state.setup.given.model)
+        check_tree(store, compiled.code, state)
+    except (Refused, SetupError, Unreadable) as problem:
+        return str(problem)
+    return None
+
+
+def check_tree(
+    store: Store,
+    root: Code,
+    state: RunState,
+    proposed: RunState | None = None,
+    replaying: bool = True,
+) -> None:
+    """`proposed` stands in for one run of the tree, with a decision that is not yet recorded.
+
+    `replaying` a workflow can be left to its actor, where nothing is to be recorded before that.
+    """
     if proposed is not None and proposed.run_id == state.run_id:
         state = proposed
     code = root.of(state.setup.started.lineage)
@@ -20,9 +53,27 @@ def check_tree(store: Store, root: Code, state: RunState, proposed: RunState | N
             raise Refused(
                 f"run {state.run_id} is under the policy {policy.name}, which the agent lacks"
             )
-    _check_open_calls(code, state)
+    require_same_kind(code, state)
+    if state.workflow is None:
+        _check_open_calls(code, state)
+    elif replaying:
+        check_workflow(store, code, state)
     for child in unfinished(state.children):
-        check_tree(store, root, load_run(store, child.run_id), proposed)
+        check_tree(store, root, load_run(store, child.run_id), proposed, replaying)
+
+
+def check_workflow(store: Store, code: Code, state: RunState) -> None:
+    """Take the code through the run's turns. No step runs."""
+    session: Session = feature("session")(code.workflow, code.part_profiles, store)
+    try:
+        session.catch_up(state)
+        for call in state.calls:
+            if not isinstance(call.step, ToolStep) or call.attempt:
+                continue
+            if refusal := call.approved and refusal_of(session.tool_for(call), call.arguments):
+                raise Refused(f"the tool {call.tool!r} does not accept call {call.id}: {refusal}")
+    finally:
+        session.close()
 
 
 def _check_open_calls(code: Code, state: RunState) -> None:

@@ -1,7 +1,7 @@
 """What a run is carried on with: its agent, found, compiled and checked against its log."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -10,6 +10,8 @@ from steadrun.events.profile import Profile
 from steadrun.events.store import Store
 from steadrun.profiles.blueprint import Blueprint
 from steadrun.profiles.compiler import Compiled, compile_agent
+from steadrun.projections.children import unfinished
+from steadrun.projections.runs import load_run
 from steadrun.projections.state import RunState
 from steadrun.providers.endpoints import routes_of
 from steadrun.runtime import refs
@@ -49,9 +51,9 @@ class AgentLoader:
         compiled = compile_agent(
             agent, self.settings, model=setup.given.model, skill=skill_to_load(state)
         )
-        check_tree(self.store, compiled.code, state, proposed)
+        check_tree(self.store, compiled.code, state, proposed, replaying=proposed is not None)
         cwd = setup.origin.cwd if os.path.isdir(setup.origin.cwd) else os.getcwd()
-        return self._loaded(agent, compiled, setup.given, cwd)
+        return self._loaded(agent, compiled, setup.given, cwd, _open_profiles(self.store, state))
 
     def agent_of(self, state: RunState, given: refs.AgentOrRef | refs.Found | None) -> Blueprint:
         if given is not None:
@@ -75,7 +77,7 @@ class AgentLoader:
 
     def answer_type_of(self, state: RunState) -> type | None:
         agent = self.known(state)
-        is_shaped = any(part.output for part in state.profile.tree())
+        is_shaped = any(part.output or part.is_workflow for part in state.profile.tree())
         return self._compiled(agent, state).answer_type if agent and is_shaped else None
 
     def _compiled(self, agent: Blueprint, state: RunState) -> Compiled:
@@ -94,14 +96,30 @@ class AgentLoader:
             _agents.pop(next(iter(_agents)), None)
 
     def _loaded(
-        self, agent: Blueprint, compiled: Compiled, profile: Profile, cwd: str
+        self,
+        agent: Blueprint,
+        compiled: Compiled,
+        profile: Profile,
+        cwd: str,
+        below: Iterable[Profile] = (),
     ) -> LoadedAgent:
+        # A workflow starts its agents as they are today.
+        today = compiled.profile.tree() if compiled.profile.has_workflow else ()
         routes = {
             name: route
-            for part in profile.tree()
+            for part in (*profile.tree(), *today, *below)
+            if not part.is_workflow
             for name, route in routes_of(part, self.settings).items()
         }
         return LoadedAgent(agent, compiled, *self.backend.ship(compiled.code, cwd), routes)
+
+
+def _open_profiles(store: Store, state: RunState) -> Iterator[Profile]:
+    """Below a workflow, a run's profile need not be among the parts that its root began with."""
+    for child in unfinished(state.children) if state.profile.has_workflow else ():
+        below = load_run(store, child.run_id)
+        yield from below.profile.tree()
+        yield from _open_profiles(store, below)
 
 
 def skill_to_load(state: RunState) -> str | None:

@@ -11,21 +11,25 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack, cast
 
+from steadrun.actors.failover import caught_up
 from steadrun.actors.pool import Limits
 from steadrun.authored import direct, registry
-from steadrun.errors import Refused, SteadrunError, StoreError
+from steadrun.errors import Refused, SetupError, SteadrunError, StoreError, UnknownRun
 from steadrun.events import run
 from steadrun.events.profile import Profile
+from steadrun.events.schedules import ScheduleSet, schedule_stream
 from steadrun.events.store import Conflict, Store
 from steadrun.kernel import signals
 from steadrun.kernel.decide import require_known_kernel
 from steadrun.profiles.compiler import Compiled, compile_agent
 from steadrun.profiles.modules import refuse_while_loading
 from steadrun.projections import index
-from steadrun.projections.result import Result, result_of
+from steadrun.projections.result import STAY_SECONDS, Result, result_of
 from steadrun.projections.runs import is_owned, load_run
+from steadrun.projections.schedules import Schedule, schedule_of
+from steadrun.projections.schedules import schedules as list_schedules
 from steadrun.projections.state import RunState
 from steadrun.runtime import forking, refs, starting
 from steadrun.runtime.background import Background
@@ -34,6 +38,7 @@ from steadrun.runtime.door import delivery_of, top_of
 from steadrun.runtime.handle import RunHandle, typed
 from steadrun.runtime.loading import AgentLoader
 from steadrun.runtime.refs import AgentOrRef, Found
+from steadrun.runtime.schedules import Change, Timing, change_schedule, fire, set_schedule
 from steadrun.runtime.starting import Asked, RunOptions
 from steadrun.runtime.telemetry import Telemetry
 from steadrun.scheduler import reservations
@@ -61,7 +66,11 @@ class LocalClient:
         limits = Limits(settings.max_actors, runs_per_actor)
         self.dispatcher = Dispatcher(store, backend, limits, self._close_first_at_exit)
         self.scheduler = Scheduler(
-            store, self.dispatcher, self._assignment_when_due, settings.retry_base_seconds / 2
+            store,
+            self.dispatcher,
+            self._assignment_when_due,
+            self._fire,
+            settings.retry_base_seconds / 2,
         )
         self._telemetry = Telemetry(store)
         self._closed, self._pid = False, os.getpid()
@@ -107,7 +116,7 @@ class LocalClient:
     def start(
         self,
         agent: AgentOrRef | Found,
-        prompt: str,
+        prompt: object,
         id: str | None = None,
         stream: bool = False,
         **options: Unpack[RunOptions],
@@ -118,7 +127,7 @@ class LocalClient:
     def submit(
         self,
         agent: AgentOrRef | Found,
-        prompt: str,
+        prompt: object,
         id: str | None = None,
         **options: Unpack[RunOptions],
     ) -> Result:
@@ -179,8 +188,9 @@ class LocalClient:
         self, run_id: str, request: signals.Request, agent: AgentOrRef | None = None
     ) -> Result:
         named = load_run(self.store, run_id)
-        delivery_of(self.store, named, request, partial(self._profile_on, named, agent)).record()
-        return self._left_to_a_worker(load_run(self.store, run_id))
+        delivery = delivery_of(self.store, named, request, partial(self._profile_on, named, agent))
+        delivery.record()
+        return self._left_to_a_worker(caught_up(self.store, named))
 
     def fork(
         self, run_id: str, fork: Fork, stream: bool = False, code: AgentOrRef | None = None
@@ -223,6 +233,35 @@ class LocalClient:
     ) -> list[index.Listing]:
         return with_liveness(self.store, index.list_runs(self.store, status, limit, offset, text))
 
+    def set_schedule(
+        self,
+        name: str,
+        agent: AgentOrRef | Found,
+        prompt: object,
+        timing: Timing,
+        options: RunOptions,
+    ) -> Schedule:
+        _, found, asked = self._checked(agent, prompt, None, options)
+        if asked.attachments:
+            raise SetupError("a schedule takes no attachments")
+        self._compiled(found, options.get("model"), options.get("skill"))
+        given = {key: value for key, value in options.items() if isinstance(value, str)}
+        return set_schedule(self.store, name, asked.agent, asked.prompt, timing, given)
+
+    def change_schedule(self, name: str, change: Change) -> None:
+        change_schedule(self.store, name, change)
+
+    def schedules(self) -> list[Schedule]:
+        return list_schedules(self.store)
+
+    def schedule_history(self, name: str, limit: int) -> list[dict[str, Any]]:
+        if not (name.isprintable() and (last := self.store.last(stream := schedule_stream(name)))):
+            raise UnknownRun(f"there is no schedule {name!r}")
+        records = self.store.read(stream, max(0, last.seq - limit))
+        return [
+            {"kind": record.kind, "at": record.at.isoformat(), **record.data} for record in records
+        ]
+
     def workers(self) -> list[reservations.Worker]:
         return reservations.workers(self.store)
 
@@ -251,12 +290,15 @@ class LocalClient:
         atexit.register(self.close)
 
     def _checked(
-        self, agent: AgentOrRef | Found, prompt: str, id: str | None, options: RunOptions
+        self, agent: AgentOrRef | Found, prompt: object, id: str | None, options: RunOptions
     ) -> tuple[str, Found, Asked]:
         refuse_while_loading()
         run_id = starting.checked_id(id)
-        starting.check_start(prompt, options)
-        found, files = refs.find(agent, self.settings), starting.attachments_of(options)
+        if isinstance(prompt, str):
+            starting.check_start(prompt, options)
+        found = refs.find(agent, self.settings)
+        starting.check_start(prompt := found.agent._prompt_for(prompt), options)
+        files = starting.attachments_of(options)
         self.store.scrub.learn(secrets_in_reach())
         return run_id, found, Asked(found.agent.name, prompt, options, files)
 
@@ -302,8 +344,9 @@ class LocalClient:
         require_known_kernel(named)
         state, loaded = top_of(self.store, named), None
         after, due = places_now(self.store, state), due_time(self.store, state)
-        sleeps = any(call.is_delayed for call in state.calls)  # Its caller stays for that.
-        if due is None or (due > self.store.now().timestamp() and not sleeps):
+        now = self.store.now()
+        stays = due and result_of(self.store, state).wakes_within(STAY_SECONDS, now) is not None
+        if due is None or (due > now.timestamp() and not stays):
             if given is not None and (not state.ending or state.ending.value is not None):
                 self.agents.remember(state.run_id, self.agents.agent_of(state, given))
             answer_type = self.agents.answer_type_of(state) if state.ending else None
@@ -340,6 +383,23 @@ class LocalClient:
         finally:
             with suppress(SteadrunError):  # It has closed, which frees them all.
                 self.background.submit(self.scheduler.let_go(root))
+
+    def _fire(self, name: str) -> bool:
+        def first_event(definition: ScheduleSet) -> run.RunStarted:
+            found, options = (
+                self.agents.served[definition.agent],
+                cast(RunOptions, definition.options),
+            )
+            compiled = self._compiled(found, options.get("model"), options.get("skill"))
+            started = self._first_event(
+                found, Asked(definition.agent, definition.prompt, options), compiled
+            )
+            return started.model_copy(update={"traceparent": options.get("traceparent")})
+
+        if (due := schedule_of(self.store, name)) and due.agent not in self.agents.served:
+            return False
+        fire(self.store, name, first_event)
+        return True
 
     def _assignment_when_due(self, state: RunState) -> Assignment | None:
         require_known_kernel(state)

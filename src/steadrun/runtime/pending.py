@@ -17,7 +17,8 @@ R = TypeVar("R", bound=signals.CallRequest)
 
 def holder_of(store: Store, state: RunState, request: R) -> tuple[RunState, R]:
     """Return the run that holds the call, and the request with the call's id there."""
-    if state.halt or not unfinished(state.children):
+    # Below a halted run, a workflow may still need a person for its undos.
+    if not unfinished(state.children) or (state.halt and not state.profile.has_workflow):
         return state, request
     pending = {item.id: item.tool for item in result_of(store, state).undecided}
     *numbers, call = signals.choose_pending(state.run_id, pending, request.call).split(".")

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from steadrun.errors import Refused, StoreError
+from steadrun.actors.workflow_work import require_same_kind
+from steadrun.errors import Diverged, Refused, StoreError
 from steadrun.events.base import Record
 from steadrun.events.profile import Profile
 from steadrun.events.request import ModelRequest
@@ -26,11 +27,13 @@ from steadrun.kernel.commands import CallModel
 from steadrun.kernel.decide import decide
 from steadrun.kernel.verify import Divergence, verify
 from steadrun.profiles.blueprint import Blueprint
+from steadrun.profiles.code import Code
 from steadrun.profiles.compiler import compile_agent
 from steadrun.projections.result import Result, result_of
-from steadrun.projections.runs import history_before, read_run, read_until
+from steadrun.projections.runs import history_before, load_run, read_run, read_until
 from steadrun.projections.state import RunState, fold
 from steadrun.runtime.backup import notice_a_restore
+from steadrun.runtime.compatibility import check_workflow
 from steadrun.runtime.loading import skill_to_load
 from steadrun.settings import Settings
 
@@ -90,8 +93,29 @@ def replay(store: Store, run_id: str, agent: Blueprint | None, settings: Setting
         # The choice of model is not checked, so the recorded ones stand in for today's.
         today = compile_agent(agent, settings, model=setup.given.model, skill=skill_to_load(state))
         profile = store.scrub(today.profile.with_models_of(setup.given))
-        diverged = _verified(store, run_id, profile)[1]
+        # A workflow records its agents as it starts them, so its code is what there is to check.
+        if state.workflow is None:
+            diverged = _verified(store, run_id, profile)[1]
+        diverged = diverged or _in_workflows(store, today.code, state, run_id)
     return Replay(**dict(result_of(store, state)), diverged=diverged)
+
+
+def _in_workflows(store: Store, root: Code, state: RunState, top: str) -> Divergence | None:
+    if state.workflow is not None:
+        require_same_kind(code := root.of(state.setup.started.lineage), state)
+        try:
+            check_workflow(store, code, state)
+        except Diverged as found:
+            then, now = (
+                {"kind": "workflow_advanced", "it": it} for it in (found.recorded, found.today)
+            )
+            child = None if state.run_id == top else state.run_id
+            return Divergence(seq=found.seq, expected=then, actual=now, run_id=child)
+    children = state.children.values() if state.profile.has_workflow else ()
+    own = (child.run_id for child in children if child.run_id.startswith(top + CHILD_MARK))
+    return next(
+        filter(None, (_in_workflows(store, root, load_run(store, c), top) for c in own)), None
+    )
 
 
 def _verified(

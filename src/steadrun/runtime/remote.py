@@ -6,6 +6,7 @@ import os
 from collections.abc import AsyncGenerator
 from contextlib import suppress
 from typing import Any, Unpack
+from urllib.parse import quote
 
 import httpx
 from pydantic import TypeAdapter
@@ -13,11 +14,13 @@ from pydantic import TypeAdapter
 from steadrun.errors import Refused
 from steadrun.events import codec, run
 from steadrun.events.base import Record
-from steadrun.kernel.signals import CallRequest, Request, choose_pending
+from steadrun.events.workflows import MAX_RESULT_BYTES
+from steadrun.kernel.signals import CallRequest, Request, Send, choose_pending
 from steadrun.profiles.blueprint import Blueprint
 from steadrun.projections.index import Listing
-from steadrun.projections.result import Result
+from steadrun.projections.result import STAY_SECONDS, Result
 from steadrun.projections.runs import load_run, read_run
+from steadrun.projections.schedules import Schedule
 from steadrun.projections.state import RunState
 from steadrun.runtime import refs, starting
 from steadrun.runtime.background import Background
@@ -25,14 +28,17 @@ from steadrun.runtime.client import Fork
 from steadrun.runtime.handle import RunHandle, typed
 from steadrun.runtime.refs import AgentOrRef
 from steadrun.runtime.remote_store import RemoteStore, checked, explaining_errors, path_of
+from steadrun.runtime.schedules import Change, Timing
 from steadrun.runtime.starting import RunOptions
 from steadrun.runtime.telemetry import caller_trace
 from steadrun.scheduler.reservations import Worker
 from steadrun.scheduler.text import TextDelta
 from steadrun.settings import Settings
+from steadrun.workflows.values import storable
 
 PAGE = 1000
 WAIT_SECONDS = 30
+TIMER_POLL_SECONDS = 0.25
 RECONNECT_PAUSES = (0.2, 0.5, 1, 2, 4, 8, 15)
 """Enough to outlast a restart of the server, which resumes its runs."""
 
@@ -75,7 +81,7 @@ class RemoteClient:
     def start(
         self,
         agent: AgentOrRef | refs.Found,
-        prompt: str,
+        prompt: object,
         id: str | None = None,
         stream: bool = False,
         **options: Unpack[RunOptions],
@@ -85,7 +91,7 @@ class RemoteClient:
     def submit(
         self,
         agent: AgentOrRef | refs.Found,
-        prompt: str,
+        prompt: object,
         id: str | None = None,
         **options: Unpack[RunOptions],
     ) -> Result:
@@ -120,6 +126,39 @@ class RemoteClient:
     def show(self, run_id: str) -> Result:
         return Result.model_validate_json(self.store.request("GET", path_of(run_id)).content)
 
+    def set_schedule(
+        self,
+        name: str,
+        agent: AgentOrRef | refs.Found,
+        prompt: object,
+        timing: Timing,
+        options: RunOptions,
+    ) -> Schedule:
+        starting.check_start(text := _text_of(agent, prompt), options)
+        body = {
+            **options,
+            **dict(timing),
+            "name": name,
+            "agent": self._name_of(agent),
+            "prompt": text,
+        }
+        return Schedule.model_validate_json(self._post("/v1/schedules", body).content)
+
+    def change_schedule(self, name: str, change: Change) -> None:
+        path = f"/v1/schedules/{_quoted(name)}"
+        if change == "remove":
+            self.store.request("DELETE", path)
+        else:
+            self._post(f"{path}/{change}", {})
+
+    def schedules(self) -> list[Schedule]:
+        listed = self.store.request("GET", "/v1/schedules").content
+        return TypeAdapter(list[Schedule]).validate_json(listed)
+
+    def schedule_history(self, name: str, limit: int) -> list[dict[str, Any]]:
+        path = f"/v1/schedules/{_quoted(name)}/events"
+        return list(self.store.request("GET", path, params={"limit": limit}).json())
+
     def workers(self) -> list[Worker]:
         listed = self.store.request("GET", "/v1/workers").content
         return TypeAdapter(list[Worker]).validate_json(listed)
@@ -151,12 +190,12 @@ class RemoteClient:
     def _start(
         self,
         agent: AgentOrRef | refs.Found,
-        prompt: str,
+        prompt: object,
         id: str | None,
         stream: bool,
         options: RunOptions,
     ) -> httpx.Response:
-        starting.check_start(prompt, options)
+        starting.check_start(prompt := _text_of(agent, prompt), options)
         files = [{"name": one.name, "data": one.data} for one in starting.attachments_of(options)]
         body = {**options, "agent": self._name_of(agent), "prompt": prompt, "id": id}
         body |= {"attachments": files, "traceparent": options.get("traceparent") or caller_trace()}
@@ -168,6 +207,9 @@ class RemoteClient:
         if unnamed and (pending := self.show(run_id).undecided):
             call = choose_pending(run_id, {item.id: item.tool for item in pending}, None)
             request = request.model_copy(update={"call": call})
+        if isinstance(request, Send):
+            body = request.model_dump(exclude={"name"})
+            return self._post(path_of(run_id, request.verb, _quoted(request.name)), body)
         return self._post(path_of(run_id, request.verb), {**dict(request), "stream": stream})
 
     def _carrying_on(self, response: httpx.Response, agent: AgentOrRef | None) -> RunHandle:
@@ -186,7 +228,8 @@ class RemoteClient:
             if isinstance(agent, Blueprint) and isinstance(agent.output, type)
             else None
         )
-        task = self._background.begin(self._rested(run_id, shape))
+        hint = getattr(agent, "result_hint", Any)
+        task = self._background.begin(self._rested(run_id, shape if hint is Any else hint))
         return RunHandle(run_id, self._background, task, lambda: self._updates(run_id, after))
 
     async def _rested(self, run_id: str, shape: type | None, to_the_end: bool = False) -> Result:
@@ -208,8 +251,12 @@ class RemoteClient:
                     Result.model_validate_json(checked(response).content),
                     iter(RECONNECT_PAUSES),
                 )
-                if result.ended_at or (result.status == "waiting" and not to_the_end):
+                if result.ended_at:
                     return typed(result, shape)
+                if result.status == "waiting" and not to_the_end:
+                    if result.wakes_within(STAY_SECONDS, self.store.now()) is None:
+                        return result
+                    await asyncio.sleep(TIMER_POLL_SECONDS)
 
     async def _updates(self, run_id: str, after: int) -> AsyncGenerator[Record | TextDelta]:
         """Ends early if the connection does. The result, which is fetched apart, still comes."""
@@ -233,3 +280,16 @@ class RemoteClient:
                             else codec.from_line(value)
                         )
                     kind = value if field == "event" else ""
+
+
+def _text_of(agent: object, prompt: object) -> str:
+    """A name alone does not say whether it is a workflow's, so the server checks."""
+    if isinstance(agent, Blueprint):
+        return agent._prompt_for(prompt)
+    if isinstance(prompt, str):
+        return prompt
+    return json.dumps(storable(prompt, "the input", MAX_RESULT_BYTES), ensure_ascii=False)
+
+
+def _quoted(name: str) -> str:
+    return quote(name, safe="", errors="replace")

@@ -59,19 +59,27 @@ def _draft(store: Store, state: RunState, event: RunRetried) -> Draft:
 
 
 def _failed_children(store: Store, state: RunState) -> Iterator[tuple[Child, RunState]]:
-    children = list(before_stopping(state).children.values())
+    earlier = before_stopping(state)
+    children, reopened = list(earlier.children.values()), {call.id for call in earlier.calls}
     any_of_them = state.ending is not None and state.ending.reason in _SIDE_BY_SIDE
     any_of_them = any_of_them or state.profile.strategy.kind in ("fan_out", "flow")
     for child in children:
         # The model has read the answer to a call, and has gone on from it.
         may_be_to_blame = not child.started.call and (any_of_them or child is children[-1])
+        may_be_to_blame = may_be_to_blame or (
+            state.workflow is not None and child.started.call in reopened
+        )
         is_own = child.run_id.startswith(state.run_id + CHILD_MARK)
         if is_own and (child.ended is None or may_be_to_blame):
             with suppress(UnknownRun):  # It was erased.
                 below = load_run(store, child.run_id)
                 status = below.ending.status if below.ending else None
                 was_stopped = state.children[child.started.key].stopping and status == "aborted"
-                if status in FAILED or was_stopped:
+                has_undone = below.workflow is not None and below.workflow.undos > 0
+                is_awaited = child.started.call in reopened and child.ended is not None
+                if is_awaited and (has_undone or status not in FAILED):
+                    raise Refused(f"its child {child.run_id} cannot go on: start a new run")
+                if (status in FAILED or was_stopped) and not has_undone:
                     yield child, below
 
 

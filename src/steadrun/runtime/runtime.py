@@ -8,28 +8,32 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self, Unpack
+from typing import Any, Literal, Self, Unpack
 
 from steadrun.durations import Duration, seconds_in
 from steadrun.errors import NEEDS_THE_STORE, Refused, SetupError, SteadrunError
 from steadrun.events.base import Record
 from steadrun.events.store import Store
-from steadrun.kernel.signals import Answer, Approve, Cancel, Reject, Resolve, Retry
+from steadrun.events.workflows import MAX_PAYLOAD_BYTES
+from steadrun.kernel.signals import Answer, Approve, Cancel, Reject, Resolve, Retry, Send
 from steadrun.profiles.modules import refuse_while_loading
 from steadrun.projections import index, memory
 from steadrun.projections.result import Result, Status
 from steadrun.projections.runs import read_run
+from steadrun.projections.schedules import Schedule
 from steadrun.runtime import archive, erasing, reading, refs
 from steadrun.runtime.batch import Batch, items_in_file, items_of
 from steadrun.runtime.client import Fork, RunClient
 from steadrun.runtime.handle import RunHandle, release_all, result_within, result_within_async
 from steadrun.runtime.local import LocalClient
 from steadrun.runtime.refs import AgentOrRef
+from steadrun.runtime.schedules import Timing
 from steadrun.runtime.starting import RunOptions
 from steadrun.scheduler import due
 from steadrun.scheduler.backends import Backend, RayBackend
 from steadrun.scheduler.reservations import Worker
 from steadrun.settings import Settings, load_settings
+from steadrun.workflows.values import storable
 
 PathLike = str | os.PathLike[str]
 
@@ -153,7 +157,7 @@ class Runtime:
     def start(
         self,
         agent: AgentOrRef,
-        prompt: str,
+        prompt: object = None,
         id: str | None = None,
         *,
         stream: bool = True,
@@ -165,7 +169,7 @@ class Runtime:
     def run(
         self,
         agent: AgentOrRef,
-        prompt: str,
+        prompt: object = None,
         id: str | None = None,
         **options: Unpack[RunOptions],
     ) -> Result:
@@ -174,7 +178,7 @@ class Runtime:
     async def run_async(
         self,
         agent: AgentOrRef,
-        prompt: str,
+        prompt: object = None,
         id: str | None = None,
         **options: Unpack[RunOptions],
     ) -> Result:
@@ -183,7 +187,7 @@ class Runtime:
     def submit(
         self,
         agent: AgentOrRef,
-        prompt: str,
+        prompt: object = None,
         id: str | None = None,
         **options: Unpack[RunOptions],
     ) -> Result:
@@ -193,7 +197,7 @@ class Runtime:
     async def submit_async(
         self,
         agent: AgentOrRef,
-        prompt: str,
+        prompt: object = None,
         id: str | None = None,
         **options: Unpack[RunOptions],
     ) -> Result:
@@ -384,14 +388,75 @@ class Runtime:
         request = Retry.of(model=model, by=by, note=note)
         return await _result(lambda: self.client.signal(run_id, request, agent))
 
-    def cancel(self, run_id: str, *, by: str | None = None, note: str | None = None) -> Result:
-        """End a run as `aborted`. One that has ended stays as it is."""
-        return self.client.signal(run_id, Cancel.of(by=by, note=note)).result()
+    def cancel(
+        self, run_id: str, *, undo: bool = True, by: str | None = None, note: str | None = None
+    ) -> Result:
+        """End a run as `aborted`. A workflow first undoes its steps. An ended run is left be."""
+        return self.client.signal(run_id, Cancel.of(undo=undo, by=by, note=note)).result()
 
     async def cancel_async(
-        self, run_id: str, *, by: str | None = None, note: str | None = None
+        self, run_id: str, *, undo: bool = True, by: str | None = None, note: str | None = None
     ) -> Result:
-        return await _result(lambda: self.client.signal(run_id, Cancel.of(by=by, note=note)))
+        request = Cancel.of(undo=undo, by=by, note=note)
+        return await _result(lambda: self.client.signal(run_id, request))
+
+    def signal(
+        self,
+        run_id: str,
+        name: str,
+        payload: object = None,
+        *,
+        id: str | None = None,
+        by: str | None = None,
+    ) -> Result:
+        """Record a signal for a workflow in the run's tree. One with a repeated `id` is dropped."""
+        data = storable(payload, "the payload", MAX_PAYLOAD_BYTES)
+        return self.client.send(run_id, Send.of(name=name, payload=data, id=id, by=by))
+
+    async def signal_async(
+        self,
+        run_id: str,
+        name: str,
+        payload: object = None,
+        *,
+        id: str | None = None,
+        by: str | None = None,
+    ) -> Result:
+        return await asyncio.to_thread(self.signal, run_id, name, payload, id=id, by=by)
+
+    def schedule(
+        self,
+        name: str,
+        agent: AgentOrRef,
+        prompt: object = None,
+        *,
+        cron: str | None = None,
+        every: Duration | None = None,
+        timezone: str = "UTC",
+        overlap: Literal["skip", "allow"] = "skip",
+        missed: Literal["latest", "skip"] = "latest",
+        **options: Unpack[RunOptions],
+    ) -> Schedule:
+        """Have workers start a run at each due time. A name that exists is replaced."""
+        timing = Timing.of(every, cron=cron, timezone=timezone, overlap=overlap, missed=missed)
+        return self.client.set_schedule(name, agent, prompt, timing, options)
+
+    def schedules(self) -> builtins.list[Schedule]:
+        return self.client.schedules()
+
+    def schedule_history(self, name: str, limit: int = 100) -> builtins.list[dict[str, Any]]:
+        """Return its latest events, oldest first: each run that it started, and each skip."""
+        return self.client.schedule_history(name, limit)
+
+    def pause_schedule(self, name: str) -> None:
+        self.client.change_schedule(name, "pause")
+
+    def resume_schedule(self, name: str) -> None:
+        self.client.change_schedule(name, "resume")
+
+    def unschedule(self, name: str) -> None:
+        """Its runs go on."""
+        self.client.change_schedule(name, "remove")
 
     def fork(
         self,

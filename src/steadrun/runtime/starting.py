@@ -93,7 +93,8 @@ class Asked:
 
 def first_event(compiled: Compiled, origin: Origin, asked: Asked, settings: Settings) -> RunStarted:
     prompt, options, attachments = asked.prompt, asked.options, asked.attachments
-    check_attachments(attachments, compiled.profile.model, settings)
+    if not compiled.profile.is_workflow:
+        check_attachments(attachments, compiled.profile.model, settings)
     return RunStarted(
         prompt=prompt,
         profile=compiled.profile,
@@ -178,27 +179,31 @@ def differences(state: RunState, asked: Asked, settings: Settings, scrub: Scrubb
 
 def open_run(store: Store, run_id: str, started: RunStarted) -> RunState | None:
     """Record the start. Return None if another writer took the id, or moved the session on."""
-    records = []
+    if not (records := opening_records(store, run_id, started)):
+        return None
+    history = history_before(store, records[0])
+    try:
+        store.append(records)
+    except Conflict:
+        return None
+    return begin(records[0], history)
+
+
+def opening_records(store: Store, run_id: str, started: RunStarted) -> list[Record]:
+    """Return the run's first record and its session's, or none if it is that session's last."""
+    turn = []
     if started.session is not None:
         stream = session_stream(started.session)
         last = store.last(stream)
         if last and isinstance(last.event, SessionContinued):
             previous = last.event.run_id
             if previous == run_id:
-                return None
+                return []
             if not fold(read_run(store, previous)).ending:
                 raise Refused(
                     f"session {started.session!r} has an unfinished run, {previous}: "
                     "resume or cancel it first"
                 )
             started = started.model_copy(update={"follows": previous})
-        records.append(
-            Record.new(stream, last.seq + 1 if last else 1, SessionContinued(run_id=run_id))
-        )
-    first = Record.new(run_stream(run_id), 1, store.scrub(started), at=store.now())
-    history = history_before(store, first)
-    try:
-        store.append([first, *records])
-    except Conflict:
-        return None
-    return begin(first, history)
+        turn = [Record.new(stream, last.seq + 1 if last else 1, SessionContinued(run_id=run_id))]
+    return [Record.new(run_stream(run_id), 1, store.scrub(started), at=store.now()), *turn]

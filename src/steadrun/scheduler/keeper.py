@@ -20,6 +20,9 @@ PR_SET_CHILD_SUBREAPER = 36
 PARENT_POLL_SECONDS = 0.2
 OBJECT_STORE_BYTES = 500_000_000
 
+_ending = threading.Lock()
+"""Never released: one thread's exit must not cut the other's clearing-up short."""
+
 
 def end_session(leader: int) -> None:
     """Kill every process of the keeper's session but the caller, and wait until they are dead."""
@@ -41,6 +44,7 @@ def _outlive(parent: int, folder: str) -> None:
     # A fork of the parent may hold the pipe open, hence the second sign.
     while not select.select([0], [], [], PARENT_POLL_SECONDS)[0] and os.getppid() == parent:
         pass
+    _ending.acquire()
     end_session(os.getpid())
     with suppress(ChildProcessError):
         while os.waitpid(-1, os.WNOHANG)[0]:
@@ -73,6 +77,7 @@ def main(parent: int, folder: str, address_pipe: int) -> None:
     while all(process.poll() is None for process in vital):
         time.sleep(PARENT_POLL_SECONDS)
     # What is left of Ray would go on answering for half a minute, and do nothing.
+    _ending.acquire()
     end_session(os.getpid())
     os._exit(1)
 

@@ -10,16 +10,17 @@ import math
 import time
 from collections.abc import Callable, Collection, Coroutine
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from steadrun.actors.failover import caught_up
 from steadrun.errors import Refused, SteadrunError, StoreError, UnknownRun, explain
 from steadrun.events.kinds import KINDS, SCHEDULING_KINDS
 from steadrun.events.run import RunEnded
 from steadrun.events.store import Appended, Store
-from steadrun.events.tree import root_of
 from steadrun.events.watcher import EVERY_STREAM, Watcher
-from steadrun.projections.result import Result, result_of
+from steadrun.projections.result import STAY_SECONDS, Result, result_of
 from steadrun.projections.runs import load_run
 from steadrun.projections.state import RunState
 from steadrun.scheduler import due
@@ -41,7 +42,8 @@ log = logging.getLogger(__name__)
 class Scheduler:
     """Lives on one event loop. `assign` finds the code for a run that no caller brought.
 
-    It returns None for one that is better left to another worker.
+    It returns None for one that is better left to another worker. `fire` starts the run of
+    a schedule that is due, and returns False if that is another worker's to do.
     """
 
     def __init__(
@@ -49,10 +51,11 @@ class Scheduler:
         store: Store,
         dispatcher: Dispatcher,
         assign: Callable[[RunState], Assignment | None],
+        fire: Callable[[str], object],
         first_pause: float,
     ) -> None:
         self._store, self._dispatcher, self._assign = store, dispatcher, assign
-        self._first_pause = first_pause
+        self._fire, self._first_pause = fire, first_pause
         self._watcher = Watcher(store, SCHEDULING_KINDS)
         self.reservations = Reservations(store)
         self._vacancies = Vacancies(self.reservations)
@@ -74,7 +77,26 @@ class Scheduler:
         self._closing = False
 
     async def carry_on(self, assignment: Assignment) -> Result:
-        """See a tree to rest. If its last caller cancels this, it is released, unless served."""
+        """See a tree to rest, and on through the timers that fall due soon."""
+        result, state, woken = await self._to_rest(assignment), assignment.state, asyncio.Event()
+        if (
+            self._store.stopped_clock
+            or result.wakes_within(STAY_SECONDS, self._store.now()) is None
+        ):
+            return result
+        with self._watcher.watching(state.stream, lambda _: woken.set(), with_children=True):
+            while True:
+                woken.clear()
+                state = await asyncio.to_thread(caught_up, self._store, state)
+                result = await self._to_rest(replace(assignment, state=state))
+                if (seconds := result.wakes_within(STAY_SECONDS, self._store.now())) is None:
+                    return result
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(seconds):
+                        await woken.wait()
+
+    async def _to_rest(self, assignment: Assignment) -> Result:
+        """If its last caller cancels this, the tree is released, unless it is served."""
         root, state = assignment.state.run_id, assignment.state
         while (attendance := self._attending.get(root)) and attendance.task.cancelling():
             await asyncio.wait([attendance.task])
@@ -228,14 +250,19 @@ class Scheduler:
             self._own_due[root] = due.NOW
         if not before and not is_told:
             cause = error if isinstance(error, SteadrunError) else explain(error)
-            log.warning("run %s cannot be carried on here just now: %s", root, cause)
+            what = "schedule" if root.startswith(due.SCHEDULE_MARK) else "run"
+            log.warning("%s %s cannot be carried on here just now: %s", what, root.strip(), cause)
 
     def _notice(self, change: Appended | None) -> None:
         if change is None:
             self._own_due |= dict.fromkeys(sorted(self._own), due.NOW)
         else:
-            root = root_of(change.stream.partition(":")[2])
-            if KINDS[change.kind].wakes or change.kind == RunEnded.kind:
+            root = due.key_of(change.stream)
+            if (
+                KINDS[change.kind].wakes
+                or change.kind == RunEnded.kind
+                or root.startswith(due.SCHEDULE_MARK)
+            ):
                 self._setbacks.pop(root, None)
                 if root in self._own:
                     self._own_due[root] = due.NOW
@@ -316,6 +343,10 @@ class Scheduler:
         if leaving := self._leaving.get(root):
             await asyncio.wait([leaving])
         if root not in self._own and not await asyncio.to_thread(self.reservations.take, root):
+            return None
+        if root.startswith(due.SCHEDULE_MARK):
+            if await asyncio.to_thread(self._fire, root.removeprefix(due.SCHEDULE_MARK)) is False:
+                self._set_back(root, Refused("its agent is not served here"), is_told=True)
             return None
         state = await asyncio.to_thread(load_run, self._store, root)
         at = await asyncio.to_thread(due.due_time, self._store, state)

@@ -17,6 +17,7 @@ from steadrun.events import run, tree
 from steadrun.events.base import Event
 from steadrun.events.store import Appended, Store
 from steadrun.events.watcher import Watcher
+from steadrun.events.workflows import SignalPassedOn
 from steadrun.kernel.outages import resources_failed
 from steadrun.kernel.signals import Cancel, fallen_due
 from steadrun.projections.children import Child, unfinished
@@ -63,10 +64,13 @@ class TreeDriver:
     """Drives one run, and through drivers of their own, its unfinished children."""
 
     state: RunState
+    _root: "TreeDriver"
 
-    def __init__(self, context: TreeContext, run_id: str, root: "TreeDriver | None" = None) -> None:
+    def __init__(
+        self, context: TreeContext, run_id: str, parent: "TreeDriver | None" = None
+    ) -> None:
         self._context, self._store, self._run_id = context, context.store, run_id
-        self._root = root or self
+        self._parent, self._root = parent, parent._root if parent else self
         self._ending: Result | None = None
         """The root's result, if its actor reported it. `state` is then left behind."""
         self._stirred = asyncio.Event()
@@ -74,7 +78,8 @@ class TreeDriver:
         self._look_in = FIRST_LOOK_SECONDS
         self._hosting: asyncio.Task[None] | None = None
         self._children: dict[str, tuple[TreeDriver, asyncio.Task[None]]] = {}
-        self._cancelled: set[str] = set()
+        self._cancelled: list[tuple[str, Event | None]] = []
+        """With the reason, since a cancel without undo may follow one with it."""
 
     async def to_rest(self, state: RunState) -> Result:
         """Return once the root has ended, or all that is left in its tree waits."""
@@ -105,7 +110,11 @@ class TreeDriver:
                     self.state = await asyncio.to_thread(load_run, self._store, self._run_id)
                 while not (self._ending or (self.state.ending and not self._hosting)):
                     self._stirred.clear()
-                    if await self._tend_children() or await self._tell_the_time():
+                    if (
+                        await self._tend_children()
+                        or await self._tell_the_time()
+                        or await self._take_a_signal()
+                    ):
                         continue
                     if not await self._tend_self():
                         break
@@ -121,7 +130,10 @@ class TreeDriver:
             self._stirred.set()
 
     async def _catch_up(self) -> None:
+        unread = self.state.inbox
         self.state = await asyncio.to_thread(caught_up, self._store, self.state)
+        if self.state.inbox and self.state.inbox != unread:
+            self.stir()  # A run below may be waiting for one.
 
     async def _commit(self, draft: Draft) -> None:
         if await asyncio.to_thread(draft.commit):
@@ -136,6 +148,22 @@ class TreeDriver:
             await self._commit(draft)
         return event is not None
 
+    async def _take_a_signal(self) -> bool:
+        """Bring down a signal that this run waits for, and that a run above has not read."""
+        wanted, above = {wait.signal for wait in self.state.waits}, self._parent
+        while above and wanted:
+            if unread := next((one for one in above.state.inbox if one.name in wanted), None):
+                theirs, ours = Draft(self._store, above.state), Draft(self._store, self.state)
+                theirs.add(SignalPassedOn(name=unread.name, to=self._run_id))
+                ours.add(unread)
+                ours.records += theirs.records
+                await self._commit(ours)
+                fresh = await asyncio.to_thread(caught_up, self._store, above.state)
+                above.state = max(fresh, above.state, key=lambda state: state.seq)
+                return True
+            above = above._parent
+        return False
+
     async def _tend_self(self) -> bool:
         """Make one move, or wait for something to change. Return False if the tree is still."""
         state, patience = self.state, None
@@ -147,8 +175,7 @@ class TreeDriver:
                 if state.halt:
                     self._context.dispatcher.withdraw(state.run_id)
             elif state.at_rest:
-                sleeps = any(call.is_delayed for call in state.calls)
-                self._is_parked = not (sleeps or (state.outage and state.outage.brief))
+                self._is_parked = not (state.outage and state.outage.brief)
                 if self._root._is_still:
                     if self is self._root:
                         self._is_parked = False
@@ -187,15 +214,19 @@ class TreeDriver:
             self._children.pop(key)[1].cancel()
         for child in running:
             if (key := child.started.key) not in self._children:
-                driver = TreeDriver(self._context, child.run_id, self._root)
+                driver = TreeDriver(self._context, child.run_id, self)
                 self._children[key] = driver, self._watched(asyncio.create_task(driver._drive()))
             driver, task = self._children[key]
             if task.done():
                 task.result()
                 draft.add(_ending_of(child, driver.state, self._store))
-            elif (child.stopping or self.state.halt) and key not in self._cancelled:
-                self._cancelled.add(key)
-                await asyncio.to_thread(signal, self._store, child.run_id, Cancel().event_for)
+            elif (child.stopping or self.state.halt) and (
+                key,
+                self.state.halt,
+            ) not in self._cancelled:
+                self._cancelled.append((key, self.state.halt))
+                cancel = Cancel(undo=getattr(self.state.halt, "undo", True))
+                await asyncio.to_thread(signal, self._store, child.run_id, cancel.event_for)
                 driver.stir()
         if draft.records:
             await self._commit(draft)

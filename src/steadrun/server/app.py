@@ -14,6 +14,7 @@ from fastapi.security import HTTPBearer
 
 from steadrun.errors import Refused, SetupError, SteadrunError, UnknownRun
 from steadrun.runtime.health import LIVE, READY, Health
+from steadrun.server import schedule_routes
 from steadrun.server.bodies import Problem
 from steadrun.server.console.logs import Logs
 from steadrun.server.console.pages import pages
@@ -26,7 +27,7 @@ STATUSES = {NotServed: 404, Overloaded: 429, UnknownRun: 404, Refused: 409, Setu
 PROBLEMS = {
     400: "The body is not JSON.",
     401: "The token is missing or wrong.",
-    404: "There is no such run, or its agent is not served here.",
+    404: "There is no such run or schedule, or its agent is not served here.",
     409: "The run's state does not allow it.",
     413: "The body is too large.",
     422: "The request is wrong.",
@@ -54,6 +55,7 @@ def application(service: Service, token: str) -> FastAPI:
     app.include_router(pages)
     api = APIRouter()
     api.include_router(router)
+    api.include_router(schedule_routes.router)
     api.include_router(views)
     app.include_router(
         api,

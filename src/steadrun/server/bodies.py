@@ -1,11 +1,15 @@
 """The JSON that the HTTP API takes and gives."""
 
-from typing import Any
+from typing import Any, cast
 
-from pydantic import Base64Bytes, BaseModel, ConfigDict, Field
+from pydantic import Base64Bytes, BaseModel, ConfigDict, Field, JsonValue
+
+from steadrun.runtime.schedules import Timing
+from steadrun.runtime.starting import RunOptions
 
 STREAM: Any = Field(default=False, description="Stream the model's text, for `events?live=true`.")
 SKILL_NAME = r"^\w[\w .-]*$"
+_OPTIONS = ("session", "model", "skill", "namespace", "sender", "traceparent")
 
 
 class Body(BaseModel):
@@ -21,17 +25,35 @@ class File(Body):
     data: Base64Bytes
 
 
-class Start(Carry):
+class Task(Body):
     agent: str
-    prompt: str
-    id: str | None = Field(default=None, description="An id that exists joins that run.")
+    prompt: JsonValue = Field(default=None, description="Text, or a workflow's input.")
     session: str | None = None
     model: str | None = None
-    attachments: list[File] = []
     skill: str | None = Field(default=None, pattern=SKILL_NAME, description="A name, never a path.")
     namespace: str | None = None
     sender: str | None = None
     traceparent: str | None = Field(default=None, max_length=200)
+
+    @property
+    def options(self) -> RunOptions:
+        return cast(RunOptions, {name: getattr(self, name) for name in _OPTIONS})
+
+
+class Start(Task, Carry):
+    id: str | None = Field(default=None, description="An id that exists joins that run.")
+    attachments: list[File] = []
+
+
+class NewSchedule(Task, Timing):
+    name: str = Field(description="A name that exists is replaced.")
+
+
+class Signal(Body):
+    payload: JsonValue = None
+    id: str | None = Field(default=None, description="A second signal with this id is dropped.")
+    by: str | None = None
+    note: str | None = None
 
 
 class Fork(Carry):

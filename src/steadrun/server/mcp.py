@@ -11,18 +11,31 @@ from mcp import types
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
-from pydantic import Field
+from pydantic import Field, JsonValue
 from pydantic_core import to_jsonable_python
 
 from steadrun.errors import SetupError, SteadrunError
 from steadrun.events.tree import is_child
-from steadrun.kernel.signals import Answer, Approve, CallRequest, Cancel, Reject, Request, Resolve
+from steadrun.kernel.signals import (
+    Answer,
+    Approve,
+    CallRequest,
+    Cancel,
+    Reject,
+    Request,
+    Resolve,
+    Retry,
+    Send,
+)
 from steadrun.projections import index
 from steadrun.projections.result import Result
+from steadrun.projections.schedules import Schedule
 from steadrun.runtime.handle import RunHandle
 from steadrun.runtime.pending import named
+from steadrun.runtime.schedules import Change, Timing
 from steadrun.server.elicitation import Form
 from steadrun.server.service import Service
+from steadrun.workflows.definition import Workflow
 
 INSTRUCTIONS = (
     "Each agent is a tool that returns a run's result. A result whose status is `waiting` lists "
@@ -55,7 +68,16 @@ def mcp_server(service: Service, allow_decisions: bool = False) -> MCPServer[Any
         "run_answer": (runs.answer, DECIDING),
         "run_resolve": (runs.resolve, DECIDING),
         "run_cancel": (runs.cancel, DECIDING),
+        "run_retry": (runs.retry, DECIDING),
+        "schedule_list": (runs.schedules, READING),
     }
+    # A signal may stand for a payment or an approval, and a schedule spends with nobody there.
+    if allow_decisions:
+        tools |= {
+            "run_signal": (runs.send, DECIDING),
+            "schedule_set": (runs.set_schedule, DECIDING),
+            "schedule_change": (runs.change_schedule, DECIDING),
+        }
     for name, (function, hints) in tools.items():
         server.add_tool(function, name, annotations=hints)  # type: ignore[arg-type]
     taken = set(tools)
@@ -98,13 +120,21 @@ class _RunTools:
                     break  # The person has put some aside.
             return _data(result)
 
+        if isinstance(agent := self._service.agents[name].agent, Workflow):
+            run.__annotations__["prompt"] = agent.input_hint
+            if agent.input is None or agent.input.default is not agent.input.empty:
+                run.__defaults__ = (None, None, None)
         return run
 
     async def pending(self) -> Data:
         """List the runs that wait for a person, with the calls that they wait on."""
         rows = await _plainly(lambda: index.list_runs(self._service.store, "waiting"))
         ours = (row.result for row in rows if row.agent in self._service.agents)
-        return {"runs": [_data(result) for result in ours if not is_child(result.run_id)]}
+        return {
+            "runs": [
+                _data(result) for result in ours if result.undecided and not is_child(result.run_id)
+            ]
+        }
 
     async def show(self, run_id: str) -> Data:
         """Return a run's result so far."""
@@ -142,6 +172,42 @@ class _RunTools:
     async def cancel(self, run_id: str) -> Data:
         """End a run as aborted."""
         return _data(await self._signal(run_id, Cancel()))
+
+    async def retry(self, run_id: str) -> Data:
+        """Carry a failed run on from where it failed. What succeeded is not repeated."""
+        return _data(await self._signal(run_id, Retry()))
+
+    async def send(
+        self, run_id: str, name: str, payload: JsonValue = None, id: str | None = None
+    ) -> Data:
+        """Record a signal for a workflow. A second one with the same id is dropped."""
+        request = await _plainly(lambda: Send.of(name=name, payload=payload, id=id))
+        return _data(await self._signal(run_id, request))
+
+    async def schedules(self) -> Data:
+        """List the schedules, each with its next time and its last run."""
+        found = await _plainly(self._service.client.schedules)
+        return {"schedules": [_data(one) for one in found if one.agent in self._service.agents]}
+
+    async def set_schedule(
+        self,
+        name: str,
+        agent: str,
+        prompt: JsonValue = None,
+        cron: str | None = None,
+        every: Annotated[str | None, Field(description="Such as 10m, if not cron.")] = None,
+        timezone: str = "UTC",
+    ) -> Data:
+        """Have an agent run at set times. A name that exists is replaced."""
+        timing = await _plainly(lambda: Timing.of(every, cron=cron, timezone=timezone))
+        return _data(
+            await _plainly(lambda: self._service.schedule(name, agent, prompt, timing, {}))
+        )
+
+    async def change_schedule(self, name: str, change: Change) -> Data:
+        """Pause, resume or remove a schedule."""
+        await _plainly(lambda: self._service.client.change_schedule(name, change))
+        return await self.schedules()
 
     async def _decide(
         self, context: Context, run_id: str, request: CallRequest, edit: Data | None = None
@@ -189,7 +255,7 @@ def _can_ask(context: Context) -> bool:
     return offered is not None and (offered.form is not None or offered.url is None)
 
 
-def _data(result: Result) -> Data:
+def _data(result: Result | Schedule) -> Data:
     return dict(to_jsonable_python(result))
 
 

@@ -39,8 +39,13 @@ async def _run_id(id: Annotated[str, Path(description="The run's id.")]) -> str:
     return unquote(id)
 
 
+async def _name(name: str) -> str:
+    return unquote(name)
+
+
 Served = Annotated[Service, Depends(_service)]
 RunId = Annotated[str, Depends(_run_id)]
+Name = Annotated[str, Depends(_name)]
 Seq = Annotated[int, Query(ge=0, le=LAST_SEQ, description="Leave out the events up to this one.")]
 Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
 Offset = Annotated[int, Query(ge=0, le=LAST_SEQ)]
@@ -76,13 +81,8 @@ def start(
     traceparent: Annotated[str | None, Header(max_length=200)] = None,
 ) -> Result:
     """Start a run of a served agent."""
-    options = RunOptions(
-        session=body.session,
-        model=body.model,
+    options = body.options | RunOptions(
         attachments=[file.data for file in body.attachments],
-        skill=body.skill,
-        namespace=body.namespace,
-        sender=body.sender,
         traceparent=body.traceparent or traceparent,
     )
     handle = service.start(body.agent, body.prompt, body.id, body.stream, options)
@@ -194,6 +194,14 @@ def _add_route(kind: type[signals.Request]) -> None:
 
 for _kind in signals.REQUESTS:
     _add_route(_kind)
+
+
+@router.post("/runs/{id}/signals/{name}")
+def send(service: Served, run_id: RunId, name: Name, body: bodies.Signal | None = None) -> Result:
+    """Record a signal for a workflow, which reads it whenever it comes to wait for that name."""
+    given = body or bodies.Signal()
+    request = signals.Send.of(**dict(given) | {"name": name, "by": given.by or ADMINISTRATOR})
+    return service.client.send(run_id, request)
 
 
 @router.post("/runs/{id}/resume")

@@ -6,15 +6,18 @@ from collections.abc import Callable, Sequence
 
 from steadrun.errors import Refused
 from steadrun.events.profile import Profile
+from steadrun.events.schedules import schedule_stream
 from steadrun.kernel.signals import CallRequest, Cancel, Request
 from steadrun.profiles.blueprint import Blueprint
 from steadrun.projections.result import Result
 from steadrun.projections.runs import load_run
+from steadrun.projections.schedules import Schedule
 from steadrun.projections.state import RunState
 from steadrun.runtime import refs
 from steadrun.runtime.handle import RunHandle, failure_of, on_rest_of
 from steadrun.runtime.local import LocalClient
 from steadrun.runtime.pending import named
+from steadrun.runtime.schedules import Timing
 from steadrun.runtime.starting import RunOptions, checked_id, private_namespace
 from steadrun.settings import DEFAULT_NAMESPACE
 
@@ -62,15 +65,24 @@ class Service:
         return self.store.scrub(loaded.compiled.profile)
 
     def start(
-        self, name: str, prompt: str, id: str | None, stream: bool, options: RunOptions
+        self, name: str, prompt: object, id: str | None, stream: bool, options: RunOptions
     ) -> RunHandle:
-        """Callers who do not say who they are may be anyone, so they share no memory."""
         found, run_id = self.named(name), checked_id(id)
+        options = self._apart(options, run_id)
+        return self.admit(lambda: self.client.start(found, prompt, run_id, stream, **options))
+
+    def schedule(
+        self, name: str, agent: str, prompt: object, timing: Timing, options: RunOptions
+    ) -> Schedule:
+        options = self._apart(options, schedule_stream(name))
+        return self.client.set_schedule(name, self.named(agent), prompt, timing, options)
+
+    def _apart(self, options: RunOptions, owner: str) -> RunOptions:
+        """Callers who do not say who they are may be anyone, so they share no memory."""
         unnamed = self.client.settings.memory_namespace == DEFAULT_NAMESPACE
         if unnamed and options.get("sender") is None and options.get("namespace") is None:
-            session = options.get("session")
-            options = options | {"namespace": private_namespace(session, run_id)}
-        return self.admit(lambda: self.client.start(found, prompt, run_id, stream, **options))
+            return options | {"namespace": private_namespace(options.get("session"), owner)}
+        return options
 
     def signal(self, run_id: str, request: Request, by: str, stream: bool = False) -> RunHandle:
         agent = None

@@ -20,9 +20,13 @@ R = TypeVar("R")
 FILE_MODULES = "_steadrun_file_"
 """Starts the name of a module loaded from a path, which no other process can import."""
 
+_OPTIONS = {"effect", "approval", "timeout", "retries", "undo", "name", "description"}
+
 
 class Tool(Generic[P, R]):
     """Calling it calls the function, so the function's own tests still work."""
+
+    undo: "Tool[..., Any] | None" = None
 
     def __init__(self, function: Callable[P, R], spec: ToolSpec, parameters: Parameters) -> None:
         update_wrapper(self, function, updated=())
@@ -34,7 +38,12 @@ class Tool(Generic[P, R]):
     def __get__(self, instance: object, owner: type | None = None) -> "Tool[..., R]":
         if instance is None:
             return self
-        return Tool(self.function.__get__(instance), self.spec, self.parameters)
+        bound = Tool(self.function.__get__(instance), self.spec, self.parameters)
+        if self.undo and "self" in inspect.signature(self.undo.function).parameters:
+            bound.undo = self.undo.__get__(instance)
+        else:
+            bound.undo = self.undo
+        return bound
 
     def __repr__(self) -> str:
         return f"<tool {self.spec.name}>"
@@ -45,7 +54,7 @@ class Tool(Generic[P, R]):
         importable = module != "__main__" and not module.startswith(FILE_MODULES)
         if importable and getattr(sys.modules.get(module), name, None) is self:
             return resolve_name, (f"{module}:{name}",)
-        return Tool, (self.function, self.spec, self.parameters)
+        return Tool, (self.function, self.spec, self.parameters), {"undo": self.undo}
 
 
 @overload
@@ -56,6 +65,8 @@ def tool(
     effect: Effect = "write",
     approval: bool = False,
     timeout: float | None = None,
+    retries: int = 0,
+    undo: Callable[..., Any] | None = None,
     name: str | None = None,
     description: str | None = None,
 ) -> Tool[P, R]: ...
@@ -65,6 +76,8 @@ def tool(
     effect: Effect = "write",
     approval: bool = False,
     timeout: float | None = None,
+    retries: int = 0,
+    undo: Callable[..., Any] | None = None,
     name: str | None = None,
     description: str | None = None,
 ) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
@@ -72,10 +85,11 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Make a function a tool. Its schema comes from its hints and its docstring.
 
     `effect` says what happens if a crash interrupts it: a `read` runs again, an `idempotent` one
-    runs again with the same key, and a `write` waits for a person.
+    runs again with the same key, and a `write` waits for a person. `retries` is for a failure of
+    the first two. In a workflow that fails or is cancelled, `undo` takes the call back.
     """
     nearby = dict(sys._getframe(1).f_locals)
-    if unknown := options.keys() - {"effect", "approval", "timeout", "name", "description"}:
+    if unknown := options.keys() - _OPTIONS:
         raise SetupError(f"tool() has no option {min(unknown)!r}")
 
     def describe(function: Callable[..., Any]) -> Tool[..., Any]:
@@ -88,7 +102,11 @@ def as_tool(
     function: Callable[..., Any], /, *, nearby: Mapping[str, Any], **options: Any
 ) -> Tool[..., Any]:
     if isinstance(function, Tool):
-        options = {**function.spec.model_dump(exclude={"parameters"}), **options}
+        options = {
+            **function.spec.model_dump(exclude={"parameters"}),
+            "undo": function.undo,
+            **options,
+        }
         function = function.function
     if not callable(function):
         raise SetupError(f"a tool must be a function, not {function!r}")
@@ -98,6 +116,7 @@ def as_tool(
         inspect.signature(function)
     except (TypeError, ValueError):
         raise SetupError(f"tool {name!r} has no signature: wrap it in a function") from None
+    undo = options.pop("undo", None)
     docstring = docstring_parser.parse(_docstring_of(source))
     description = options.pop("description", None) or (docstring.description or "").strip()
     described = {entry.arg_name: entry.description for entry in docstring.params}
@@ -108,7 +127,19 @@ def as_tool(
         )
     except ValidationError as error:
         raise SetupError(f"tool {name!r}: {explain(error)}") from None
-    return Tool(function, spec, parameters)
+    made = Tool(function, spec, parameters)
+    made.undo = None if undo is None else _undo_of(spec, undo, nearby)
+    return made
+
+
+def _undo_of(spec: ToolSpec, undo: Callable[..., Any], nearby: Mapping[str, Any]) -> Tool[..., Any]:
+    found = undo if isinstance(undo, Tool) else as_tool(undo, nearby=nearby)
+    ours, theirs = (sorted(one.parameters.get("properties", ())) for one in (spec, found.spec))
+    if ours != theirs:
+        raise SetupError(
+            f"tool {spec.name!r}: its undo gets the same arguments, {ours}, but takes {theirs}"
+        )
+    return found
 
 
 def _docstring_of(source: Callable[..., Any]) -> str:

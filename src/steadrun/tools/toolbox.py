@@ -1,6 +1,7 @@
 """An agent's tools, made ready in one actor."""
 
 import asyncio
+import copy
 from collections.abc import Mapping, Sequence
 from contextvars import Context
 from typing import Any
@@ -30,6 +31,12 @@ class Toolbox:
             return self
         tool = feature("provided_tool")(call, self.store)
         return Toolbox([tool], self.resources, self._workers, self.store)
+
+    def holding(self, name: str, tool: Tool[..., Any]) -> "Toolbox":
+        """Return a box with just that tool, under the name that its call gives."""
+        box = copy.copy(self)
+        box._tools = {name: tool}
+        return box
 
     def has(self, name: str) -> bool:
         return name in self._tools

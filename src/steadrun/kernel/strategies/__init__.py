@@ -9,6 +9,7 @@ from steadrun.events.strategies import (
     PipelineSpec,
     PlanSpec,
     SingleSpec,
+    WorkflowSpec,
 )
 from steadrun.kernel.answers import with_warnings
 from steadrun.kernel.checks import police
@@ -25,6 +26,7 @@ def proceed(state: RunState) -> Command:
         if state.progress.strategy is None:
             return adaptive.choosing(state, strategy)
         strategy = adaptive.chosen(state, strategy)
+    assert not isinstance(strategy, WorkflowSpec)
     if isinstance(strategy, SingleSpec):
         return react(state)
     step = police(state) or _step(state, strategy)

@@ -57,7 +57,7 @@ function inboxPage(main) {
   const load = () => Promise.all(Array.from({ length: pages }, (_, page) => api(`/inbox?limit=${INBOX_PAGE}&offset=${page * INBOX_PAGE}`)));
   const refresh = keepShowing(load, (answers) => {
     const calls = answers.flatMap(({ runs }) => runs).flatMap(({ result, agent, prompt, updated_at }) =>
-      result.pending.filter((item) => item.kind !== "outage").map((item) => ({
+      result.pending.filter((item) => ["approval", "in_doubt", "question"].includes(item.kind)).map((item) => ({
         runId: result.run_id,
         item,
         heading: el("p.muted", {}, `${agent} · `, runLink(result.run_id), ` · ${when(updated_at)}`, el("br"), prompt),

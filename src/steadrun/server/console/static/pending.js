@@ -28,6 +28,8 @@ class PendingCard {
       in_doubt: ["is in doubt", doubtForm],
       question: ["asks", questionForm],
       outage: ["is down", () => null],
+      timer: ["waits for its time", () => null],
+      signal: ["is awaited, as a signal", signalForm],
     }[item.kind];
     this.problem = el("p.problem", { role: "alert" });
     this.node = el("section.card.pending", { "aria-label": `${item.tool} ${title}` },
@@ -36,7 +38,7 @@ class PendingCard {
         item.kind === "question" ? "The agent has a question" : [el("code", {}, item.tool), ` ${title}`],
         item.id.includes(".") && [", in ", runLink([runId, ...item.id.split(".").slice(0, -1)].join("~"))]),
       item.reason && el("p", {}, item.reason),
-      item.due_at && el("p.muted", {}, `${item.kind === "outage" ? "The next try is" : "Lapses"} on ${when(item.due_at)}.`),
+      item.due_at && el("p.muted", {}, `${{ outage: "The next try is", timer: "Goes on" }[item.kind] ?? "Lapses"} on ${when(item.due_at)}.`),
       shared ? code(item.arguments) : form(item, (action, body) => (event) => this.send(event, action, body)),
       this.problem);
     if (!steady) this.hold();
@@ -66,11 +68,12 @@ class PendingCard {
     [this.sending, this.problem.textContent] = [true, ""];
     this.enable(false);
     try {
-      await api(`${runPath(this.runId)}/${action}`, { call: this.item.id, stream: true, ...body() });
+      const decision = this.item.kind === "signal" ? {} : { call: this.item.id, stream: true };
+      await api(`${runPath(this.runId)}/${action}`, { ...decision, ...body() });
       this.sending = false;
-      this.close({ approve: "You approved this call.", reject: "You rejected this call.", resolve: "You settled this call.", answer: "You answered." }[action]);
+      this.close({ approve: "You approved this call.", reject: "You rejected this call.", resolve: "You settled this call.", answer: "You answered." }[action] ?? "You sent the signal.");
     } catch (error) {
-      const why = error instanceof SyntaxError ? "The arguments are not valid JSON." : error.message;
+      const why = error instanceof SyntaxError ? "That is not valid JSON." : error.message;
       this.refusal = error.status === 409 && `Your decision had no effect: ${why}.`;
       [this.sending, this.problem.textContent] = [false, this.refusal || why];
       this.enable(true);
@@ -125,6 +128,12 @@ function doubtForm(item, act) {
       button("It did not: run it again", act("resolve", () => ({ retry: true }))),
       button("Mark as failed", act("resolve", () => ({ fail: true })), ".danger")),
   ];
+}
+
+function signalForm(item, act) {
+  const payload = el("input.mono", { placeholder: "Its payload, as JSON", "aria-label": "Its payload, as JSON" });
+  const body = () => ({ payload: parse(payload.value.trim() || "null") });
+  return el("div.actions", {}, payload, button("Send the signal", act(`signals/${encodeURIComponent(item.tool)}`, body), ".primary"));
 }
 
 function questionForm(item, act) {

@@ -1,0 +1,47 @@
+"""The routes under /v1/schedules."""
+
+from typing import Any
+
+from fastapi import APIRouter
+
+from steadrun.projections.schedules import Schedule
+from steadrun.server import bodies
+from steadrun.server.routes import Limit, Name, Served
+
+router = APIRouter(prefix="/v1/schedules")
+
+
+@router.get("")
+def schedules(service: Served) -> list[Schedule]:
+    """Every schedule in the store, by name."""
+    return service.client.schedules()
+
+
+@router.post("")
+def set_schedule(service: Served, body: bodies.NewSchedule) -> Schedule:
+    """Have workers start a run of a served agent at each due time."""
+    return service.schedule(body.name, body.agent, body.prompt, body, body.options)
+
+
+@router.get("/{name}/events")
+def schedule_history(service: Served, name: Name, limit: Limit = 100) -> list[dict[str, Any]]:
+    """Its latest events, oldest first: each run that it started, and each skip."""
+    return service.client.schedule_history(name, limit)
+
+
+@router.post("/{name}/pause", status_code=204)
+def pause_schedule(service: Served, name: Name) -> None:
+    """Start no runs until it is resumed."""
+    service.client.change_schedule(name, "pause")
+
+
+@router.post("/{name}/resume", status_code=204)
+def resume_schedule(service: Served, name: Name) -> None:
+    """Go on from now. The times that passed while it was paused are not made up."""
+    service.client.change_schedule(name, "resume")
+
+
+@router.delete("/{name}", status_code=204)
+def unschedule(service: Served, name: Name) -> None:
+    """The runs that it has started go on."""
+    service.client.change_schedule(name, "remove")

@@ -1,0 +1,212 @@
+"""`Run`: what a workflow's function does its steps with."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from datetime import datetime
+from typing import Any, ParamSpec, Protocol, TypeVar, overload
+from uuid import UUID
+from weakref import WeakKeyDictionary
+
+from pydantic import JsonValue
+from pydantic_core import from_json
+
+from steadrun.durations import Duration, seconds_in
+from steadrun.errors import SetupError, StepFailed, explain
+from steadrun.events.failures import Failure
+from steadrun.events.profile import ToolSpec
+from steadrun.events.tree import ChildEnded
+from steadrun.events.workflows import ChildStep, Step, ToolStep, WaitStep
+from steadrun.profiles.blueprint import Blueprint
+from steadrun.projections.calls import MAX_ARGUMENT_BYTES, RAN, Call
+from steadrun.projections.result import Result
+from steadrun.projections.unsettled import warnings_of
+from steadrun.projections.workflow import StepResult
+from steadrun.tools.capabilities import actions_of, built_in
+from steadrun.tools.context import ToolContext
+from steadrun.tools.function import Tool, as_tool
+from steadrun.workflows.values import as_hinted, as_returned, result_hint, storable
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_described: WeakKeyDictionary[Any, tuple[Tool[..., Any], inspect.Signature, ToolStep]]
+_described = WeakKeyDictionary()
+
+
+class Steps(Protocol):
+    """Records what the code asks for, or on a resume compares it with the record."""
+
+    run_id: str
+
+    def take(self, step: Step, tool: Tool[..., Any] | None = None) -> Awaitable[StepResult]: ...
+
+    def part_of(self, agent: Blueprint) -> str | None: ...
+
+    def now(self) -> datetime: ...
+
+    def uuid(self) -> UUID: ...
+
+    def patched(self, name: str) -> bool: ...
+
+
+class Run:
+    """Each `await` of one of its methods is a step: it is recorded, and is never made twice."""
+
+    def __init__(self, steps: Steps) -> None:
+        self._steps = steps
+
+    @property
+    def id(self) -> str:
+        return self._steps.run_id
+
+    @overload
+    async def call(
+        self, tool: Callable[P, Coroutine[Any, Any, T]], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T: ...
+    @overload
+    async def call(self, tool: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+    @overload
+    async def call(self, tool: str, /, *args: Any, **kwargs: Any) -> Any: ...
+    async def call(self, tool: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Call a tool, a function or a built-in. Raise StepFailed if it fails or is rejected."""
+        found, signature, step = _description_of(tool)
+        try:
+            given = signature.bind(*args, **kwargs).arguments
+        except TypeError as error:
+            raise TypeError(f"{found.spec.name}(): {error}") from None
+        arguments = storable(given, f"an argument of {found.spec.name}", MAX_ARGUMENT_BYTES)
+        result = await self._steps.take(step.model_copy(update={"arguments": arguments}), found)
+        return _value_of(_succeeded(result), found)
+
+    async def agent(self, agent: Blueprint, prompt: object = None, /) -> Result:
+        """Run an agent or a workflow as a child. Its failure is a result, and raises nothing."""
+        if not isinstance(agent, Blueprint):
+            raise SetupError(f"run.agent takes an agent or a workflow, not {type(agent).__name__}")
+        text = agent._prompt_for(prompt)
+        storable(text, "the prompt", MAX_ARGUMENT_BYTES)
+        if not text.strip():
+            raise SetupError("the prompt is empty")
+        step = ChildStep(agent=agent.name, part=self._steps.part_of(agent), prompt=text)
+        if (result := await self._steps.take(step)).child is None:
+            _succeeded(result)
+        assert result.child is not None
+        return _result_of(result.child, agent, text)
+
+    async def sleep(self, duration: Duration) -> None:
+        """Wait with no actor, until a time that no crash moves."""
+        await self._steps.take(WaitStep(seconds=seconds_in(duration, "a sleep")))
+
+    @overload
+    async def wait_for(self, name: str, timeout: Duration | None = None) -> Any: ...
+    @overload
+    async def wait_for(self, name: str, timeout: Duration | None = None, *, type: type[T]) -> T: ...
+    async def wait_for(self, name: str, timeout: Duration | None = None, *, type: Any = Any) -> Any:
+        """Return the payload of the oldest unread signal of that name, or raise TimeoutError."""
+        if not (isinstance(name, str) and name):
+            raise SetupError("a signal's name must be text, and not empty")
+        seconds = None if timeout is None else seconds_in(timeout, "the timeout")
+        result = await self._steps.take(WaitStep(signal=name, seconds=seconds))
+        if result.signal is None:
+            raise TimeoutError(f"no signal {name!r} came within {seconds:g} s")
+        try:
+            # A copy, since the code may change it.
+            return as_hinted(storable(result.signal.payload, "", 2 * MAX_ARGUMENT_BYTES), type)
+        except ValueError as error:
+            raise StepFailed(
+                name, "invalid-input", f"its payload does not fit: {explain(error)}"
+            ) from None
+
+    def now(self) -> datetime:
+        """The store's time in UTC. It stands still between two results."""
+        return self._steps.now()
+
+    def uuid(self) -> UUID:
+        return self._steps.uuid()
+
+    def patched(self, name: str) -> bool:
+        """True, unless the run had passed this place before the code asked."""
+        return self._steps.patched(name)
+
+
+def _description_of(given: Any) -> tuple[Tool[..., Any], inspect.Signature, ToolStep]:
+    if isinstance(given, str):
+        if actions_of(given) != (given,):
+            raise SetupError(f"{given!r} is a family of tools: name one of {actions_of(given)}")
+        given = built_in(given)
+    if isinstance(given, Blueprint) or getattr(getattr(given, "spec", None), "part", None):
+        raise SetupError("an agent or a workflow is no tool here: use `run.agent`")
+    if isinstance(given, Tool) and given in _described:
+        return _described[given]
+    found = given if isinstance(given, Tool) else as_tool(given, nearby={})
+    names = found.spec.parameters.get("properties", {})
+    signature = inspect.signature(found.function)
+    shown = [one for one in signature.parameters.values() if _is_given(one, names)]
+    undo = _bare(found.undo.spec) if found.undo else None
+    step = ToolStep(tool=_bare(found.spec), arguments={}, undo=undo)
+    described = found, signature.replace(parameters=shown), step
+    return described if found is not given else _described.setdefault(given, described)
+
+
+def _is_given(parameter: inspect.Parameter, names: Mapping[str, object]) -> bool:
+    return parameter.name in names and parameter.annotation is not ToolContext
+
+
+def _bare(spec: ToolSpec) -> ToolSpec:
+    """No model sees a step's tool, so the log is spared its description."""
+    return spec.model_copy(update={"description": "", "parameters": {}})
+
+
+def _succeeded(result: StepResult) -> Call:
+    call = result.call
+    assert call is not None and call.result is not None
+    if call.result.is_error:
+        kind = call.returned and call.returned.failure
+        message = call.result.text.removeprefix(call.notice).removeprefix("Error: ")
+        raise StepFailed(
+            call.tool, kind or ("permission-denied" if call.denied else "partial"), message
+        )
+    return call
+
+
+def _value_of(call: Call, tool: Tool[..., Any]) -> Any:
+    assert call.result is not None
+    returned, hint = call.returned, result_hint(tool.function)
+    text = (
+        (returned.full or returned.output)
+        if returned
+        else call.result.text.removeprefix(call.notice)
+    )
+    # A person's word, or a result that came late, does not say what the function returned.
+    form = returned.facts.get(RAN) if returned else "text" if hint is str else "data"
+    data: JsonValue = text
+    if form == "data":
+        try:
+            data = from_json(text)
+        except ValueError:
+            data = text
+    return as_returned(data, tool.function)
+
+
+def _result_of(ended: ChildEnded, agent: Blueprint, prompt: str) -> Result:
+    is_success = ended.status == "success"
+    output: Any = (
+        ended.value if ended.reason == "returned" or ended.value is not None else ended.output
+    )
+    hint = getattr(agent, "result_hint", None if isinstance(agent.output, dict) else agent.output)
+    if is_success and ended.value is not None:
+        output = as_hinted(storable(ended.value, "", 2**62), hint or Any)
+    return Result(
+        run_id=ended.run_id,
+        status=ended.status,
+        reason=ended.reason,
+        output=output,
+        error=None if is_success else Failure(kind="partial", message=ended.output),
+        pending=[],
+        usage=ended.usage,
+        children=[],
+        warnings=warnings_of(ended.unsettled),
+        diagnostics={},
+        agent=agent.name,
+        prompt=prompt,
+        parent=ended.run_id.rpartition("~")[0],
+    )
