@@ -211,10 +211,13 @@ def evolve(state: RunState, record: Record) -> RunState:
         diagnostics = count(diagnostics, "takeovers")
     finished: tuple[Call, ...] = ()
     flow, inbox = state.workflow, state.inbox
+    conversation = _evolve_conversation(state, event)
     if isinstance(event, workflows.SignalPassedOn):
         first = [signal.name for signal in inbox].index(event.name)
         inbox = inbox[:first] + inbox[first + 1 :]
     if flow is not None:  # Its calls begin and end one by one, and not in rounds.
+        for done in (call for call in calls if call.phase == "done" and call.step):
+            conversation = conversation._replace(past=conversation.past.plus(done, whole=True))
         flow, calls, inbox = evolve_workflow(flow, calls, inbox, record)
         if type(event) is run.ToolStarted and event.attempt == 1:
             progress = progress._replace(tools_used=count(progress.tools_used, event.tool))
@@ -230,7 +233,7 @@ def evolve(state: RunState, record: Record) -> RunState:
         state.setup
         if routine or (unheard and type(event) is run.ModelFailed)
         else evolve_setup(state.setup, record),
-        _after_round(state, finished) if finished else _evolve_conversation(state, event),
+        _after_round(state, finished) if finished else conversation,
         evolve_spend(state.spend, record, unheard),
         evolve_ledger(state.ledger, event),
         evolve_ownership(state.ownership, event),

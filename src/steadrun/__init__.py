@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from steadrun.events.files import File
     from steadrun.events.spending import Budget
     from steadrun.profiles.hooks import Hooks
-    from steadrun.profiles.policies import Policy, Quality, RunFacts, Safety
+    from steadrun.profiles.policies import Policy, Quality, RunFacts, Safety, Sandbox
     from steadrun.profiles.strategies import (
         Adaptive,
         FanOut,
@@ -67,6 +67,7 @@ __all__ = [
     "RunHandle",
     "Runtime",
     "Safety",
+    "Sandbox",
     "SetupError",
     "Single",
     "Stage",
@@ -87,6 +88,7 @@ __all__ = [
 _HOMES = {
     "MCPServer": "steadrun.tools.mcp.server",
     "Safety": "steadrun.profiles.policies",
+    "Sandbox": "steadrun.profiles.policies",
     "RunFacts": "steadrun.profiles.policies",
     "Quality": "steadrun.profiles.policies",
     "Policy": "steadrun.profiles.policies",

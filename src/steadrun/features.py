@@ -5,7 +5,14 @@ from pkgutil import resolve_name
 from typing import Any, Literal
 
 Part = Literal[
-    "steering", "pace", "evidence_labels", "cited_finding", "provided_tool", "grants", "guidance", "session"
+    "steering",
+    "pace",
+    "evidence_labels",
+    "cited_finding",
+    "provided_tool",
+    "grants",
+    "guidance",
+    "session",
 ]
 
 _PARTS: dict[Part, str] = {

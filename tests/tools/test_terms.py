@@ -8,8 +8,7 @@ from pathlib import Path
 import cloudpickle
 import pytest
 
-from steadrun import FanOut, Safety, SetupError
-from steadrun.profiles.policies import Sandbox
+from steadrun import FanOut, Safety, Sandbox, SetupError
 from steadrun.testing import LocalRuntime, call
 from steadrun.tools.screening import screen
 from steadrun.tools.terminal.actions import terminal_exec

@@ -11,6 +11,7 @@ from steadrun import (
     Agent,
     Budget,
     FanOut,
+    File,
     Pipeline,
     Policy,
     Refused,
@@ -26,6 +27,7 @@ from steadrun.testing import LocalRuntime, assert_replays, call, save_run
 from steadrun.workflows import session
 from support.crashes import dying
 from support.runs import events_of, results_seen, scripted, seq_of
+from support.shell import write
 from workflows.shop import NOON, waits
 
 
@@ -68,6 +70,25 @@ def test_a_steps_value_comes_back_as_it_was(runtime, value):
         return [await run.call(tool(lambda: value, name="give"))]
 
     assert runtime.run(echo, None).output == [value]
+
+
+def test_steps_may_be_built_in_tools_and_generators_and_may_give_files(runtime):
+    def chart() -> File:
+        return File(b"\0\1", "chart.bin")
+
+    async def pages():
+        yield "12"
+
+    @workflow
+    async def flow(run: Run) -> list:
+        await run.call("code_read", path="notes.txt")
+        await run.call("code_write", path="notes.txt", content="new\n")
+        return [len((await run.call(chart)).data), await run.call(pages)]
+
+    notes = write("notes.txt", "old\n")
+    result = runtime.run(flow, None)
+    assert (result.output, notes.read_text()) == ([2, ["12"]], "new\n")
+    assert [file.name for file in result.files] == ["chart.bin"]
 
 
 def test_a_result_that_does_not_fit_its_hint_fails_the_run(runtime):

@@ -16,6 +16,7 @@ from steadrun.kernel.checks import consult, objection_in
 from steadrun.kernel.children import can_fund, start_child
 from steadrun.kernel.commands import Advance, CallTool, Check, Command, Note, Wait
 from steadrun.kernel.endings import Stop
+from steadrun.kernel.file_order import must_wait
 from steadrun.projections.calls import Call
 from steadrun.projections.children import unfinished
 from steadrun.projections.state import RunState
@@ -109,6 +110,7 @@ def _next_for(state: RunState, call: Call, has_room: bool) -> Command | None:
         return None
     if isinstance(call.step, ChildStep):
         return _start(state, call, call.step)
+    has_room = has_room and not must_wait(state.calls, call)
     if not has_room and call.phase != "interrupted":
         return None
     command = rounds.next_step(state, call)

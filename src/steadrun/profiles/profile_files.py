@@ -11,7 +11,7 @@ from steadrun.profiles import profile_format as keys
 from steadrun.profiles.blueprint import Blueprint
 from steadrun.profiles.documents import read_document
 from steadrun.profiles.modules import load_object
-from steadrun.profiles.policies import Quality, Safety
+from steadrun.profiles.policies import Quality, Safety, Sandbox
 from steadrun.profiles.root import SUFFIXES, Root
 from steadrun.profiles.strategies import (
     Adaptive,
@@ -125,6 +125,8 @@ class ProfileFile:
             yield Quality() if given.use.lower() == "quality" else self._object(given.use)
         if given.safety is not None:
             yield Safety(**given.safety.model_dump(exclude_none=True))
+        if given.sandbox is not None:
+            yield Sandbox(**given.sandbox.model_dump(exclude_none=True))
         if given.quality is not None:
             yield Quality(**given.quality.model_dump(exclude_none=True))
 

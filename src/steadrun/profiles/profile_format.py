@@ -100,7 +100,14 @@ class SafetyKeys(Document):
     senders: Names | None = None
     paths: Names | None = None
     blocked_commands: Names | None = None
+    allowed_commands: Names | None = None
     approval: Names | None = None
+
+
+class SandboxKeys(Document):
+    mounts: Names | None = None
+    variables: dict[str, str] | Names | None = None
+    network: bool | None = None
 
 
 class QualityKeys(Document):
@@ -112,6 +119,7 @@ class QualityKeys(Document):
 class PolicyKeys(Document):
     use: str | None = None
     safety: SafetyKeys | None = None
+    sandbox: SandboxKeys | None = None
     quality: QualityKeys | None = None
 
 

@@ -8,12 +8,14 @@ import threading
 from collections.abc import AsyncGenerator, Awaitable, Generator, Mapping
 from concurrent.futures import Future
 from contextlib import aclosing, closing
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from pydantic import ValidationError
 
 from steadrun.errors import InDoubt, explain
+from steadrun.projections.calls import RAN
 from steadrun.tools.context import ToolContext
 from steadrun.tools.function import Tool
 from steadrun.tools.results import ToolOutput, raised, returned
@@ -122,7 +124,7 @@ class Execution:
                 value = _yielded(value, self._context.stop)
             elif inspect.isasyncgen(value):
                 value = _yielded_async(value)
-            return value if inspect.isawaitable(value) else returned(value, self._context._scrub)
+            return value if inspect.isawaitable(value) else self._returned(value)
         except BaseException as error:
             return self._raised(error)
 
@@ -140,14 +142,19 @@ class Execution:
         self._task = asyncio.current_task()
         try:
             step = STOPPED if self._context.stop.is_set() else begun or self._call()
-            output = (
-                step if isinstance(step, ToolOutput) else returned(await step, self._context._scrub)
-            )
+            output = step if isinstance(step, ToolOutput) else self._returned(await step)
         except asyncio.CancelledError:
             output = STOPPED
         except BaseException as error:
             output = self._raised(error)
         self.output.set_result(output)
+
+    def _returned(self, value: object) -> ToolOutput:
+        output, run = returned(value, self._context._scrub), self._context._run
+        if isinstance(value, ToolOutput) or run is None or run.workflow is None:
+            return output
+        # The text "12" and the number 12 read the same to a model, but not to a workflow's code.
+        return replace(output, facts={RAN: "text" if isinstance(value, str) else "data"})
 
     def _raised(self, error: BaseException) -> ToolOutput:
         log.debug("tool %s raised", self._tool.spec.name, exc_info=error)

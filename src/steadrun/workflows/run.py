@@ -13,6 +13,7 @@ from pydantic_core import from_json
 from steadrun.durations import Duration, seconds_in
 from steadrun.errors import SetupError, StepFailed, explain
 from steadrun.events.failures import Failure
+from steadrun.events.files import File
 from steadrun.events.profile import ToolSpec
 from steadrun.events.tree import ChildEnded
 from steadrun.events.workflows import ChildStep, Step, ToolStep, WaitStep
@@ -171,6 +172,9 @@ def _succeeded(result: StepResult) -> Call:
 def _value_of(call: Call, tool: Tool[..., Any]) -> Any:
     assert call.result is not None
     returned, hint = call.returned, result_hint(tool.function)
+    if call.files and hint in (File, list[File]):
+        files = list(map(File.of, call.files))
+        return files[0] if hint is File else files
     text = (
         (returned.full or returned.output)
         if returned

@@ -38,7 +38,6 @@ from steadrun.tools.function import Tool
 from steadrun.workflows.definition import Workflow
 from steadrun.workflows.loop import WorkflowLoop
 from steadrun.workflows.run import Run
-from steadrun.workflows.step_tools import as_step
 from steadrun.workflows.values import adapter_of, storable
 
 MESSAGE_CHARACTERS, ARGUMENT_CHARACTERS = 4000, 200
@@ -108,7 +107,7 @@ class Session:
 
     def tool_for(self, call: Call) -> Tool[..., Any]:
         tool = self._tools[call.undoes or call.id]
-        return as_step(tool.undo if call.undoes and tool.undo else tool, self._store.scrub)
+        return tool.undo if call.undoes and tool.undo else tool
 
     def close(self) -> None:
         self._loop.close()
