@@ -14,7 +14,7 @@ from steadrun.events.follower import Follower
 from steadrun.events.kinds import KNOWN
 from steadrun.events.run import RunReleased, run_stream
 from steadrun.events.store import Statement, Store
-from steadrun.events.tree import CHILD_MARK, is_child
+from steadrun.events.tree import CHILD_MARK, ChildEnded, is_child
 from steadrun.projections.result import Result, result_of, unreadable
 from steadrun.projections.state import RunState, fold
 
@@ -53,8 +53,8 @@ class Listing:
     @classmethod
     def of(cls, store: Store, state: RunState) -> "Listing":
         result, ownership = result_of(store, state), state.ownership
-        is_released = isinstance(state.trail.record.event, RunReleased)
-        under_way = ownership.owner is not None or ownership.parked or is_released
+        was_left = isinstance(state.trail.record.event, (RunReleased, ChildEnded))
+        under_way = ownership.owner is not None or ownership.parked or was_left
         times = state.trail.record.at, ownership.owner, state.setup.first.at
         return cls(result, result.agent, result.prompt[:PROMPT_PREVIEW], *times, under_way)
 

@@ -102,19 +102,19 @@ def test_resources_are_built_once_for_each_actor(runtime, asynchronous):
         assert results_seen(agent) == [times]
 
 
-def test_failing_resources_end_a_new_run_but_leave_an_old_one_resumable(runtime):
+def test_mistaken_resources_end_a_new_run_but_leave_an_old_one_resumable(runtime):
     def broken():
-        raise ConnectionError("the database is down")
+        raise LookupError("there is no such database")
 
     gated = tool(lambda: 1, name="gated", approval=True)
     bad = scripted(call("gated"), "ok", tools=[gated], resources=broken)
     failed = runtime.run(bad, "go")
     assert (failed.status, failed.error.kind) == ("error", "host-failure")
-    assert "the database is down" in failed.output
+    assert "no such database" in failed.output
 
     good = scripted(call("gated"), "ok", tools=[gated])
     runtime.run(good, "go", id="r")
-    with pytest.raises(SetupError, match="the database is down"):
+    with pytest.raises(SetupError, match="no such database"):
         runtime.approve("r", agent=bad)
     assert runtime.resume("r", agent=good).status == "success"
 
