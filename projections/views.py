@@ -77,7 +77,8 @@ def for_sharing(view: RunView) -> RunView:
         text = output if isinstance(output, str) else to_json(output, indent=2).decode()
         output = head_and_tail(text, timeline.SHOWN_CHARACTERS)
     children = [child.model_copy(update={"output": None}) for child in result.children]
-    # Its error is among the entries.
-    shown = result.model_copy(update={"output": output, "children": children, "error": None})
+    # Its prompt and its error are among the entries.
+    unseen: dict[str, object] = {"error": None, "prompt": "", "session": None, "files": []}
+    shown = result.model_copy(update={"output": output, "children": children, **unseen})
     instructions = head_and_tail(view.instructions, timeline.SHOWN_CHARACTERS)
     return view.model_copy(update={"result": shown, "instructions": instructions})

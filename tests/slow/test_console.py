@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from steadrun import Agent, Budget, FanOut, tool
+from steadrun import Agent, Budget, FanOut, Run, tool, workflow
 from steadrun.testing import LocalRuntime, call
 from support.crashes import dying
 from support.runs import scripted
@@ -15,6 +15,7 @@ from support.serving import TOKEN, rested, serving
 from support.shell import steadrun, write
 from support.vendor import Response, chunk
 
+LONG_ID = 1234567890123456789
 MARKUP = '<img src="/loaded" onerror="document.title=`run`"><script>document.title=`run`</script>'
 TOOL = """
     name: add_tax
@@ -155,6 +156,77 @@ def test_the_inbox_settles_each_kind_and_works_by_keyboard(page, tmp_path):
         ]  # fmt: skip
         visit(page, http, "/runs/doubt")
         expect(page.locator(".entry.crash").first).to_contain_text("Its process died")
+
+
+def cashier(paid):
+    @tool(approval=True)
+    def pay(payment_id: int, cents: int) -> str:
+        paid.append((payment_id, cents))
+        return "paid"
+
+    return scripted(call("pay", payment_id=LONG_ID, cents=5), "Done.", name="cashier", tools=[pay])
+
+
+@pytest.mark.parametrize("pause", [100, 300, 900])
+def test_a_second_click_in_the_same_place_decides_no_other_call(page, pause):
+    with serving(cashier(paid := [])) as http:
+        for run_id in "ab":
+            start(http, "cashier", run_id)
+        visit(page, http, "/inbox")
+        box = page.get_by_role("button", name="Approve").first.bounding_box()
+        for _ in range(2):
+            page.mouse.click(box["x"] + 5, box["y"] + 5)
+            page.wait_for_timeout(pause)
+        expect(page.get_by_text("You approved this call.")).to_be_visible()
+        assert (rested(http, "a")["status"], rested(http, "b")["status"]) == ("success", "waiting")
+        assert len(paid) == 1
+
+
+def test_an_edit_keeps_a_long_number_exact(page):
+    with serving(cashier(paid := [])) as http:
+        start(http, "cashier", "r")
+        visit(page, http, "/runs/r")
+        press(page, "Edit")
+        editor = page.get_by_label("Arguments, as JSON")
+        editor.fill(editor.input_value().replace('"cents": 5', '"cents": 4'))
+        press(page, "Approve")
+        expect(page.locator("h1 .badge")).to_have_text("success")
+    assert paid == [(LONG_ID, 4)]
+
+
+def test_a_decision_that_had_no_effect_says_so_for_good(page):
+    with serving(cashier([])) as http:
+        start(http, "cashier", "r")
+        visit(page, http, "/inbox")
+        expect(page.locator(".pending")).to_have_count(1)
+        page.route("**/v1/**", lambda route: route.abort())
+        press(page, "Reject")
+        expect(page.get_by_text("so this was not sent")).to_be_visible()
+        http.post("/v1/runs/r/approve")
+        page.route("**/reject", lambda route: route.continue_())
+        press(page, "Reject")
+        page.unroute_all()
+        expect(page.locator(".decided")).to_contain_text("Your decision had no effect")
+
+
+def test_the_inbox_reaches_every_call_and_lists_no_signal(page):
+    @workflow
+    async def payment(run: Run):
+        return await run.wait_for("paid/in full")
+
+    with serving(agent := cashier([]), payment) as http:
+        handles = [http.runtime.start(agent, "Go.", f"r{number}") for number in range(203)]
+        assert {handle.result().status for handle in handles} == {"waiting"}
+        start(http, "payment", "w", None)
+        visit(page, http, "/inbox")
+        expect(page.get_by_text("203 waiting")).to_be_visible()
+        press(page, "Show more")
+        expect(page.locator(".pending")).to_have_count(203)
+        visit(page, http, "/runs/w")
+        page.get_by_label("Its payload, as JSON").fill(f'{{"id": {LONG_ID}}}')
+        keep(page, "signal")
+        press(page, "Send the signal")
+        assert http.runtime.wait("w", 30).output == {"id": LONG_ID}
 
 
 def test_a_page_carries_on_after_the_server_restarts(page, tmp_path):
