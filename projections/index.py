@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cache
 
@@ -150,6 +150,7 @@ def _unreadable_row(store: Store, stream: str, position: int, problem: Unreadabl
 def _upsert(row: Listing, position: int) -> Statement:
     run_id = row.result.run_id
     pending = 0 if is_child(run_id) else len(row.result.undecided)
+    row = replace(row, result=row.result.model_copy(update={"files": []}))
     words, summary = _plain(f"{run_id} {row.agent} {row.prompt}"), to_json(row)
     return _UPSERT, (run_id, position, row.result.status, pending, words, summary.decode())
 

@@ -124,11 +124,14 @@ def test_sigterm_ends_a_script_quietly_and_lets_a_command_drain(vendor, script):
 
 def test_a_notebook_runs_its_cells_tools_and_exits_though_one_hangs():
     # Like a notebook: no file, a running loop, and Ray imported by someone else first.
+    # As under Celery, stderr can only be written to.
     cells = """
-import asyncio, ray, threading
+import asyncio, ray, sys, threading, types
 from pydantic import BaseModel
 from steadrun import Agent, Runtime, tool
 from steadrun.testing import ScriptedModel, call
+
+sys.stderr = types.SimpleNamespace(write=sys.stderr.write, flush=sys.stderr.flush)
 
 class Box(BaseModel):
     width: int

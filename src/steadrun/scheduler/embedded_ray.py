@@ -8,7 +8,7 @@ import site
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
+from contextlib import redirect_stderr, suppress
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +44,12 @@ def import_ray(loopback_only: bool) -> Any:
     # Ray would take SIGTERM for a crash of the user's program, and print a native stack.
     ray_constants.RAY_DISABLE_FAILURE_SIGNAL_HANDLER = True
     return ray
+
+
+def join(ray: Any, address: str) -> None:
+    # Ray wants a real file here, and Celery's stand-in for stderr is none.
+    with redirect_stderr(sys.__stderr__):
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
 
 
 class EmbeddedRay:
@@ -99,7 +105,7 @@ class EmbeddedRay:
             address = pipe.read()
         if not address:
             raise SetupError("its first process ended")
-        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+        join(ray, address)
 
     def is_alive(self) -> bool:
         return self._keeper.poll() is None
