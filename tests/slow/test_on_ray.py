@@ -8,6 +8,7 @@ from support.shell import python, write
 from support.vendor import Vendor, completion
 
 SCRIPT = """
+    import sys
     from concurrent.futures import ProcessPoolExecutor
     from contextlib import contextmanager
     from pathlib import Path
@@ -29,7 +30,12 @@ SCRIPT = """
             Path("parent").write_text(f"{span.parent.span_id:016x}")
             return File(str(list(context.resources.map(square, [2, 3]))), name="squares.txt")
 
+    class Logger:
+        "What Celery puts in the place of stderr."
+        write = flush = lambda *_: None
+
     if __name__ == "__main__":
+        sys.stderr = Logger()
         agent = Agent(model=ScriptedModel(call("squares"), "ok"), tools=[squares], resources=pool)
         with Runtime() as runtime:
             print(runtime.run(agent, "go").files[0].data.decode())

@@ -18,7 +18,7 @@ import pandas
 import pytest
 from pydantic import BaseModel, ConfigDict, Field
 
-from steadrun import Agent, Policy, ToolContext, tool
+from steadrun import Agent, Policy, SetupError, ToolContext, tool
 from steadrun.events.scrub import Scrubber
 from steadrun.testing import LocalRuntime, call
 from steadrun.tools.mending import mended
@@ -300,6 +300,11 @@ def test_a_connection_is_handed_over_outside_any_transaction(runtime):
     agent = scripted(call("use"), "ok", tools=[use], resources=lambda: Connection("a transaction"))
     runtime.run(agent, "go")
     assert "Connection object" in results_seen(agent)[0]
+
+
+def test_a_function_is_no_installed_tool(runtime):
+    with pytest.raises(SetupError, match="installed tool's name"):
+        runtime.call_tool(use, {})
 
 
 def test_a_wrong_argument_names_the_agent():

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
+from sqlite3 import sqlite_version
 from tempfile import TemporaryDirectory
 from typing import Literal
 
@@ -78,7 +79,7 @@ def _find(name: str, check: Callable[[], str]) -> Finding:
 
 def _versions() -> str:
     packages = (f"{name} {version(name)}" for name in ("steadrun", "ray"))
-    return f"{', '.join(packages)}, Python {platform.python_version()}"
+    return f"{', '.join(packages)}, Python {platform.python_version()}, SQLite {sqlite_version}"
 
 
 def _store() -> str:

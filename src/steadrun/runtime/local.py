@@ -144,6 +144,8 @@ class LocalClient:
         self, name: str, arguments: object, id: str | None, model: str | None, unattended: bool
     ) -> RunHandle:
         refuse_while_loading()
+        if not isinstance(name, str):
+            raise SetupError("call_tool takes an installed tool's name: call a function directly")
         run_id = starting.checked_id(id)
         plan = direct.plan(self.store, self.settings, name, arguments, model, unattended)
         found = refs.find(direct.PRESET, self.settings)

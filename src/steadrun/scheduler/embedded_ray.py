@@ -1,5 +1,6 @@
 """Embedded Ray: one for the process, quiet, on loopback, and gone with its last user."""
 
+import faulthandler
 import logging
 import os
 import secrets
@@ -43,6 +44,9 @@ def import_ray(loopback_only: bool) -> Any:
     worker._worker_logs_enabled = False
     # Ray would take SIGTERM for a crash of the user's program, and print a native stack.
     ray_constants.RAY_DISABLE_FAILURE_SIGNAL_HANDLER = True
+    if not (faulthandler.is_enabled() or hasattr(sys.stderr, "fileno")):
+        # Ray would turn this on for sys.stderr, which Celery and others replace with a logger.
+        faulthandler.enable(sys.__stderr__ or os.open(os.devnull, os.O_WRONLY), all_threads=False)
     return ray
 
 
