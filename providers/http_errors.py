@@ -69,9 +69,12 @@ _OVERFLOW = re.compile(
     re.IGNORECASE,
 )
 _WINDOW = re.compile(
-    r'"n_ctx": (\d+)|tokens > (\d+) maximum|(?:maximum (?:context|prompt|model) length|context '
-    r"(?:size|length|window)|number of tokens allowed)(?: is| of)?(?: only)? \(?(\d+)"
+    r'(?:"n_ctx": |tokens > (?=\d+ maximum)|(?:maximum (?:context|prompt|model) length|context '
+    r"(?:size|length|window)|number of tokens allowed)(?: is| of)?(?: only)? \(?)"
+    r"(\d+(?:,\d{3})*)([kK]\b)?(?![.\w]\w)"
 )
+SMALLEST_WINDOW = 512
+"""A smaller number in an error is something else."""
 # Such a request is over the limit by itself, so waiting cannot help.
 _OVER_THE_MINUTE = re.compile(r"Request too large for.{0,200}tokens per min", re.IGNORECASE)
 _GARBLED = re.compile(r"tool_use_failed|json_validate_failed|output_parse_failed")
@@ -136,9 +139,7 @@ def _classified(status: int, body: object, headers: Mapping[str, str], lead: str
         # The model wrote what the server could not parse, and may do better next time.
         return VendorError("unavailable", message, billed=True)
     if _OVERFLOW.search(everything):
-        found = _WINDOW.search(everything)
-        window = int(found[found.lastindex or 1]) if found else None
-        return VendorError("context-overflow", message, window=window or None)
+        return VendorError("context-overflow", message, window=_window_in(everything))
     if status < 500 and _FILTERED.search(everything):
         return VendorError("invalid-input", message, blocked=True)
     if status >= 500:
@@ -149,6 +150,12 @@ def _classified(status: int, body: object, headers: Mapping[str, str], lead: str
         return VendorError("not-found", message)
     stale = status == 400 and bool(_STALE_REASONING.search(everything))
     return VendorError(_KINDS.get(status, "provider-error"), message, stale_reasoning=stale)
+
+
+def _window_in(text: str) -> int | None:
+    found = _WINDOW.search(text)
+    window = int(found[1].replace(",", "")) * (1000 if found[2] else 1) if found else 0
+    return window if window >= SMALLEST_WINDOW else None
 
 
 def _error_in(body: object) -> dict[str, Any]:

@@ -69,8 +69,11 @@ def with_extra(body: dict[str, Any], request: ModelRequest) -> dict[str, Any]:
 def _merged(body: Mapping[str, Any], extra: Mapping[str, Any]) -> dict[str, Any]:
     merged = dict(body)
     for name, value in extra.items():
-        are_objects = isinstance(value, dict) and isinstance(body.get(name), dict)
-        merged[name] = _merged(body[name], value) if are_objects else value
+        if isinstance(value, dict) and isinstance(body.get(name), dict):
+            value = _merged(body[name], value)
+        elif name == "tools" and isinstance(value, list):
+            value = [*(body.get(name) or ()), *value]  # A server's own join the agent's.
+        merged[name] = value
     return merged
 
 

@@ -32,7 +32,9 @@ DEFAULT_NAMESPACE = "default"
 PREFIX = "STEADRUN_"
 SECRET_PREFIX = f"{PREFIX}SECRET_"
 
-_KEY_ENV = re.compile(rb"""(?i)key_env["']?\s*:\s*["']?(\w+)""")
+_KEY_ENV = re.compile(
+    rb"""(?i)(?:key_env["']?\s*:\s*["']?|(?:auth|key|token|secret)[\w"'-]*\s*:[\w "']*\$\{)(\w+)"""
+)
 
 LogLevel = Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)]
 

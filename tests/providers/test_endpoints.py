@@ -171,8 +171,18 @@ def test_a_refused_token_is_renewed_once_and_never_recorded(vendor, declare):
     assert "tokens.py:broken gave no credential: KeyError" in run("us:m").error.message
 
 
-def test_a_key_in_a_variable_of_any_name_stays_out_of_the_log(vendor, declare):
-    declare(eu=chat_at(vendor, key_env="EU"))
+def test_extra_adds_to_the_tools_and_merges_objects(vendor):
+    vendor.answers(completion("ok"))
+    extra = {"tools": [{"type": "web_search"}], "stream_options": {"more": 1}}
+    run("openai-chat:m", tools=[tool(lambda: 1, name="f")], extra={"openai-chat": extra})
+    body = vendor.requests[0].body
+    assert [it["type"] for it in body["tools"]] == ["function", "web_search"]
+    assert body["stream_options"] == {"include_usage": True, "more": 1}
+
+
+@pytest.mark.parametrize("keys", [{"key_env": "EU"}, {"headers": {"X-Auth": "Bearer ${EU}"}}])
+def test_a_key_in_a_variable_of_any_name_stays_out_of_the_log(vendor, declare, keys):
+    declare(eu=chat_at(vendor, **keys))
     vendor.answers(completion(f"It is {KEY}"))
     assert run("eu:m").output == "It is [redacted]"
 
