@@ -69,6 +69,7 @@ class WorkflowAdvanced(Outcome):
     now: AwareDatetime | None = rare(None)
     uuids: tuple[str, ...] = rare(())
     patches: tuple[str, ...] = rare(())
+    warnings: tuple[str, ...] = rare(())
     parts: dict[str, Profile] = rare({})
     """Its agents that are new or have changed since the run began."""
 

@@ -121,6 +121,7 @@ def result_of(store: Store, state: RunState) -> Result:
             *warnings_of(state.unsettled),
             *_lost_writes(state),
             *_unmatched_tools(state),
+            *(state.workflow.warnings if state.workflow else ()),
             *_not_undone(state),
         ],
         diagnostics=dict(state.diagnostics),

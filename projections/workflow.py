@@ -22,6 +22,8 @@ from steadrun.projections.calls import RAN, Call
 
 T = TypeVar("T")
 
+KEPT_WARNINGS = 100
+
 Calls = tuple[Call, ...]
 Inbox = tuple[SignalReceived, ...]
 """The signals that nothing has waited for yet, oldest first."""
@@ -52,6 +54,12 @@ class StepResult(NamedTuple):
     child: tree.ChildEnded | None = None
     signal: SignalReceived | None = None
 
+    @property
+    def failure(self) -> Call | None:
+        """Its call, if that failed in a way that another try might not."""
+        call = self.call
+        return call if call and call.result and call.result.is_error and not call.denied else None
+
 
 class Turn(NamedTuple):
     number: int
@@ -77,6 +85,7 @@ class WorkflowState(NamedTuple):
     undos: int = 0
     not_undone: tuple[str, ...] = ()
     """Steps whose undo a person gave up on."""
+    warnings: tuple[str, ...] = ()
     ending: Returned | Raised | None = None
     cancelled: bool = False
 
@@ -134,6 +143,7 @@ def _advanced(
         ready=ready,
         waits=tuple(waits),
         steps=flow.steps + len(event.steps),
+        warnings=(*flow.warnings, *event.warnings)[-KEPT_WARNINGS:],
         ending=event.ending,
     )
     flow, inbox = _matched(flow, inbox)
@@ -199,11 +209,13 @@ def _may_be_in_effect(call: Call, record: Record) -> bool:
 
 def with_the_failed_step_reopened(flow: WorkflowState, calls: Calls) -> tuple[WorkflowState, Calls]:
     """For a retry: the result that made the code raise is taken back, if it was a failure."""
-    call = flow.ready[0].call if flow.ready else None
-    if not (call and call.result and call.result.is_error and not call.denied):
+    if not (flow.ready and (call := flow.ready[0].failure)):
         return flow, calls
     again = call._replace(phase="delegated" if flow.ready[0].child else "new", failures=0)
     again = again._replace(result=None, returned=None, due_at=None)
+    if call.effect == "write" and call.returned and RAN in call.returned.facts:
+        # It ran to its end, and only its result was of no use.
+        again = again._replace(phase="interrupted", cause="error", error=call.returned.output)
     if flow.to_undo and flow.to_undo.top.id == call.id:
         flow, again = flow._replace(to_undo=flow.to_undo.below), again._replace(uncertain=True)
     return flow._replace(ready=flow.ready[1:]), (*calls, again)

@@ -11,8 +11,9 @@ Duration = float | timedelta | str
 
 LONGEST_SECONDS = 100 * 366 * 86_400
 
-_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
-_WRITTEN = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?([smhd]?)")
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_NUMBER = r"[0-9]+(?:\.[0-9]+)?"
+_WRITTEN = re.compile(rf"{_NUMBER}|(?:{_NUMBER} ?[smhdw] ?){{1,5}}")
 
 
 def seconds_in(duration: object, what: str) -> float:
@@ -22,7 +23,9 @@ def seconds_in(duration: object, what: str) -> float:
     elif isinstance(duration, int | float) and not isinstance(duration, bool):
         seconds = duration
     elif isinstance(duration, str) and (found := _WRITTEN.fullmatch(duration.strip().lower())):
-        seconds = float(found[1]) * _UNITS[found[2]]
+        seconds = sum(
+            float(n) * _UNITS[unit] for n, unit in re.findall(rf"({_NUMBER}) ?(\w?)", found[0])
+        )
     if not 0 <= seconds <= LONGEST_SECONDS:
         raise SetupError(
             f"{what} must be a duration of up to 100 years, such as 90s, 10m, 2h or 3d, "

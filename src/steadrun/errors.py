@@ -77,5 +77,5 @@ class Diverged(Refused):
         return (
             f"run {self.run_id} cannot go on with this code: at event {self.seq} its log "
             f"{self.recorded}, and the code {self.today}. Put the change behind `run.patched`, or "
-            "go back to the old code"
+            "go back to the old code. Unchanged code may depend on a clock or on a set's order"
         )

@@ -1,5 +1,6 @@
 """Designs, checked by what their nodes receive. The model is scripted."""
 
+import asyncio
 import json
 import re
 from collections import defaultdict
@@ -144,7 +145,7 @@ NAMES = ["a", "item", "prompt", "result", "join", "Input", "for-each", "t1", "ìš
 def test_any_graph_that_is_accepted_becomes_a_valid_flow(runtime):
     ref = refs.flow_skill_ref("flow-designer", [write("shop.py", SHOP)])
     brief = Brief.model_validate(refs.find(ref, runtime.settings).agent.strategy.spec.brief)
-    silent = SimpleNamespace(ask=lambda *_: None)
+    silent = SimpleNamespace(ask=lambda *_: asyncio.sleep(0))
 
     @settings(max_examples=100)
     @given(graphs())
@@ -155,7 +156,7 @@ def test_any_graph_that_is_accepted_becomes_a_valid_flow(runtime):
             reject()
         blocks = {it.id: best_match(brief.pool, it.capabilities).id for it in tasks}
         bare = FlowDraft(brief, tasks, blocks).flow("Do it")
-        flow, _ = Configurer(silent, brief, bare, "Do it", "x").configure("")
+        flow, _ = asyncio.run(Configurer(silent, brief, bare, "Do it", "x").configure(""))
         assert fault_in(flow, brief.pool) is None
 
     check()

@@ -9,7 +9,7 @@ def test_the_demo_is_killed_refunds_once_and_replays(tmp_path):
     assert (outcome.code, outcome.json["refunds"], outcome.json["diverged"]) == (0, 1, False)
     assert (looked_up["status"], refunded["diagnostics"]) == ("success", {"takeovers": 1})
     assert "scripted" in outcome.err and outcome.err.count("killed with SIGKILL") == 3
-    assert (ordered["output"], ordered["diagnostics"]) == ("shipped 17", {"takeovers": 1})
+    assert (ordered["output"], ordered["diagnostics"]["takeovers"]) == ("shipped 17", 1)
     assert outcome.json["warehouse"] == ["reserved 17", "captured 2500 cents on 17", "shipped 17"]
     assert "raylet" not in outcome.err
     assert not list(tmp_path.iterdir())

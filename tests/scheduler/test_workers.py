@@ -223,7 +223,7 @@ def test_the_test_clock_dates_events_and_lapses_approvals(monkeypatch, location)
         assert (paid, runtime.now) == ([], NOON + timedelta(days=3, minutes=59))
 
 
-@pytest.mark.parametrize("duration", ["soon", -1, "1w", float("nan"), True, "1e9d"])
+@pytest.mark.parametrize("duration", ["soon", -1, "1y", float("nan"), True, "1e9d"])
 def test_a_bad_duration_is_named(duration):
     with pytest.raises(SetupError, match="outage must be a duration"):
         Agent(outage=duration)

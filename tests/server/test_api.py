@@ -79,7 +79,7 @@ def test_a_fork_is_a_new_run(http):
     [
         ("", {"agent": "coder", "prompt": "go"}, 404, "it serves: shop, greeter"),
         ("", {"agent": "evil.py", "prompt": "go"}, 404, "no agent 'evil.py'"),
-        ("", {"agent": "shop"}, 422, "body.prompt: Field required"),
+        ("", {"agent": "shop"}, 422, "the prompt is missing"),
         ("", {"agent": "shop", "prompt": " "}, 422, "the prompt is empty"),
         ("", {"agent": "shop", "prompt": "other", "id": "r"}, 409, "another prompt"),
         ("", {"agent": "shop", "prompt": "go", "skill": "../x"}, 422, "body.skill"),

@@ -66,6 +66,18 @@ def test_the_commands_keep_schedules(cli):
     assert len(cli("schedule", "history", "s").out.splitlines()) == 5
 
 
+def test_erasing_takes_the_words_of_schedules_that_are_gone(cli, tmp_path):
+    for name, prompt in ("kept", "old-words"), ("kept", "new-words"), ("gone", "gone-words"):
+        cli("schedule", "add", name, prompt, "--agent", "chat", "--model", "fake", "--every", "1w")
+    cli("schedule", "remove", "gone")
+    assert cli("erase", "--older-than", "0s", "--yes").code == 0
+    stored = b"".join(
+        path.read_bytes() for path in tmp_path.glob(".steadrun/store.sqlite*") if path.is_file()
+    )
+    assert (b"old-words" in stored, b"gone-words" in stored) == (False, False)
+    assert [one["prompt"] for one in cli("schedule", "list", "--json").json] == ["new-words"]
+
+
 def test_the_routes_and_the_remote_runtime(monkeypatch):
     with serving(order) as http:
         assert (

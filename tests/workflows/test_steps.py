@@ -1,11 +1,12 @@
 """A workflow is accepted wherever an agent is, and its steps are ordinary tools."""
 
 import asyncio
+import re
 from datetime import date
 from decimal import Decimal
 
 import pytest
-from pydantic import BaseModel, SecretStr
+from pydantic import BaseModel, Field, SecretStr, computed_field
 
 from steadrun import (
     Agent,
@@ -197,6 +198,104 @@ def test_a_retry_of_the_run_repeats_only_the_step_that_failed(runtime, shop):
     assert runtime.retry("r").output == "look b"
     assert shop.done == ["ship a", "look b"]
     assert runtime.replay("r", agent=flow).diverged is None
+
+
+def test_a_retry_asks_before_it_repeats_a_write_whose_result_was_of_no_use(runtime, shop):
+    def render() -> bytes:
+        shop.done.append("rendered")
+        return b"%PDF\xff"
+
+    @workflow
+    async def flow(run: Run):
+        await run.call(render)
+
+    assert runtime.run(flow, id="r").status == "error"
+    assert (waits(runtime.retry("r")), shop.done) == ([("in_doubt", "render")], ["rendered"])
+
+
+def test_a_retry_is_refused_once_the_code_has_cleaned_up(runtime, shop):
+    @workflow
+    async def flow(run: Run):
+        try:
+            await run.call(shop.look, "a")
+        finally:
+            await run.call(shop.release, "lock")
+
+    shop.failing["look a"] = RuntimeError("down")
+    runtime.run(flow, id="r")
+    with pytest.raises(Refused, match="has taken steps since"):
+        runtime.retry("r")
+
+
+@pytest.mark.parametrize("way", ["argument", "result", "secret result"])
+def test_no_step_goes_on_with_a_secret_replaced(monkeypatch, shop, way):
+    monkeypatch.setenv("SHOP_API_KEY", key := "sk-0123456789abcdefghij")
+
+    def fetch():
+        return {"key": key if way == "result" else SecretStr("hush")}
+
+    @workflow
+    async def flow(run: Run):
+        await run.call(
+            shop.ship, f"Bearer {key}" if way == "argument" else str(await run.call(fetch))
+        )
+
+    with LocalRuntime() as runtime:
+        assert "through `resources`" in runtime.run(flow).error.message
+    assert shop.done == []
+
+
+class User(BaseModel, extra="forbid"):
+    number: int = Field(serialization_alias="userId")
+    name: str = Field(validation_alias="userName")
+    friends: list["User"] = []
+    roles: set[str] = set("qwertyuiop")
+
+    @computed_field
+    def label(self) -> str:
+        return f"{self.name} {self.number}"
+
+
+def test_models_with_aliases_come_back_whole_and_their_sets_in_one_order(runtime):
+    ann = User(number=1, userName="Ann", friends=[User(number=2, userName="Bo")])
+
+    def echo(user: User) -> User:
+        return user
+
+    @workflow
+    async def flow(run: Run, user: User) -> list:
+        back = await run.call(echo, user)
+        return [back == ann, "".join(back.friends[0].roles)]
+
+    assert runtime.run(flow, ann).output == [True, "eiopqrtuwy"]
+
+
+def test_what_the_code_never_heard_of_is_a_warning(runtime, shop):
+    @workflow
+    async def flow(run: Run):
+        tasks = [asyncio.create_task(run.call(shop.look, "lost"))]
+        await asyncio.wait(tasks)
+        tasks.append(asyncio.create_task(run.call(shop.ship, "late")))
+
+    shop.failing["look lost"] = LookupError("no such parcel")
+    failed, unawaited = runtime.run(flow).warnings
+    assert ("no such parcel" in failed, "step c2 (ship)" in unawaited, shop.done) == (
+        True,
+        True,
+        [],
+    )
+
+
+def test_an_exception_says_where_it_was_raised_and_a_missing_input_is_refused(runtime):
+    @workflow
+    async def flow(run: Run, prices: dict):
+        return prices["tea"]
+
+    assert re.search(
+        r"KeyError: 'tea' \(test_steps.py:\d+, in flow\)", runtime.run(flow, {}).output
+    )
+    with pytest.raises(SetupError, match="refuses its input"):
+        runtime.schedule("s", flow, every="1h")
 
 
 def test_time_and_ids_are_recorded(clocked):

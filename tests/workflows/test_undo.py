@@ -116,6 +116,21 @@ def test_an_undo_that_fails_waits_for_a_person(runtime, shop, verdict, refunds, 
     assert shop.done == [*TAKEN, *["refund 17"] * refunds, "release 17"]
 
 
+def test_an_undo_gets_its_steps_defaults_and_not_its_own(runtime):
+    freed = []
+
+    @tool(undo=tool(lambda size=3: freed.append(size), name="free"))
+    def allot(size: int = 9) -> None: ...
+
+    @workflow
+    async def flow(run: Run):
+        await run.call(allot)
+        raise ValueError("never mind")
+
+    runtime.run(flow)
+    assert freed == [9]
+
+
 def test_an_undo_gets_the_arguments_that_a_person_approved(runtime, shop):
     @workflow
     async def flow(run: Run):

@@ -8,7 +8,7 @@ from datetime import timedelta
 import pytest
 from pydantic import BaseModel
 
-from steadrun import Refused, Run, SetupError, StepFailed, tool, workflow
+from steadrun import Refused, Run, SetupError, tool, workflow
 from steadrun.kernel import signals
 from steadrun.projections.runs import is_owned, load_run
 from steadrun.testing import LocalRuntime, call
@@ -134,20 +134,37 @@ def test_a_signal_to_the_root_waits_for_a_child_that_comes_later(runtime):
     assert runtime.wait("r", 30).output == [1, 2]
 
 
-def test_a_payload_is_checked_by_its_type(runtime):
+def test_a_payload_that_does_not_fit_is_passed_over_and_moves_no_deadline(clocked):
     class Paid(BaseModel):
         cents: int
 
     @workflow
     async def flow(run: Run) -> int:
-        with pytest.raises(StepFailed, match="does not fit"):
-            await run.wait_for("paid", type=Paid)
-        return (await run.wait_for("paid", type=Paid)).cents
+        return (await run.wait_for("paid", timeout="3d", type=Paid)).cents
 
-    runtime.submit(flow, None, id="r")
-    for payload in ({"cents": "many"}, Paid(cents=5)):
-        runtime.signal("r", "paid", payload)
-    assert runtime.resume("r").output == 5
+    clocked.run(flow, id="r")
+    clocked.advance("1d")
+    clocked.signal("r", "paid", {"cents": "many"})
+    waiting = clocked.resume("r")
+    assert waiting.pending[0].due_at == NOON + timedelta(days=3)
+    assert "passed over: cents" in waiting.warnings[0]
+    clocked.signal("r", "paid", Paid(cents=5))
+    assert clocked.resume("r").output == 5
+
+
+def test_a_sleep_takes_a_time_even_one_that_has_passed(clocked):
+    replaying = []
+
+    @workflow
+    async def flow(run: Run):
+        replaying.append(run.is_replaying)
+        for due in (NOON - timedelta(days=1), NOON + timedelta(days=8)):
+            await run.sleep(due)
+        return run.now()
+
+    clocked.run(flow, id="r")
+    clocked.advance("1w 1d")
+    assert (clocked.show("r").output, replaying[:2]) == ("2030-01-09T12:00:00Z", [False, True])
 
 
 def test_signals_past_a_limit_or_to_no_workflow_are_refused(runtime, monkeypatch):

@@ -83,7 +83,12 @@ def show(
         result = result_of(runtime.store, state) if is_erased else runtime.show(run)
     if as_json:
         return write_json(result)
-    lines = [f"{state.profile.name} on {state.profile.model}"]
+    profile = state.profile
+    lines = [
+        f"{profile.name}, a workflow"
+        if profile.is_workflow
+        else f"{profile.name} on {profile.model}"
+    ]
     lines.append(f"   1  asked: {describe.brief(state.setup.started.prompt)}")
     lines += [f"{r.seq:>4}  {line}" for r in records if (line := describe.step(r.event))]
     if state.ending:

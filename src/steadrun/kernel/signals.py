@@ -221,6 +221,12 @@ class Retry(Request):
             raise Refused(f"{name} did not fail ({ending.status}): fork it to run it again")
         if state.workflow and state.workflow.undos:
             raise Refused(f"{name} has undone its steps, so it cannot go on: start a new run")
+        last = state.workflow and state.workflow.turns and state.workflow.turns.top.told
+        if state.workflow and ending.reason == "step_failure" and not (last and last.failure):
+            raise Refused(
+                f"the step that {name} failed on was rejected, or its code has taken steps since: "
+                "fork it, or start a new run"
+            )
         return run.RunRetried(**self._signature)
 
 

@@ -153,6 +153,8 @@ class Blueprint:
         return None
 
     def _prompt_for(self, given: object) -> str:
+        if given is None:
+            raise SetupError("the prompt is missing")
         if not isinstance(given, str):
             raise SetupError(f"the prompt must be text, not {type(given).__name__}")
         return given

@@ -16,6 +16,7 @@ from steadrun.projections.quoting import Quote, quotes_of
 from steadrun.projections.runs import is_erased, is_owned, read_run
 from steadrun.projections.state import RunState, fold
 from steadrun.runtime import damage
+from steadrun.runtime.schedules import blanked_definitions
 
 
 class Erasure(Value):
@@ -52,6 +53,8 @@ def erase_older_than(store: Store, age: timedelta, dry_run: bool = False) -> Era
             tree, damaged = _tree_of(store, run_id)
             if not damaged and all(state.ending for state in tree):
                 trees.append([state.run_id for state in tree])
+    if not dry_run and (definitions := list(blanked_definitions(store, now - age))):
+        store.overwrite(definitions)
     return _erase(store, trees, dry_run)
 
 

@@ -34,7 +34,7 @@ from steadrun.runtime.telemetry import caller_trace
 from steadrun.scheduler.reservations import Worker
 from steadrun.scheduler.text import TextDelta
 from steadrun.settings import Settings
-from steadrun.workflows.values import storable
+from steadrun.values import storable
 
 PAGE = 1000
 WAIT_SECONDS = 30

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, Self, Unpack
+from zoneinfo import ZoneInfo
 
 from steadrun.durations import Duration, seconds_in
 from steadrun.errors import NEEDS_THE_STORE, Refused, SetupError, SteadrunError
@@ -33,7 +34,7 @@ from steadrun.scheduler import due
 from steadrun.scheduler.backends import Backend, RayBackend
 from steadrun.scheduler.reservations import Worker
 from steadrun.settings import Settings, load_settings
-from steadrun.workflows.values import storable
+from steadrun.values import storable
 
 PathLike = str | os.PathLike[str]
 
@@ -432,13 +433,13 @@ class Runtime:
         *,
         cron: str | None = None,
         every: Duration | None = None,
-        timezone: str = "UTC",
+        timezone: str | ZoneInfo = "UTC",
         overlap: Literal["skip", "allow"] = "skip",
         missed: Literal["latest", "skip"] = "latest",
         **options: Unpack[RunOptions],
     ) -> Schedule:
         """Have workers start a run at each due time. A name that exists is replaced."""
-        timing = Timing.of(every, cron=cron, timezone=timezone, overlap=overlap, missed=missed)
+        timing = Timing.of(every, cron=cron, timezone=str(timezone), overlap=overlap, missed=missed)
         return self.client.set_schedule(name, agent, prompt, timing, options)
 
     def schedules(self) -> builtins.list[Schedule]:

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationError
@@ -11,8 +13,10 @@ from steadrun.durations import seconds_in
 from steadrun.errors import Refused, SetupError, UnknownRun, Unreadable, explain
 from steadrun.events import schedules as events
 from steadrun.events.base import Event, Record, Value
+from steadrun.events.erasure import ERASED
 from steadrun.events.run import RunStarted, run_stream
 from steadrun.events.store import Conflict, Store
+from steadrun.inputs import require_within
 from steadrun.projections.result import result_of
 from steadrun.projections.runs import load_run
 from steadrun.projections.schedules import Schedule, schedule_of, standing_of
@@ -47,9 +51,8 @@ def set_schedule(
     store: Store, name: str, agent: str, prompt: str, timing: Timing, options: dict[str, str]
 ) -> Schedule:
     """Setting it again as it is changes nothing, so a program may do so at each start."""
+    require_within(MAX_NAME_CHARACTERS, len(str(name)), "a schedule's name", "characters")
     starting.check_name("a schedule's name", name)
-    if len(name) > MAX_NAME_CHARACTERS:
-        raise SetupError(f"a schedule's name has at most {MAX_NAME_CHARACTERS} characters")
     every = None if timing.every is None else seconds_in(timing.every, "every")
     if (timing.cron is None) == (every is None):
         raise SetupError("a schedule needs exactly one of cron and every")
@@ -108,6 +111,24 @@ def change_schedule(store: Store, name: str, change: Change) -> None:
         return []
 
     _commit(store, records)
+
+
+def blanked_definitions(store: Store, before: datetime) -> Iterator[Record]:
+    """For erasing: those that had been replaced or removed by then, without their words."""
+    blank = {"prompt": f"[{ERASED}]", "options": {}}
+    for listed in store.read(events.CATALOG_STREAM):
+        assert isinstance(listed.event, events.ScheduleListed)
+        changes = [
+            record
+            for record in store.read(events.schedule_stream(listed.event.name))
+            if isinstance(record.event, events.ScheduleSet | events.ScheduleRemoved)
+        ]
+        for record, ended in pairwise(changes):
+            if ended.at <= before and getattr(record.event, "prompt", None) not in (
+                None,
+                blank["prompt"],
+            ):
+                yield replace(record, event=record.event.model_copy(update=blank))
 
 
 def fire(store: Store, name: str, first_event: Callable[[events.ScheduleSet], RunStarted]) -> None:

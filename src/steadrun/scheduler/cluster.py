@@ -12,7 +12,7 @@ import threading
 from urllib.parse import urlsplit
 
 from steadrun.errors import SetupError, explain
-from steadrun.scheduler.embedded_ray import LOOPBACK_ONLY, QUIET, EmbeddedRay, import_ray, join
+from steadrun.scheduler.embedded_ray import LOOPBACK_ONLY, QUIET, EmbeddedRay, import_ray
 
 CONNECT_SECONDS = 5
 
@@ -27,7 +27,7 @@ class JoinedRay:
         if loopback:
             os.environ.update(LOOPBACK_ONLY)
         try:
-            join(import_ray(loopback), address)
+            import_ray(loopback).init(address, logging_level=logging.ERROR, log_to_driver=False)
         except Exception as error:
             raise SetupError(
                 f"cannot join the Ray cluster at {address}: {explain(error)}"

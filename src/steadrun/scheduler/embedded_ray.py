@@ -9,7 +9,7 @@ import site
 import subprocess
 import sys
 import tempfile
-from contextlib import redirect_stderr, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -48,12 +48,6 @@ def import_ray(loopback_only: bool) -> Any:
         # Ray would turn this on for sys.stderr, which Celery and others replace with a logger.
         faulthandler.enable(sys.__stderr__ or os.open(os.devnull, os.O_WRONLY), all_threads=False)
     return ray
-
-
-def join(ray: Any, address: str) -> None:
-    # Ray wants a real file here, and Celery's stand-in for stderr is none.
-    with redirect_stderr(sys.__stderr__):
-        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
 
 
 class EmbeddedRay:
@@ -109,7 +103,7 @@ class EmbeddedRay:
             address = pipe.read()
         if not address:
             raise SetupError("its first process ended")
-        join(ray, address)
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
 
     def is_alive(self) -> bool:
         return self._keeper.poll() is None

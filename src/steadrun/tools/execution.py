@@ -18,8 +18,9 @@ from steadrun.errors import InDoubt, explain
 from steadrun.projections.calls import RAN
 from steadrun.tools.context import ToolContext
 from steadrun.tools.function import Tool
-from steadrun.tools.results import ToolOutput, raised, returned
+from steadrun.tools.results import ToolOutput, raised, returned, unusable
 from steadrun.tools.workers import Workers
+from steadrun.values import NO_SECRETS, plain
 
 MAX_YIELDED = 100_000
 STOPPED = ToolOutput("the tool was stopped before it finished.", "cancelled", doubt="inferred")
@@ -150,9 +151,15 @@ class Execution:
         self.output.set_result(output)
 
     def _returned(self, value: object) -> ToolOutput:
-        output, run = returned(value, self._context._scrub), self._context._run
+        scrub, run = self._context._scrub, self._context._run
         if isinstance(value, ToolOutput) or run is None or run.workflow is None:
-            return output
+            return returned(value, scrub)
+        try:
+            output = returned(plain(value), scrub)
+            if scrub.text(output.text) != output.text:  # Code must not go on with another value.
+                raise ValueError(NO_SECRETS)
+        except (ValueError, RecursionError) as error:
+            output = unusable(f"cannot be stored ({scrub.text(explain(error))[:200]})")
         # The text "12" and the number 12 read the same to a model, but not to a workflow's code.
         return replace(output, facts={RAN: "text" if isinstance(value, str) else "data"})
 

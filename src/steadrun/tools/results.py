@@ -55,10 +55,10 @@ def returned(value: Any, scrub: Scrubber) -> ToolOutput:
     try:
         return ToolOutput(_text_of(value, files), files=tuple(files.kept))
     except (ValueError, TypeError, RecursionError) as error:
-        return _unusable(f"cannot be written as JSON ({scrub.text(explain(error))[:200]})")
+        return unusable(f"cannot be written as JSON ({scrub.text(explain(error))[:200]})")
     except TooLong as error:
         limit = str(error) or f"{MAX_RESULT_CHARACTERS:,} characters"
-        return _unusable(f"is over the limit of {limit}")
+        return unusable(f"is over the limit of {limit}")
 
 
 def raised(error: BaseException, scrub: Scrubber) -> ToolOutput:
@@ -111,6 +111,6 @@ def _text_of(value: Any, files: _Files) -> str:
     return str.__str__(value)
 
 
-def _unusable(problem: str) -> ToolOutput:
+def unusable(problem: str) -> ToolOutput:
     # The model must not take this for a reason to repeat a write.
     return ToolOutput(f"the tool ran to its end, but its result {problem}.", "internal-error")

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from contextlib import suppress
 from types import SimpleNamespace
-from typing import Any, Generic, TypedDict, TypeVar, Unpack, get_type_hints, overload
+from typing import Any, Generic, NoReturn, TypedDict, TypeVar, Unpack, get_type_hints, overload
 
 from pydantic import PydanticUserError
 
@@ -21,9 +21,9 @@ from steadrun.profiles.hooks import Hook
 from steadrun.profiles.policies import Policy
 from steadrun.profiles.strategies import Wired
 from steadrun.tools.function import Tool, as_tool
+from steadrun.values import adapter_of, as_hinted, storable
 from steadrun.workflows.discovery import agents_of
 from steadrun.workflows.run import Run
-from steadrun.workflows.values import adapter_of, as_hinted, storable
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -69,6 +69,9 @@ class Workflow(Blueprint, Generic[In, Out]):
     def __repr__(self) -> str:
         return f"<workflow {self.name}>"
 
+    def __call__(self, *_: object) -> NoReturn:
+        raise SetupError(f"{self.name} is a workflow: give it to `run.agent` or `runtime.run`")
+
     def _hint(self, name: str, scope: Mapping[str, Any]) -> Any:
         holder = SimpleNamespace(
             __annotations__={name: self.function.__annotations__.get(name, Any)}
@@ -93,8 +96,12 @@ class Workflow(Blueprint, Generic[In, Out]):
         return {key: it for key, it in found if getattr(it, "function", None) is not self.function}
 
     def _prompt_for(self, given: object) -> str:
-        if given is None and self.input_hint is not str:
-            return NO_INPUT
+        if given is None and self.input and self.input_hint is str:
+            if self.input.default is self.input.empty:
+                raise SetupError(f"workflow {self.name!r} needs its input {self.input.name}")
+            given = self.input.default
+        elif given is None:
+            given = NO_INPUT
         if not isinstance(given, str):
             what = f"the input of workflow {self.name!r}"
             data = storable(given, what, MAX_RESULT_BYTES)
@@ -107,7 +114,9 @@ class Workflow(Blueprint, Generic[In, Out]):
     def inputs_in(self, prompt: str) -> tuple[object, ...]:
         """Return the function's arguments after `run`. Text that is no JSON stands for itself."""
         if self.input is None or (
-            prompt == NO_INPUT and self.input.default is not self.input.empty
+            prompt == NO_INPUT
+            and self.input.default is not self.input.empty
+            and self.input_hint is not str
         ):
             return ()
         readings: list[Any] = [prompt]

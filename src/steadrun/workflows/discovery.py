@@ -12,7 +12,7 @@ from steadrun.profiles.blueprint import Blueprint
 MOST_OBJECTS = 20_000
 """Keeps a large table that the code refers to from slowing each start."""
 
-_LIBRARIES = ("steadrun", "asyncio", "pydantic", "typing", "builtins", "collections")
+LIBRARIES = ("steadrun", "asyncio", "pydantic", "typing", "builtins", "collections")
 
 
 def agents_of(function: Callable[..., Any], own: Blueprint | None) -> dict[str, Blueprint]:
@@ -22,7 +22,7 @@ def agents_of(function: Callable[..., Any], own: Blueprint | None) -> dict[str, 
     found, names = dict[str, Blueprint](), Counter[str]()
     for holder, attributes in unread:
         if isinstance(holder, FunctionType):
-            is_librarys = (holder.__module__ or "").partition(".")[0] in _LIBRARIES
+            is_librarys = (holder.__module__ or "").partition(".")[0] in LIBRARIES
             if is_librarys and holder is not function:
                 continue
             attributes = tuple(dict.fromkeys(_names_in(holder.__code__)))
@@ -57,7 +57,7 @@ def _reached_from(holder: Any, names: tuple[str, ...]) -> Iterator[object]:
         yield from (holder.func, *holder.args, *holder.keywords.values())
     elif type(holder) in (dict, list, tuple):
         yield from holder.values() if isinstance(holder, Mapping) else holder
-    elif _library_of(holder) not in _LIBRARIES:
+    elif _library_of(holder) not in LIBRARIES:
         for name in names:
             value = inspect.getattr_static(holder, name, None)
             yield getattr(value, "__func__", value) if type(value) is staticmethod else value

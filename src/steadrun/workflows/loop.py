@@ -47,6 +47,7 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
         self.ages = count()
         self._ready: deque[asyncio.Handle] = deque()
         self._tasks: dict[_Task, None] = {}
+        self._failed: list[Any] = []
         self._branches: Counter[str] = Counter()
         self._closed = self._running = False
         self._refusals_left = MOST_UNWINDINGS
@@ -109,8 +110,17 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
             branch = f"{above}.{self._branches[above]}".lstrip(".")
         options.pop("eager_start", None)
         self._tasks[task := _Task(coro, self, branch, **options)] = None
-        task.add_done_callback(lambda _: self._tasks.pop(task, None))
+        task.add_done_callback(self._forget)
         return task
+
+    def _forget(self, task: Any) -> None:
+        self._tasks.pop(task, None)
+        if task._log_traceback:
+            self._failed.append(task)
+
+    def unheard_errors(self) -> list[BaseException]:
+        """Of the tasks that failed, and that nothing has asked for their result."""
+        return [task.exception() for task in self._failed if task._log_traceback]
 
     def time(self) -> NoReturn:
         raise NotDurable(

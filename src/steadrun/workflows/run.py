@@ -1,11 +1,11 @@
 """`Run`: what a workflow's function does its steps with."""
 
 import inspect
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
-from datetime import datetime
+from collections.abc import Awaitable, Callable, Coroutine, Hashable, Mapping
+from datetime import datetime, timedelta
+from functools import lru_cache
 from typing import Any, ParamSpec, Protocol, TypeVar, overload
 from uuid import UUID
-from weakref import WeakKeyDictionary
 
 from pydantic import JsonValue
 from pydantic_core import from_json
@@ -25,19 +25,23 @@ from steadrun.projections.workflow import StepResult
 from steadrun.tools.capabilities import actions_of, built_in
 from steadrun.tools.context import ToolContext
 from steadrun.tools.function import Tool, as_tool
-from steadrun.workflows.values import as_hinted, as_returned, result_hint, storable
+from steadrun.values import as_hinted, as_returned, result_hint, storable
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_described: WeakKeyDictionary[Any, tuple[Tool[..., Any], inspect.Signature, ToolStep]]
-_described = WeakKeyDictionary()
+Description = tuple[Tool[..., Any], inspect.Signature, ToolStep]
 
 
 class Steps(Protocol):
     """Records what the code asks for, or on a resume compares it with the record."""
 
     run_id: str
+
+    @property
+    def is_replaying(self) -> bool: ...
+
+    def warn(self, text: str) -> None: ...
 
     def take(self, step: Step, tool: Tool[..., Any] | None = None) -> Awaitable[StepResult]: ...
 
@@ -59,6 +63,11 @@ class Run:
     @property
     def id(self) -> str:
         return self._steps.run_id
+
+    @property
+    def is_replaying(self) -> bool:
+        """Whether the code has been here before. For logging, and never to choose a step."""
+        return self._steps.is_replaying
 
     @overload
     async def call(
@@ -93,8 +102,14 @@ class Run:
         assert result.child is not None
         return _result_of(result.child, agent, text)
 
-    async def sleep(self, duration: Duration) -> None:
+    async def sleep(self, duration: Duration | datetime) -> None:
         """Wait with no actor, until a time that no crash moves."""
+        if isinstance(duration, datetime):
+            if duration.tzinfo is None:
+                raise SetupError("a time to sleep until needs a time zone")
+            duration = duration - self.now()
+        if isinstance(duration, timedelta):
+            duration = max(duration, timedelta())
         await self._steps.take(WaitStep(seconds=seconds_in(duration, "a sleep")))
 
     @overload
@@ -106,16 +121,16 @@ class Run:
         if not (isinstance(name, str) and name):
             raise SetupError("a signal's name must be text, and not empty")
         seconds = None if timeout is None else seconds_in(timeout, "the timeout")
-        result = await self._steps.take(WaitStep(signal=name, seconds=seconds))
-        if result.signal is None:
-            raise TimeoutError(f"no signal {name!r} came within {seconds:g} s")
-        try:
-            # A copy, since the code may change it.
-            return as_hinted(storable(result.signal.payload, "", 2 * MAX_ARGUMENT_BYTES), type)
-        except ValueError as error:
-            raise StepFailed(
-                name, "invalid-input", f"its payload does not fit: {explain(error)}"
-            ) from None
+        left, began = seconds, None if seconds is None or type is Any else self.now()
+        while signal := (await self._steps.take(WaitStep(signal=name, seconds=left))).signal:
+            try:
+                # A copy, since the code may change it.
+                return as_hinted(storable(signal.payload, "", 2 * MAX_ARGUMENT_BYTES), type)
+            except ValueError as error:
+                self._steps.warn(f"a signal {name!r} was passed over: {explain(error)}")
+            if began and seconds:
+                left = max(0, seconds - (self.now() - began).total_seconds())
+        raise TimeoutError(f"no signal {name!r} came within {seconds:g} s")
 
     def now(self) -> datetime:
         """The store's time in UTC. It stands still between two results."""
@@ -129,23 +144,31 @@ class Run:
         return self._steps.patched(name)
 
 
-def _description_of(given: Any) -> tuple[Tool[..., Any], inspect.Signature, ToolStep]:
+def _description_of(given: Any) -> Description:
+    """A resume meets each of its steps again, and describing a function takes milliseconds."""
+    return _remembered(given) if isinstance(given, Hashable) else _describe(given)
+
+
+def _describe(given: Any) -> Description:
     if isinstance(given, str):
         if actions_of(given) != (given,):
             raise SetupError(f"{given!r} is a family of tools: name one of {actions_of(given)}")
         given = built_in(given)
     if isinstance(given, Blueprint) or getattr(getattr(given, "spec", None), "part", None):
         raise SetupError("an agent or a workflow is no tool here: use `run.agent`")
-    if isinstance(given, Tool) and given in _described:
-        return _described[given]
-    found = given if isinstance(given, Tool) else as_tool(given, nearby={})
+    name = "lambda" if getattr(given, "__name__", "") == "<lambda>" else None
+    found = given if isinstance(given, Tool) else as_tool(given, nearby={}, name=name)
     names = found.spec.parameters.get("properties", {})
     signature = inspect.signature(found.function)
     shown = [one for one in signature.parameters.values() if _is_given(one, names)]
     undo = _bare(found.undo.spec) if found.undo else None
-    step = ToolStep(tool=_bare(found.spec), arguments={}, undo=undo)
-    described = found, signature.replace(parameters=shown), step
-    return described if found is not given else _described.setdefault(given, described)
+    # Screening records the arguments with their defaults, which the undo then gets too.
+    spec = found.spec.model_copy(update={"screened": True}) if undo else found.spec
+    step = ToolStep(tool=_bare(spec), arguments={}, undo=undo)
+    return found, signature.replace(parameters=shown), step
+
+
+_remembered = lru_cache(maxsize=512)(_describe)
 
 
 def _is_given(parameter: inspect.Parameter, names: Mapping[str, object]) -> bool:

@@ -6,11 +6,13 @@ for the same steps in any process, and a turn that is in the log is only compare
 
 import asyncio
 import threading
+import traceback
 from collections import Counter
 from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import takewhile, zip_longest
+from pathlib import Path
 from typing import Any
 from uuid import UUID, uuid4
 
@@ -35,10 +37,11 @@ from steadrun.projections.context import head_and_tail
 from steadrun.projections.state import RunState
 from steadrun.projections.workflow import StepResult, Turn
 from steadrun.tools.function import Tool
+from steadrun.values import NO_SECRETS, adapter_of, storable
 from steadrun.workflows.definition import Workflow
+from steadrun.workflows.discovery import LIBRARIES
 from steadrun.workflows.loop import WorkflowLoop
 from steadrun.workflows.run import Run
-from steadrun.workflows.values import adapter_of, storable
 
 MESSAGE_CHARACTERS, ARGUMENT_CHARACTERS = 4000, 200
 STUCK = (
@@ -57,6 +60,7 @@ class _Doing:
     now: datetime | None = None
     uuids: list[str] = field(default_factory=list)
     patches: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 class Session:
@@ -119,6 +123,13 @@ class Session:
 
     # What `Run` asks for
 
+    @property
+    def is_replaying(self) -> bool:
+        return self._doing.recorded is not None
+
+    def warn(self, text: str) -> None:
+        self._doing.warnings.append(self._store.scrub.text(text)[:MESSAGE_CHARACTERS])
+
     def take(self, step: Step, tool: Tool[..., Any] | None = None) -> Awaitable[StepResult]:
         self._loop.require_open()
         if not self._loop.is_running() or asyncio._get_running_loop() is not self._loop:
@@ -129,6 +140,8 @@ class Session:
             raise SetupError(f"the workflow is over the limit of {MAX_STEPS:,} steps")
         if len(self._open) >= MAX_OPEN_STEPS:
             raise SetupError(f"the workflow is over the limit of {MAX_OPEN_STEPS:,} steps at once")
+        if isinstance(step, ToolStep) and self._store.scrub.data(step.arguments) != step.arguments:
+            raise SetupError(f"an argument of {step.tool.name} cannot be stored: {NO_SECRETS}")
         self._steps += 1
         step_id, branch = f"c{self._steps}", self._loop.branch
         self._doing.steps.append(step.model_copy(update={"branch": branch}) if branch else step)
@@ -199,6 +212,7 @@ class Session:
             now=doing.now,
             uuids=tuple(doing.uuids),
             patches=tuple(doing.patches),
+            warnings=tuple(doing.warnings),
         )
 
     def _ending(self) -> Returned | Raised | None:
@@ -206,6 +220,10 @@ class Session:
         if not self._main.done():
             return None if self._open else self._raised(NotDurable(STUCK))
         value, hint = self._main.result(), self._workflow.result_hint
+        for unheard in self._loop.unheard_errors():
+            self.warn(f"a task that nothing awaited failed: {explain(unheard)}")
+        for step in filter(self._tools.__contains__, self._open):
+            self.warn(f"it returned without awaiting step {step} ({self._tools[step].spec.name}).")
         try:
             checked = value if hint is Any else adapter_of(hint).validate_python(value)
             return Returned(value=storable(checked, "it", MAX_RESULT_BYTES))
@@ -216,7 +234,7 @@ class Session:
         while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
             error = error.exceptions[0]
         members = error.exceptions if isinstance(error, BaseExceptionGroup) else [error]
-        text = self._store.scrub.text("; ".join(map(explain, members)))[:MESSAGE_CHARACTERS]
+        text = self._store.scrub.text("; ".join(map(_with_its_place, members)))[:MESSAGE_CHARACTERS]
         is_a_step = any(isinstance(member, StepFailed) for member in members)
         return Raised(reason="step_failure" if is_a_step else "exception", message=text)
 
@@ -265,6 +283,17 @@ def _identity(step: Step) -> tuple[str, str, object]:
     if isinstance(step, ChildStep):
         return step.branch, f"the agent {step.agent}", repr(step.prompt)
     return step.branch, f"the signal {step.signal}" if step.signal else "a sleep", None
+
+
+def _with_its_place(error: BaseException) -> str:
+    """The innermost line that is the user's own."""
+    frames = [*traceback.walk_tb(error.__traceback__)]
+    own = [
+        f" ({Path(frame.f_code.co_filename).name}:{line}, in {frame.f_code.co_name})"
+        for frame, line in frames
+        if str(frame.f_globals.get("__name__")).partition(".")[0] not in LIBRARIES
+    ]
+    return explain(error) + "".join(own[-1:])
 
 
 def _ended(did: WorkflowAdvanced) -> str:
