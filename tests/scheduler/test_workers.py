@@ -127,6 +127,17 @@ def test_a_detached_decision_is_carried_out_by_a_worker_or_by_the_open_runtime(l
     assert set(hooks.seen.values()) == {1}
 
 
+def test_a_decision_that_comes_as_the_run_parks_reaches_a_hook_once(runtime):
+    class Eager(Counting):
+        def on_waiting(self, record):
+            runtime.client.send("r", Approve())
+
+    runtime.run(shop([], hooks=[hooks := Eager()]), "Go.", "r")
+    runtime.wait("r", 30)
+    until(lambda: hooks.exits)
+    assert hooks.seen == {("r", record.seq): 1 for record in runtime.events("r")}
+
+
 def test_an_approval_reaches_a_child_while_its_sibling_still_works(runtime):
     go_on, paid = threading.Event(), []
     slow = scripted(lambda _: go_on.wait(20) and "Done.", name="slow")

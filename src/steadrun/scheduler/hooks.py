@@ -47,17 +47,8 @@ async def observe(
     store: Store, root: str, records: AsyncIterator[Record], hooks: HooksByPath
 ) -> None:
     """A hook that raises is recorded, once."""
-    states: dict[str, RunState] = {}
     failed: set[str] = set()
-    async for record in records:
-        if record.seq == 1:
-            before = after = begin(record)
-        else:
-            before = states.get(record.stream) or fold(
-                await asyncio.to_thread(store.read, record.stream, 0, record.seq - 1)
-            )
-            after = evolve(before, record)
-        states[record.stream] = after
+    async for record, before, after in _steps(store, records):
         if isinstance(record.event, run.HookFailed):
             continue
         for observer in _observers(hooks, after, list(_moments(record, before, after))):
@@ -70,6 +61,27 @@ async def observe(
                 if name not in failed:
                     failed.add(name)
                     await _record(store, root, run.HookFailed(hook=name, message=explain(error)))
+
+
+async def _steps(
+    store: Store, records: AsyncIterator[Record]
+) -> AsyncIterator[tuple[Record, RunState, RunState]]:
+    """A signal to a run with no owner is held back, since the next driver would show it again."""
+    states: dict[str, RunState] = {}
+    held: dict[str, list[tuple[Record, RunState, RunState]]] = {}
+    async for record in records:
+        if record.seq == 1:
+            before = after = begin(record)
+        else:
+            before = states.get(record.stream) or fold(
+                await asyncio.to_thread(store.read, record.stream, 0, record.seq - 1)
+            )
+            after = evolve(before, record)
+        states[record.stream] = after
+        held.setdefault(record.stream, []).append((record, before, after))
+        if after.ownership.owner or after.ending or not isinstance(record.event, Signal):
+            for step in held.pop(record.stream):
+                yield step
 
 
 async def _record(store: Store, run_id: str, failure: run.HookFailed) -> None:
