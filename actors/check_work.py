@@ -2,9 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
+from inspect import signature
 from typing import Any
 
 from pydantic import JsonValue, TypeAdapter
@@ -28,6 +30,7 @@ from steadrun.projections.state import RunState
 from steadrun.providers.formats.schema_tree import nodes
 from steadrun.providers.structured import json_in
 from steadrun.providers.thinking import answer_in
+from steadrun.tools.function import Tool
 
 MAX_PROBLEM_CHARACTERS = 2000
 POLICY_PATIENCE_SECONDS = 30
@@ -38,6 +41,7 @@ class Checker:
     store: Store
     code: Code
     loader: Loader
+    variables: Any
 
     async def check(self, command: Check, state: RunState) -> Finding:
         try:
@@ -66,7 +70,7 @@ class Checker:
                     return await asyncio.to_thread(recall_for, self.store, state, time.time())
                 except SteadrunError as error:
                     raise Raised(explain(error)) from None
-        facts = await asyncio.to_thread(self._facts, state)
+        facts = await self._facts(state)
         if check == "round":
             objections = [await call(policy.check_run, facts) for policy in code.policies]
             return next(map(str, filter(None, objections)), None)
@@ -76,22 +80,37 @@ class Checker:
         lists = (item if isinstance(item, (list, tuple)) else [item] for item in said if item)
         return [str(warning) for warnings in lists for warning in warnings]
 
-    def _facts(self, state: RunState) -> RunFacts:
-        started, usage = state.setup.started, result_of(self.store, state).usage
-        rounds, used = state.spend.rounds, state.progress.tools_used
-        return RunFacts(state.run_id, started.prompt, started.sender, rounds, usage, used)
+    async def _facts(self, state: RunState) -> RunFacts:
+        return await asyncio.to_thread(facts_of, self.store, state, self.variables)
 
     async def guard(
-        self, screened: CallScreened, tool: str, arguments: Mapping[str, Any]
+        self,
+        screened: CallScreened,
+        name: str,
+        arguments: Mapping[str, Any],
+        state: RunState,
+        tool: Tool[..., Any] | None,
     ) -> CallScreened:
-        """Add the policies' word to the tool's own. One that fails refuses the call."""
-        approval, objection = screened.approval, None
+        """Add the word of the policies and of the tool's rule. One that fails refuses the call."""
+        if screened.refusal:
+            return screened
+
+        async def ask(check: Callable[..., Any]) -> Any:
+            if "run" in signature(check).parameters:
+                check = partial(check, run=await self._facts(state))
+            return await self.loader.call(check, name, deepcopy(arguments))
+
+        # A deploy may have turned the tool's rule into a plain demand.
+        is_new_demand = tool and tool.spec.approval and not _is_gated(state, screened.call)
+        demands, objection = [screened.approval, is_new_demand], None
         try:
             async with asyncio.timeout(POLICY_PATIENCE_SECONDS):
-                for policy in () if screened.refusal else self.code.policies:
-                    asked = tool, deepcopy(arguments)
-                    objection = objection or await self.loader.call(policy.check_call, *asked)
-                    approval |= bool(await self.loader.call(policy.needs_approval, *asked))
+                for policy in self.code.policies:
+                    objection = objection or await ask(policy.check_call)
+                    demands.append(await ask(policy.needs_approval))
+                if tool and tool.rule:
+                    facts = await self._facts(state)
+                    demands.append(await self.loader.call(tool.rule, deepcopy(arguments), facts))
         except (Raised, TimeoutError) as error:
             objection = f"its check failed ({error or 'no answer in time'})."
         if objection:
@@ -99,7 +118,29 @@ class Checker:
                 kind="permission-denied", message=f"a policy refused this call: {objection}"
             )
             return screened.model_copy(update={"refusal": refusal})
-        return screened.model_copy(update={"approval": approval})
+        reasons = (it for it in (screened.reason, *demands) if it and isinstance(it, str))
+        reason = self.store.scrub.text(" ".join(reasons))[:MAX_PROBLEM_CHARACTERS]
+        return screened.model_copy(update={"approval": any(demands), "reason": reason})
+
+
+def _is_gated(state: RunState, call_id: str) -> bool:
+    specs = (call.spec_in(state.profile) for call in state.calls if call.id == call_id)
+    return any(spec and spec.approval for spec in specs)
+
+
+def facts_of(store: Store, state: RunState, variables: Any) -> RunFacts:
+    started = state.setup.started
+    return RunFacts(
+        run_id=state.run_id,
+        prompt=started.prompt,
+        sender=started.sender,
+        rounds=state.spend.rounds,
+        usage=result_of(store, state).usage,
+        tools_used=state.progress.tools_used,
+        variables=deepcopy(variables),
+        session=started.tree_session,
+        tags=dict(started.tags),
+    )
 
 
 def _still_there(found: Mapping[str, Any], name: str, what: str) -> Any:

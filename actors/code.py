@@ -50,7 +50,7 @@ def _pieces(code: Code) -> Iterator[tuple[str, object]]:
     yield from ((f"policy {type(policy).__name__}", policy) for policy in code.policies)
     yield from ((f"the gate of stage {name!r}", gate) for name, gate in code.gates.items())
     yield from (("the resources factory", code.resources), ("the scripted model", code.script))
-    yield "the output type", code.output
+    yield from (("the output type", code.output), ("the variables' type", code.variables))
     yield "the workflow, or something that it refers to,", code.workflow
     for part in code.parts.values():
         yield from _pieces(part)

@@ -126,11 +126,11 @@ class Host:
         except OSError as error:
             raise SetupError(f"the run's working directory is unusable: {error}") from None
         self._store.scrub.learn(secrets_in_reach())
-        code, toolbox = await self._loader.load(job.code, state.setup.started.lineage)
+        code, toolbox = await self._loader.load(job.code, state.setup.started)
         context = RunContext(
             model=Router({**job.models, FAKE: code.script or fake_model()}, state.profile.limits),
             toolbox=toolbox,
-            checker=Checker(self._store, code, self._loader),
+            checker=Checker(self._store, code, self._loader, toolbox.variables),
             on_abandon=partial(self._abandoned, job),
             on_deposed=partial(self._expect_late, job),
             on_text=partial(self._wrote, job.run_id) if job.stream else None,

@@ -230,8 +230,9 @@ class Runner:
             self._screenings[call.id] = call, task
 
     async def _judge(self, call: Call, state: RunState) -> CallScreened:
-        screened, arguments = await screen_call(call, state, self._toolbox_for(call))
-        return await self._context.checker.guard(screened, call.tool, arguments)
+        screened, arguments = await screen_call(call, state, toolbox := self._toolbox_for(call))
+        tool = toolbox.get(call.tool)
+        return await self._context.checker.guard(screened, call.tool, arguments, state, tool)
 
     def _start(self, seq: int, command: Work, committing_at: float) -> None:
         task: asyncio.Task[Outcome]

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from copy import deepcopy
 from itertools import islice
 from typing import Any
 
@@ -99,13 +100,18 @@ def _context(
 ) -> ToolContext:
     # Subtasks take none of the model's context.
     sharers = sum(other.task is None for other in state.calls)
+    run = state.setup.started
     return ToolContext(
         run_id=state.run_id,
         call_id=call.id,
         idempotency_key=_idempotency_key(state, call),
         attempt=started.attempt if started else 0,
         resources=toolbox.resources,
-        attachments=tuple(map(File.of, state.setup.started.attachments)),
+        attachments=tuple(map(File.of, run.attachments)),
+        variables=deepcopy(toolbox.variables),
+        sender=run.sender,
+        session=run.tree_session,
+        tags=dict(run.tags),
         _past=state.past,
         _quota=quota(state.context_tokens, context_budget(state.profile), sharers),
         _profile=state.profile,

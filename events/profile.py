@@ -77,7 +77,7 @@ class Compression(Value):
 
 class PolicySpec(Value):
     name: str
-    moments: tuple[Literal["round", "call", "answer"], ...]
+    moments: tuple[Literal["round", "call", "decision", "answer"], ...]
 
 
 class SkillSpec(Value):
@@ -92,6 +92,8 @@ class Profile(Value):
     name: Annotated[str, Field(min_length=1)]
     model: str
     instructions: str = ""
+    instructions_source: str = rare("")
+    """A digest of the function that made them from the run's variables, if one did."""
     tools: tuple[ToolSpec, ...] = ()
     budget: Budget = Field(default_factory=Budget)
     sampling: Sampling = Field(default_factory=Sampling)
@@ -130,7 +132,8 @@ class Profile(Value):
     @property
     def fingerprint(self) -> str:
         """Differs for any change that was made to the agent. Prices and windows are not its own."""
-        own = self.model_dump(mode="json", exclude={"limits", "parts"}, exclude_defaults=True)
+        others = {"limits", "parts", *["instructions"] * bool(self.instructions_source)}
+        own = self.model_dump(mode="json", exclude=others, exclude_defaults=True)
         parts = {key: part.fingerprint for key, part in self.parts.items()}
         return sha256(json.dumps([own, parts], sort_keys=True).encode()).hexdigest()[:20]
 

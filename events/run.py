@@ -46,6 +46,8 @@ class Lineage(Value):
     """The parts that lead from the root's agent to the child's."""
     writes_need_approval: bool = False
     restored: bool = rare(False)
+    session: str | None = rare(None)
+    """The root's."""
 
 
 # The life of a run
@@ -77,6 +79,15 @@ class RunStarted(Event):
     """The caller's choice, in place of the agent's."""
     approval_seconds: float | None = rare(None)
     """How long each approval in its tree may wait."""
+    variables: dict[str, JsonValue] = rare({})
+    """Coerced, and with their defaults."""
+    variables_given: str = rare("")
+    """A digest of them as they were given, by which the same request is known again."""
+    tags: dict[str, str] = rare({})
+
+    @property
+    def tree_session(self) -> str | None:
+        return self.lineage.session if self.lineage else self.session
 
 
 class RunForked(Event):

@@ -2,7 +2,7 @@
 
 from typing import ClassVar, Literal
 
-from pydantic import AwareDatetime, Field
+from pydantic import AwareDatetime, Field, JsonValue
 
 from steadrun.events.base import Event
 
@@ -32,7 +32,7 @@ class ScheduleSet(ScheduleEvent):
     kind: ClassVar = "schedule_set"
     agent: str
     prompt: str
-    options: dict[str, str] = Field(default_factory=dict)
+    options: dict[str, JsonValue] = Field(default_factory=dict)
     cron: str | None = None
     every: float | None = None
     timezone: str = "UTC"

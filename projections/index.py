@@ -1,6 +1,5 @@
 """The run index: a table with a row for each run. Every reader first brings it up to date."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -13,12 +12,15 @@ from steadrun.errors import Unreadable
 from steadrun.events.follower import Follower
 from steadrun.events.kinds import KNOWN
 from steadrun.events.run import RunReleased, run_stream
+from steadrun.events.spending import Usage
 from steadrun.events.store import Statement, Store
 from steadrun.events.tree import CHILD_MARK, ChildEnded, is_child
+from steadrun.projections import usage
+from steadrun.projections.filters import EVERY_RUN, Condition, Filter, column_text, where_of
 from steadrun.projections.result import Result, result_of, unreadable
 from steadrun.projections.state import RunState, fold
 
-NAME = f"run_index.5.{KNOWN}"
+NAME = f"run_index.6.{KNOWN}"
 
 EVENTS_PER_COMMIT = 20_000
 PROMPT_PREVIEW = 200
@@ -29,14 +31,24 @@ _SCHEMA = (
     f"DELETE FROM checkpoints WHERE projection LIKE 'run_index.%' AND projection <> '{NAME}'",
     "CREATE TABLE run_index (run_id TEXT PRIMARY KEY, position BIGINT NOT NULL, "
     "status TEXT NOT NULL, pending INTEGER NOT NULL, words TEXT NOT NULL, "
-    "summary TEXT NOT NULL)",
+    "summary TEXT NOT NULL, agent TEXT NOT NULL, session TEXT, is_root INTEGER NOT NULL, "
+    "started DOUBLE PRECISION NOT NULL)",
+    "CREATE INDEX run_index_by_agent ON run_index (agent, position)",
+    "CREATE INDEX run_index_by_session ON run_index (session, position)",
     "CREATE INDEX run_index_by_position ON run_index (position)",
     "CREATE INDEX run_index_by_status ON run_index (status, position)",
+    "DROP TABLE IF EXISTS run_tags",
+    "CREATE TABLE run_tags (run_id TEXT NOT NULL, name TEXT NOT NULL, value TEXT NOT NULL, "
+    "PRIMARY KEY (run_id, name))",
+    "CREATE INDEX run_tags_by_value ON run_tags (name, value, run_id)",
+    *usage.SCHEMA,
 )
 _UPSERT = (
-    "INSERT INTO run_index VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (run_id) DO UPDATE "
-    "SET status = excluded.status, pending = excluded.pending, summary = excluded.summary"
+    "INSERT INTO run_index VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (run_id) DO UPDATE "
+    "SET status = excluded.status, pending = excluded.pending, summary = excluded.summary, "
+    "agent = excluded.agent, started = excluded.started"
 )
+_TAG = "INSERT INTO run_tags VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
 
 
 @dataclass(frozen=True)
@@ -64,20 +76,23 @@ def list_runs(
     status: str | None = None,
     limit: int | None = None,
     offset: int = 0,
-    text: str = "",
+    where: Filter = EVERY_RUN,
 ) -> list[Listing]:
-    """Return the runs, newest first. Each word of `text` is sought in the id, agent and prompt."""
+    """Return the runs, newest first. The filter's times are of their starts."""
     catch_up(store)
-    patterns = [
-        f"%{re.sub(r'[!%_]', lambda sign: '!' + sign[0], word)}%" for word in _plain(text).split()
-    ]
-    conditions = ["status = ?"] * bool(status) + ["words LIKE ? ESCAPE '!'"] * len(patterns)
-    where = f"WHERE {' AND '.join(conditions)}" if conditions else ""
+    of_status: list[Condition] = [("status = ?", [status])] if status else []
+    conditions, values = where_of([*of_status, *where.conditions("started")])
     rows = store.query(
-        f"SELECT summary FROM run_index {where} ORDER BY position DESC LIMIT ? OFFSET ?",
-        [*([status] if status else []), *patterns, 2**62 if limit is None else limit, offset],
+        f"SELECT summary FROM run_index {conditions} ORDER BY position DESC LIMIT ? OFFSET ?",
+        [*values, 2**62 if limit is None else limit, offset],
     )
     return _listings(rows)
+
+
+def usage_by(store: Store, by: str, where: Filter) -> dict[str, Usage]:
+    """The filter's times are of the calls, to the minute."""
+    catch_up(store)
+    return usage.sums_by(store, by, where)
 
 
 def inbox(store: Store, limit: int, offset: int = 0) -> tuple[int, list[Listing]]:
@@ -97,10 +112,6 @@ def _listings(rows: list[tuple[str]]) -> list[Listing]:
 @cache
 def _reader() -> TypeAdapter[Listing]:
     return TypeAdapter(Listing)
-
-
-def _plain(text: str) -> str:
-    return text.casefold().replace("\0", " ").encode(errors="replace").decode()
 
 
 def count_unfinished(store: Store) -> dict[str, int]:
@@ -138,7 +149,10 @@ def _rows(store: Store, start: int, end: int) -> Iterator[Statement]:
 def _row(store: Store, stream: str, position: int) -> Iterator[Statement]:
     # A whole stream, even past `end`: those events only cause the same row to be written again.
     if records := store.read(stream):
-        yield _upsert(Listing.of(store, fold(records)), position)
+        state = fold(records)
+        yield _upsert(Listing.of(store, state), position, state.setup.started.tree_session)
+        yield from ((_TAG, (state.run_id, *tag)) for tag in state.setup.started.tags.items())
+        yield from usage.rows_of(records)
 
 
 def _unreadable_row(store: Store, stream: str, position: int, problem: Unreadable) -> Statement:
@@ -147,12 +161,14 @@ def _unreadable_row(store: Store, stream: str, position: int, problem: Unreadabl
     return _upsert(Listing(result, "", "", times[-1], None, times[0]), position)
 
 
-def _upsert(row: Listing, position: int) -> Statement:
+def _upsert(row: Listing, position: int, session: str | None = None) -> Statement:
     run_id = row.result.run_id
     pending = 0 if is_child(run_id) else len(row.result.undecided)
     row = replace(row, result=row.result.model_copy(update={"files": []}))
-    words, summary = _plain(f"{run_id} {row.agent} {row.prompt}"), to_json(row)
-    return _UPSERT, (run_id, position, row.result.status, pending, words, summary.decode())
+    words, summary = column_text(f"{run_id} {row.agent} {row.prompt}".casefold()), to_json(row)
+    started = (row.result.started_at or row.started_at).timestamp()
+    sought = column_text(row.agent), session, int(not is_child(run_id)), started
+    return _UPSERT, (run_id, position, row.result.status, pending, words, summary.decode(), *sought)
 
 
 _FOLLOWER = Follower(

@@ -66,6 +66,7 @@ class Result(Value):
     agent: str = ""
     prompt: str = ""
     session: str | None = None
+    tags: dict[str, str] = Field(default_factory=dict)
     parent: str | None = None
     started_at: datetime | None = None
     ended_at: datetime | None = None
@@ -128,6 +129,7 @@ def result_of(store: Store, state: RunState) -> Result:
         agent=state.profile.name,
         prompt=started.prompt,
         session=started.session,
+        tags=started.tags,
         parent=started.lineage.parent if started.lineage else None,
         started_at=state.setup.forked_at or state.setup.first.at,
         ended_at=state.ended_at,

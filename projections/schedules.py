@@ -1,6 +1,7 @@
 """Schedules, as their streams have them. The newest event of one leads to all that is needed."""
 
 from datetime import datetime
+from typing import Any
 
 from steadrun.events.base import Record, Value
 from steadrun.events.schedules import (
@@ -18,7 +19,7 @@ class Schedule(Value):
     name: str
     agent: str
     prompt: str
-    options: dict[str, str]
+    options: dict[str, Any]
     cron: str | None
     every: float | None
     """In seconds."""

@@ -78,7 +78,13 @@ def for_sharing(view: RunView) -> RunView:
         output = head_and_tail(text, timeline.SHOWN_CHARACTERS)
     children = [child.model_copy(update={"output": None}) for child in result.children]
     # Its prompt and its error are among the entries.
-    unseen: dict[str, object] = {"error": None, "prompt": "", "session": None, "files": []}
+    unseen: dict[str, object] = {
+        "error": None,
+        "prompt": "",
+        "session": None,
+        "files": [],
+        "tags": {},
+    }
     shown = result.model_copy(update={"output": output, "children": children, **unseen})
     instructions = head_and_tail(view.instructions, timeline.SHOWN_CHARACTERS)
     return view.model_copy(update={"result": shown, "instructions": instructions})

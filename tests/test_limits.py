@@ -10,6 +10,8 @@ CONSTANTS = {
     "A prompt": "runtime.starting:MAX_PROMPT_CHARACTERS",
     "An id, or the name": "runtime.starting:MAX_NAME_CHARACTERS",
     "Attachments": "runtime.starting:MAX_ATTACHMENTS events.files:MAX_MEGABYTES",
+    "Variables": "profiles.variables:MAX_BYTES",
+    "Tags": "runtime.starting:MAX_TAGS runtime.starting:MAX_NAME_CHARACTERS",
     "Depth of a tree": "events.tree:MAX_DEPTH",
     "Children": "events.tree:MAX_CHILDREN",
     "Stages": "profiles.strategies:MAX_STAGES",

@@ -120,6 +120,9 @@ class RunSpans:
             "gen_ai.agent.name": self.state.profile.name,
             "steadrun.run.id": record.run_id,
             "steadrun.seq": record.seq,
+            **{
+                f"steadrun.tag.{key}": value for key, value in self.state.setup.started.tags.items()
+            },
             **more,
         }
         if session := self.state.setup.started.session:

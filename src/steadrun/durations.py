@@ -2,7 +2,8 @@
 
 import math
 import re
-from datetime import timedelta
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
 
 from steadrun.errors import SetupError
 
@@ -32,3 +33,18 @@ def seconds_in(duration: object, what: str) -> float:
             f"and not {str(duration)[:50]!r}"
         )
     return float(seconds)
+
+
+def moment_in(given: object, what: str, now: datetime) -> datetime:
+    """Read a date, a time, or a duration before `now`. One with no zone is in UTC."""
+    if isinstance(given, date | str):
+        with suppress(ValueError):
+            found = datetime.fromisoformat(str(given).strip())
+            return found if found.tzinfo else found.replace(tzinfo=UTC)
+    try:
+        return now - timedelta(seconds=seconds_in(given, what))
+    except SetupError:
+        raise SetupError(
+            f"{what} must be a date such as 2030-01-31, a time in that form, or an age such as "
+            f"30d, and not {str(given)[:50]!r}"
+        ) from None

@@ -38,6 +38,10 @@ Session = Annotated[str | None, typer.Option("--session", help="Continue this co
 Skill = Annotated[str | None, typer.Option("--skill", help="Use this skill: a name or a folder.")]
 Namespace = Annotated[str | None, typer.Option("--namespace", help="Whose memory to use.")]
 Sender = Annotated[str | None, typer.Option(help="Who asks, for policies to judge.")]
+Variables = Annotated[str | None, typer.Option(metavar="JSON", help="The application's data.")]
+Tags = Annotated[
+    list[str] | None, typer.Option("--tag", metavar="KEY=VALUE", help="May be repeated.")
+]
 RunsPerActor = Annotated[int, typer.Option(min=1, help="Runs that share a process.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value, and nothing else.")]
 Stream = Annotated[

@@ -2,22 +2,20 @@
 
 import json
 import sys
-from typing import Annotated, get_args
+from typing import Annotated
 
 import typer
 
 from steadrun.cli import describe
-from steadrun.cli.options import Json, OtherRef, Run, existing_store, runtime_for
+from steadrun.cli.options import Json, OtherRef, Run, runtime_for
 from steadrun.cli.output import (
     EXIT_FAILED,
     reserving_stdout,
-    say,
     write,
     write_json,
-    write_table,
 )
 from steadrun.events.erasure import RunErased
-from steadrun.projections.result import Status, result_of
+from steadrun.projections.result import result_of
 from steadrun.projections.runs import read_run
 from steadrun.projections.state import fold
 from steadrun.projections.views import view_of
@@ -27,43 +25,6 @@ from steadrun.server.console.assets import shared_page
 from steadrun.wording import counted
 
 SHARED_ENTRIES = 100_000
-TABLE_ROWS = 200
-STATUSES = [status for group in get_args(Status) for status in get_args(group)]
-
-
-def list_runs(
-    status: Annotated[str | None, typer.Option(help=f"Only these: {', '.join(STATUSES)}.")] = None,
-    limit: Annotated[
-        int | None,
-        typer.Option(min=0, help=f"At most this many. By default {TABLE_ROWS:,}, or all as JSON."),
-    ] = None,
-    as_json: Json = False,
-) -> None:
-    """List the runs, newest first."""
-    if status is not None and status.lower() not in STATUSES:
-        raise typer.BadParameter(f"--status takes one of {', '.join(STATUSES)}.")
-    capped = limit is None and not as_json
-    with runtime_for() as runtime:
-        store, wanted = existing_store(runtime), TABLE_ROWS + 1 if capped else limit
-        rows = runtime.client.listings(status and status.lower(), wanted) if store else []
-    if as_json:
-        return write_json([row.result for row in rows])
-    if not rows:
-        return say("No runs.")
-    cells = (
-        (
-            row.result.run_id,
-            describe.status(row.result),
-            row.agent,
-            f"{row.updated_at.astimezone():%Y-%m-%d %H:%M}",
-            describe.brief(row.prompt, 50),
-        )
-        for row in rows[: TABLE_ROWS if capped else None]
-    )
-    write_table(("run", "status", "agent", "updated", "prompt"), cells)
-    if capped and len(rows) > TABLE_ROWS:
-        say(f"These are the newest {TABLE_ROWS:,}. For more, give --limit or --json.")
-    return None
 
 
 def show(

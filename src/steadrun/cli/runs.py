@@ -25,6 +25,8 @@ from steadrun.cli.options import (
     Session,
     Skill,
     Stream,
+    Tags,
+    Variables,
     runtime_for,
 )
 from steadrun.cli.output import EXIT_FAILED, EXIT_WAITING, reserving_stdout, say, write, write_json
@@ -35,6 +37,7 @@ from steadrun.profiles.root import DEFAULT_AGENT
 from steadrun.projections.result import Result
 from steadrun.runtime.client import Fork, RunClient
 from steadrun.runtime.handle import RunHandle
+from steadrun.runtime.searching import tags_in
 from steadrun.runtime.starting import RunOptions
 
 
@@ -50,6 +53,8 @@ def run(
     skill: Skill = None,
     namespace: Namespace = None,
     sender: Sender = None,
+    variables: Variables = None,
+    tags: Tags = None,
     stream: Stream = None,
     detach: Detach = False,
     as_json: Json = False,
@@ -62,7 +67,7 @@ def run(
         skill=skill,
         namespace=namespace,
         sender=sender,
-    )
+    ) | application_data(variables, tags)
     if detach:
         return leave(None, as_json, lambda on: on.submit(agent, prompt, run_id, **options))
     return carry(
@@ -255,6 +260,11 @@ def _report(result: Result, as_json: bool) -> None:
 
 def exit_code_of(result: Result) -> int:
     return {"success": 0, "waiting": EXIT_WAITING}.get(result.status, EXIT_FAILED)
+
+
+def application_data(variables: str | None, tags: list[str] | None) -> RunOptions:
+    data = None if variables is None else parsed_json(variables, "--variables")
+    return RunOptions(variables=data, tags=tags_in(tags))
 
 
 def parsed_json(text: str, what: str) -> Any:

@@ -15,10 +15,13 @@ from steadrun.cli.options import (
     Sender,
     Session,
     Skill,
+    Tags,
+    Variables,
     existing_store,
     runtime_for,
 )
 from steadrun.cli.output import reserving_stdout, say, write, write_json, write_table
+from steadrun.cli.runs import application_data
 from steadrun.errors import UnknownRun
 from steadrun.projections.schedules import Schedule
 from steadrun.runtime.runtime import Runtime
@@ -47,6 +50,8 @@ def add(
     skill: Skill = None,
     namespace: Namespace = None,
     sender: Sender = None,
+    variables: Variables = None,
+    tags: Tags = None,
     as_json: Json = False,
 ) -> None:
     """Add a schedule, or replace the one of that name."""
@@ -56,6 +61,7 @@ def add(
     options = RunOptions(
         session=session, model=model, skill=skill, namespace=namespace, sender=sender
     )
+    options |= application_data(variables, tags)
     with reserving_stdout(), runtime_for() as runtime:
         added = runtime.client.set_schedule(name, agent, prompt, timing, options)
         workers = runtime.workers()

@@ -117,7 +117,7 @@ class Registry:
         self.agents[part := f"block:{name}"] = agent
         return Block(
             id=name,
-            description=agent.instructions.strip().partition("\n")[0][:200],
+            description=agent._summary,
             category="ai",
             action="agent",
             capabilities=(),

@@ -75,11 +75,14 @@ def first_event(state: RunState, child: ChildStarted) -> RunStarted:
             path=path if child.part is None else (*path, child.part),
             writes_need_approval=state.setup.writes_need_approval,
             restored=state.setup.restored is not None,
+            session=parent.tree_session,
         ),
         skill=parent.skill if inherits else None,
         sender=parent.sender,
         namespace=parent.namespace,
         approval_seconds=parent.approval_seconds,
+        variables=parent.variables,
+        tags=parent.tags,
     )
 
 
@@ -98,7 +101,9 @@ def _profile(state: RunState, part: str | None, role: Role | None) -> Profile:
         "strategy": SingleSpec(),
         "parts": {},
         "skills": (),
-        "policies": tuple(policy for policy in profile.policies if "call" in policy.moments),
+        "policies": tuple(
+            policy for policy in profile.policies if {"call", "decision"} & {*policy.moments}
+        ),
         "tools": tuple(spec for spec in profile.tools if spec.name in role.tools),
         "instructions": profile.instructions if role.instructions is None else role.instructions,
         "output": role.output or profile.output,

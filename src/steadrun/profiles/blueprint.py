@@ -16,9 +16,10 @@ from steadrun.events.spending import Budget
 from steadrun.profiles.hooks import Hook
 from steadrun.profiles.policies import Policy
 from steadrun.profiles.strategies import Single, Strategy, Wired
+from steadrun.profiles.variables import check_type
 from steadrun.providers.cards import OUTPUT_LIMITS
 from steadrun.providers.scripted import ScriptedModel
-from steadrun.tools.function import Tool, as_tool
+from steadrun.tools.function import Approval, Tool, as_tool
 from steadrun.tools.registry import ToolEntry, ToolSet
 from steadrun.tools.typed_dicts import usable
 
@@ -34,7 +35,8 @@ class Blueprint:
         name: str = "agent",
         *,
         model: str | ScriptedModel | None = None,
-        instructions: str = "",
+        instructions: str | Callable[[Any], str] = "",
+        variables: Any = None,
         tools: "Iterable[ToolEntry | Blueprint]" = (),
         budget: Budget | None = None,
         output: Any = None,
@@ -77,6 +79,9 @@ class Blueprint:
         self.strategy, self.policies = strategy or Single(), tuple(policies)
         self.skills, self.memory = tuple(skills), MEMORY_MIXES[0] if memory is True else memory
         self.resources, self.hooks = resources, tuple(hooks)
+        self.variables = usable(variables)
+        if variables is not None:
+            check_type(self.variables)
         self._output_spec = None if output is None else _shape_of(output)
         try:
             self._compression = Compression(tokens=context_tokens, summarize=summarize)
@@ -98,7 +103,8 @@ class Blueprint:
     def _check(self) -> None:
         models = [self.lite_model or "", *self.fallback]
         _require(isinstance(self.name, str) and bool(self.name), "name must be text, and not empty")
-        _require(isinstance(self.instructions, str), "instructions must be text")
+        is_text = isinstance(self.instructions, str) or callable(self.instructions)
+        _require(is_text, "instructions must be text, or a function of the variables")
         _require(isinstance(self.model, str | ScriptedModel | None), "model must be a string")
         _require(all(isinstance(model, str) for model in models), "models must be strings")
         for fields in (self._sampling.extra or {}).values():
@@ -132,16 +138,21 @@ class Blueprint:
     def tools(self) -> tuple[ToolEntry, ...]:
         return self._toolset.entries
 
+    @property
+    def _summary(self) -> str:
+        fixed = self.instructions if isinstance(self.instructions, str) else ""
+        return fixed.strip().partition("\n")[0][:200]
+
     def as_tool(
-        self, *, name: str | None = None, description: str | None = None, approval: bool = False
+        self, *, name: str | None = None, description: str | None = None, approval: Approval = False
     ) -> Tool[..., Any]:
         """Return a tool that hands its `prompt` to this agent, in a child run."""
-        summary = self.instructions.strip().partition("\n")[0][:200]
         described = as_tool(
             _ask,
             nearby={},
             name=name or "_".join(self.name.split()),
-            description=description or f"Hand a task to the agent {self.name}. {summary}".strip(),
+            description=description
+            or f"Hand a task to the agent {self.name}. {self._summary}".strip(),
             # The child's own log keeps its writes from repeating.
             effect="idempotent",
             approval=approval,
@@ -175,7 +186,7 @@ class Delegate(Tool[..., Any]):
     def __init__(self, described: Tool[..., Any], agent: Blueprint) -> None:
         spec = described.spec.model_copy(update={"part": f"tool:{described.spec.name}"})
         super().__init__(described.function, spec, described.parameters)
-        self.agent = agent
+        self.agent, self.rule = agent, described.rule
 
 
 _TASK = Field(pattern=r"\S", description="The whole task. The agent sees nothing else of yours.")

@@ -24,6 +24,8 @@ class Code:
     """Equal for the factories whose work an actor shares."""
     script: ScriptedModel | None = None
     output: type | None = None
+    variables: Any = None
+    """Their type."""
     policies: tuple[Policy, ...] = ()
     gates: Mapping[str, Gate] = field(default_factory=dict)
     skills: Mapping[str, Skill] = field(default_factory=dict)

@@ -1,7 +1,7 @@
 """The profile compiler: an agent becomes the profile that is recorded, and the code that is not."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -15,11 +15,13 @@ from steadrun.profiles.blueprint import Blueprint, Delegate
 from steadrun.profiles.code import Code
 from steadrun.profiles.documents import nearest
 from steadrun.profiles.hooks import Hook
+from steadrun.profiles.modules import source_of
 from steadrun.profiles.parts import Parts
 from steadrun.profiles.policies import Policy
 from steadrun.profiles.root import Root
 from steadrun.profiles.skills import skills_of
 from steadrun.profiles.strategies import Single
+from steadrun.profiles.variables import Variables, as_data, as_declared
 from steadrun.providers.endpoints import FAKE, chosen_model, endpoint_names
 from steadrun.providers.registry import limits_of
 from steadrun.providers.scripted import ScriptedModel
@@ -36,6 +38,8 @@ class Compiled:
     """Of the run's output, if it is an instance."""
     skill: str | None = None
     """The name of the one that the caller chose."""
+    variables: Variables = field(default_factory=dict)
+    """Those that its types declare, coerced and with their defaults."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,21 @@ class _Inherited:
     depth: int = 0
     outage: float | None = None
     resources: Any = None
+    variables_type: Any = None
+    variables: "_Filling | None" = None
+
+
+@dataclass(frozen=True)
+class _Filling:
+    """A tree's variables. Each type fills in its defaults once, and those below it see them."""
+
+    given: Variables
+    declared: Variables = field(default_factory=dict)
+
+    def as_declared(self, kind: Any) -> Any:
+        typed = as_declared(self.given | self.declared, kind)
+        self.declared.update({} if kind is None else as_data(typed) | self.declared)
+        return typed
 
 
 def compile_agent(
@@ -60,16 +79,22 @@ def compile_agent(
     model: str | None = None,
     default_model: str | None = None,
     skill: str | None = None,
+    variables: Variables | None = None,
 ) -> Compiled:
-    """`model` overrides the agent's own, and `default_model` the setting."""
+    """`model` overrides the agent's own, and `default_model` the setting.
+
+    With no `variables`, as for no run in particular, instructions that need them are left out.
+    """
     script = agent.model if isinstance(agent.model, ScriptedModel) else None
     model, default_model = (None if it == NO_MODEL else it for it in (model, default_model))
     changes: dict[str, Any] = {} if model is None else {"model": model}
     if skill is not None:
         skill, changes["skills"] = _with_skill(agent, skill, Root.of(settings))
     inherited = _Inherited(default_model or settings.model, (), settings.lite_model, script)
+    filling = None if variables is None else _Filling(variables)
     try:
-        return replace(_compile(agent._with(**changes), settings, inherited), skill=skill)
+        compiled = _compile(agent._with(**changes), settings, replace(inherited, variables=filling))
+        return replace(compiled, skill=skill, variables=filling.declared if filling else {})
     except ValidationError as error:
         raise SetupError(f"agent {agent.name!r}: {explain(error)}") from None
 
@@ -92,6 +117,7 @@ def _compile(agent: Blueprint, settings: Settings, above: _Inherited) -> Compile
     else:
         below = _passed_down(agent, above, settings)
         _check_extra(agent, settings)
+    instructions = _instructions_of(agent, below)
     tools, policies = agent._toolset.resolve(), _distinct((*above.guards, *agent.policies))
     skills = skills_of(agent.skills, Root.of(settings)) if agent.skills else {}
     parts = Parts(agent, settings)
@@ -116,7 +142,8 @@ def _compile(agent: Blueprint, settings: Settings, above: _Inherited) -> Compile
     profile = Profile(
         name=agent.name,
         model=below.model or NO_MODEL,
-        instructions=agent.instructions,
+        instructions=instructions,
+        instructions_source=source_of(agent.instructions) if callable(agent.instructions) else "",
         tools=tuple(tool.spec for tool in tools),
         budget=agent.budget,
         sampling=agent._sampling,
@@ -139,11 +166,12 @@ def _compile(agent: Blueprint, settings: Settings, above: _Inherited) -> Compile
         resources_key=below.resources,
         script=below.script,
         output=output,
+        variables=below.variables_type,
         policies=policies,
         gates=parts.gates,
         skills=skills,
         parts={key: part.code for key, part in compiled.items()},
-        workflow=agent if wiring else None,
+        workflow=agent._with(variables=below.variables_type) if wiring else None,
         part_profiles=profile.parts if wiring else {},
     )
     hooks = {
@@ -167,11 +195,26 @@ def _passed_down(agent: Blueprint, above: _Inherited, settings: Settings) -> _In
         fallback=tuple(dict.fromkeys(m for m in map(chosen, fallback) if m != model)),
         lite_model=lite and chosen(lite),
         script=agent.model if isinstance(agent.model, ScriptedModel) else above.script,
-        guards=_distinct((*above.guards, *(p for p in agent.policies if "call" in p._moments()))),
+        guards=_distinct((*above.guards, *(p for p in agent.policies if p._holds_below))),
         money_capped=above.money_capped or agent.budget.usd is not None,
         outage=above.outage if agent.outage is None else agent.outage,
         resources=above.resources if agent.resources is None else agent.resources,
+        variables_type=above.variables_type if agent.variables is None else agent.variables,
+        variables=above.variables,
     )
+
+
+def _instructions_of(agent: Blueprint, inherited: _Inherited) -> str:
+    typed = inherited.variables and inherited.variables.as_declared(inherited.variables_type)
+    if isinstance(agent.instructions, str):
+        return agent.instructions
+    try:
+        text = agent.instructions(typed) if inherited.variables else ""
+    except Exception as error:
+        raise SetupError(f"the instructions of {agent.name!r} raised {explain(error)}") from None
+    if not isinstance(text, str):
+        raise SetupError(f"the instructions of {agent.name!r} gave {type(text).__name__}, not text")
+    return text
 
 
 def _check_extra(agent: Blueprint, settings: Settings) -> None:

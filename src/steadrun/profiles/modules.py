@@ -1,9 +1,10 @@
 """Importing users' code by a file's path or a module's name."""
 
+import inspect
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from importlib import import_module
@@ -87,3 +88,11 @@ def _from_file(path: Path) -> ModuleType:
 def _put_on_path(folder: str) -> None:
     if folder not in sys.path:
         sys.path.insert(0, folder)
+
+
+def source_of(function: Callable[..., object]) -> str:
+    """Return a digest of its code, or its name where that is not to be had."""
+    try:
+        return digest_of(inspect.getsource(function).encode()).hex()[:16]
+    except (OSError, TypeError):
+        return getattr(function, "__qualname__", type(function).__name__)

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Literal
@@ -12,7 +12,7 @@ from steadrun.errors import SetupError
 from steadrun.events.spending import Usage
 from steadrun.tools.terminal.terms import Mount, Terms
 
-Moment = Literal["round", "call", "answer"]
+Moment = Literal["round", "call", "decision", "answer"]
 
 
 @dataclass(frozen=True)
@@ -23,12 +23,16 @@ class RunFacts:
     rounds: int
     usage: Usage
     tools_used: Mapping[str, int]
+    variables: Any = field(default_factory=dict)
+    session: str | None = None
+    tags: Mapping[str, str] = field(default_factory=dict)
 
 
 class Policy:
     """Override any of the checks, plain or async. Each gives its objection, or None.
 
     They run in the actor, and what they say is recorded, so a replay never asks them again.
+    The two on calls may take a third parameter, `run`.
     """
 
     def check_run(self, run: RunFacts) -> Any:
@@ -38,7 +42,12 @@ class Policy:
         """Before each tool call, in the run and below it. The model is given the objection."""
 
     def needs_approval(self, tool: str, arguments: Mapping[str, Any]) -> Any:
-        """Return True to have a person decide on this call."""
+        """Return True, or the reason, to have a person decide on this call."""
+
+    def check_decision(
+        self, by: str, tool: str, arguments: Mapping[str, Any], run: RunFacts
+    ) -> Any:
+        """Before a person's decision is recorded, in their process. An objection refuses it."""
 
     def check_answer(self, answer: str, run: RunFacts) -> Any:
         """Before a success. An objection, or a list of them, joins the result's `warnings`."""
@@ -46,10 +55,15 @@ class Policy:
     def _terms(self) -> Terms:
         return Terms()
 
+    @property
+    def _holds_below(self) -> bool:
+        return bool({"call", "decision"} & {*self._moments()})
+
     def _moments(self) -> tuple[Moment, ...]:
         checks: dict[Moment, tuple[str, ...]] = {
             "round": ("check_run",),
             "call": ("check_call", "needs_approval"),
+            "decision": ("check_decision",),
             "answer": ("check_answer",),
         }
         return tuple(

@@ -99,7 +99,7 @@ def _item(entry: object, place: str, folder: Path) -> Item:
     try:
         if files := options.get("attachments"):
             options["attachments"] = _located(files, folder)
-        starting.check_start(prompt, options)
+        options = starting.checked_start(prompt, options)
         if run_id is not None:
             starting.checked_id(run_id)
     except SetupError as error:

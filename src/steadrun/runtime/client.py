@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import Any, Protocol, Unpack
 
+from steadrun.events.spending import Usage
 from steadrun.events.store import Store
 from steadrun.kernel.signals import Request
+from steadrun.projections.filters import EVERY_RUN, Filter
 from steadrun.projections.index import Listing
 from steadrun.projections.result import Result
 from steadrun.projections.schedules import Schedule
@@ -92,7 +94,11 @@ class RunClient(Protocol):
 
     def show(self, run_id: str) -> Result: ...
 
-    def listings(self, status: str | None, limit: int | None) -> list[Listing]: ...
+    def listings(
+        self, status: str | None, limit: int | None, offset: int = 0, where: Filter = EVERY_RUN
+    ) -> list[Listing]: ...
+
+    def usage(self, by: str, where: Filter) -> dict[str, Usage]: ...
 
     def set_schedule(
         self,

@@ -1,6 +1,7 @@
 """Whether today's code can take up a run where it stands."""
 
-from typing import TYPE_CHECKING
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
 
 from steadrun.actors.workflow_work import require_same_kind
 from steadrun.errors import Refused, SetupError, Unreadable
@@ -10,15 +11,59 @@ from steadrun.features import feature
 from steadrun.kernel.decide import require_known_kernel
 from steadrun.profiles.blueprint import Blueprint
 from steadrun.profiles.code import Code
-from steadrun.profiles.compiler import compile_agent
+from steadrun.profiles.compiler import Compiled, compile_agent
+from steadrun.projections.calls import Call
 from steadrun.projections.children import unfinished
 from steadrun.projections.runs import load_run
 from steadrun.projections.state import RunState
 from steadrun.settings import Settings
 from steadrun.tools.execution import refusal_of
+from steadrun.tools.function import Tool
 
 if TYPE_CHECKING:
     from steadrun.workflows.session import Session
+
+
+def compile_for(
+    state: RunState, agent: Blueprint, settings: Settings, model: str | None = None
+) -> Compiled:
+    """Return today's agent as it would be for a root, on the run's own model unless given one."""
+    return compile_agent(
+        agent,
+        settings,
+        model=model or state.setup.given.model,
+        skill=skill_to_load(state),
+        variables=state.setup.started.variables,
+    )
+
+
+def skill_to_load(state: RunState) -> str | None:
+    """Once a skill is in the log, its file is no longer needed."""
+    return None if state.setup.skill else state.setup.started.skill
+
+
+def require_policies(code: Code, state: RunState) -> None:
+    today = {type(policy).__name__ for policy in code.policies}
+    for policy in state.profile.policies:
+        if policy.name not in today:
+            raise Refused(
+                f"run {state.run_id} is under the policy {policy.name}, which the agent lacks"
+            )
+
+
+def tool_for(store: Store, code: Code, state: RunState, call: Call) -> Tool[..., Any]:
+    if call.revision or (call.task and call.task.provided):
+        provided: Tool[..., Any] = feature("provided_tool")(call, store)
+        return provided
+    if call.step:
+        session: Session = feature("session")(code.workflow, code.part_profiles, store)
+        with closing(session):
+            session.catch_up(state)
+            return session.tool_for(call)
+    for tool in code.tools:
+        if tool.spec.name == call.tool:
+            return tool
+    raise Refused(f"the agent no longer has the tool {call.tool!r}")
 
 
 def why_stuck(store: Store, run_id: str, agent: Blueprint, settings: Settings) -> str | None:
@@ -26,8 +71,7 @@ def why_stuck(store: Store, run_id: str, agent: Blueprint, settings: Settings) -
     try:
         state = load_run(store, run_id)
         require_known_kernel(state)
-        compiled = compile_agent(agent, settings, model=state.setup.given.model)
-        check_tree(store, compiled.code, state)
+        check_tree(store, compile_for(state, agent, settings).code, state)
     except (Refused, SetupError, Unreadable) as problem:
         return str(problem)
     return None
@@ -47,12 +91,7 @@ def check_tree(
     if proposed is not None and proposed.run_id == state.run_id:
         state = proposed
     code = root.of(state.setup.started.lineage)
-    today = {type(policy).__name__ for policy in code.policies}
-    for policy in state.profile.policies:
-        if policy.name not in today:
-            raise Refused(
-                f"run {state.run_id} is under the policy {policy.name}, which the agent lacks"
-            )
+    require_policies(code, state)
     require_same_kind(code, state)
     if state.workflow is None:
         _check_open_calls(code, state)

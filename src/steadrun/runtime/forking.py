@@ -11,7 +11,7 @@ from steadrun.projections.children import unfinished
 from steadrun.projections.runs import history_before, read_until
 from steadrun.projections.state import RunState, fold
 from steadrun.runtime.client import Fork
-from steadrun.runtime.loading import skill_to_load
+from steadrun.runtime.compatibility import skill_to_load
 from steadrun.runtime.refs import Found
 from steadrun.settings import Settings
 
@@ -25,6 +25,7 @@ def forking_event(source: RunState, fork: Fork, found: Found, settings: Settings
         model=fork.model or (None if fork.agent else given.model),
         default_model=given.model,
         skill=skill_to_load(source),
+        variables=source.setup.started.variables,
     ).profile
     profile = today if fork.agent else given.with_models_of(today) if fork.model else given
     if fork.instructions is not None:

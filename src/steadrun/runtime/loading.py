@@ -15,7 +15,8 @@ from steadrun.projections.runs import load_run
 from steadrun.projections.state import RunState
 from steadrun.providers.endpoints import routes_of
 from steadrun.runtime import refs
-from steadrun.runtime.compatibility import check_tree
+from steadrun.runtime.compatibility import check_tree, compile_for
+from steadrun.runtime.starting import Asked
 from steadrun.scheduler.backends import Backend
 from steadrun.scheduler.dispatcher import LoadedAgent
 from steadrun.scheduler.hooks import HooksByPath
@@ -34,10 +35,18 @@ class AgentLoader:
     backend: Backend
     served: dict[str, refs.Found] = field(default_factory=dict)
 
-    def for_new_run(
-        self, found: refs.Found, model: str | None, skill: str | None = None
-    ) -> LoadedAgent:
-        compiled = compile_agent(found.agent, self.settings, model=model, skill=skill)
+    def compiled_for(self, found: refs.Found, asked: Asked) -> Compiled:
+        model, skill = asked.options.get("model"), asked.options.get("skill")
+        return compile_agent(
+            found.agent, self.settings, model=model, skill=skill, variables=asked.variables
+        )
+
+    def compiled_again(
+        self, agent: Blueprint, state: RunState, model: str | None = None
+    ) -> Compiled:
+        return compile_for(state, agent, self.settings, model)
+
+    def for_new_run(self, found: refs.Found, compiled: Compiled) -> LoadedAgent:
         return self._loaded(found.agent, compiled, compiled.profile, found.origin.cwd)
 
     def for_run(
@@ -48,9 +57,7 @@ class AgentLoader:
     ) -> LoadedAgent:
         """The recorded profile stays, and only the code is today's. `state` is a root's."""
         agent, setup = self.agent_of(state, given), state.setup
-        compiled = compile_agent(
-            agent, self.settings, model=setup.given.model, skill=skill_to_load(state)
-        )
+        compiled = self.compiled_again(agent, state)
         check_tree(self.store, compiled.code, state, proposed, replaying=proposed is not None)
         cwd = setup.origin.cwd if os.path.isdir(setup.origin.cwd) else os.getcwd()
         return self._loaded(agent, compiled, setup.given, cwd, _open_profiles(self.store, state))
@@ -87,7 +94,7 @@ class AgentLoader:
         for found in (refs.find(agent, self.settings) for agent in agents):
             if (name := found.agent.name) in self.served:
                 raise SetupError(f"two served agents are named {name!r}: give each its own name")
-            self.for_new_run(found, None)
+            self.for_new_run(found, compile_agent(found.agent, self.settings))
             self.served[name] = found
 
     def remember(self, run_id: str, agent: Blueprint) -> None:
@@ -120,8 +127,3 @@ def _open_profiles(store: Store, state: RunState) -> Iterator[Profile]:
         below = load_run(store, child.run_id)
         yield from below.profile.tree()
         yield from _open_profiles(store, below)
-
-
-def skill_to_load(state: RunState) -> str | None:
-    """Once a skill is in the log, its file is no longer needed."""
-    return None if state.setup.skill else state.setup.started.skill

@@ -18,14 +18,15 @@ from steadrun.actors.pool import Limits
 from steadrun.authored import direct, registry
 from steadrun.errors import Refused, SetupError, SteadrunError, StoreError, UnknownRun
 from steadrun.events import run
-from steadrun.events.profile import Profile
 from steadrun.events.schedules import ScheduleSet, schedule_stream
+from steadrun.events.spending import Usage
 from steadrun.events.store import Conflict, Store
 from steadrun.kernel import signals
 from steadrun.kernel.decide import require_known_kernel
 from steadrun.profiles.compiler import Compiled, compile_agent
 from steadrun.profiles.modules import refuse_while_loading
 from steadrun.projections import index
+from steadrun.projections.filters import EVERY_RUN, Filter
 from steadrun.projections.result import STAY_SECONDS, Result, result_of
 from steadrun.projections.runs import is_owned, load_run
 from steadrun.projections.schedules import Schedule, schedule_of
@@ -106,7 +107,8 @@ class LocalClient:
         self, agent: AgentOrRef | Found, model: str | None, skill: str | None = None
     ) -> refs.Prepared:
         found = refs.find(agent, self.settings)
-        profile = self.store.scrub(self._compiled(found, model, skill).profile)
+        compiled = compile_agent(found.agent, self.settings, model=model, skill=skill)
+        profile = self.store.scrub(compiled.profile)
         identity = found.origin.ref, found.agent.name, profile.model
         return refs.Prepared(found, identity, profile.name, profile.fingerprint, profile.only_reads)
 
@@ -133,8 +135,7 @@ class LocalClient:
     ) -> Result:
         run_id, found, asked = self._checked(agent, prompt, id, options)
         while not (state := self.existing(run_id, asked)):
-            compiled = self._compiled(found, options.get("model"), options.get("skill"))
-            started = self._first_event(found, asked, compiled)
+            started = self._first_event(found, asked, self.agents.compiled_for(found, asked))
             if state := starting.open_run(self.store, run_id, started):
                 break
         self.agents.remember(run_id, found.agent)
@@ -153,7 +154,7 @@ class LocalClient:
         found, asked = replace(found, agent=agent), Asked(direct.AGENT_NAME, plan.prompt, {})
 
         def first_event(compiled: Compiled) -> run.RunStarted:
-            started = starting.first_event(compiled, found.origin, asked, self.settings)
+            started = self._first_event(found, asked, compiled)
             return started.model_copy(update={"direct": plan.call, "authored": plan.tools})
 
         return self._start(run_id, found, asked, False, first_event)
@@ -173,7 +174,7 @@ class LocalClient:
     ) -> RunHandle:
         refuse_while_loading()
         named = self._load_to_carry_on(run_id)
-        delivery = delivery_of(self.store, named, request, partial(self._profile_on, named, agent))
+        delivery = delivery_of(self.store, named, request, partial(self._today, named, agent))
         top, loaded = delivery.top, None
         after = places_now(self.store, top) | {named.run_id: named.seq}
         if delivery.proposed:
@@ -190,7 +191,7 @@ class LocalClient:
         self, run_id: str, request: signals.Request, agent: AgentOrRef | None = None
     ) -> Result:
         named = load_run(self.store, run_id)
-        delivery = delivery_of(self.store, named, request, partial(self._profile_on, named, agent))
+        delivery = delivery_of(self.store, named, request, partial(self._today, named, agent))
         delivery.record()
         return self._left_to_a_worker(caught_up(self.store, named))
 
@@ -231,9 +232,12 @@ class LocalClient:
         return self._shown(load_run(self.store, run_id))
 
     def listings(
-        self, status: str | None, limit: int | None, offset: int = 0, text: str = ""
+        self, status: str | None, limit: int | None, offset: int = 0, where: Filter = EVERY_RUN
     ) -> list[index.Listing]:
-        return with_liveness(self.store, index.list_runs(self.store, status, limit, offset, text))
+        return with_liveness(self.store, index.list_runs(self.store, status, limit, offset, where))
+
+    def usage(self, by: str, where: Filter) -> dict[str, Usage]:
+        return index.usage_by(self.store, by, where)
 
     def set_schedule(
         self,
@@ -246,8 +250,8 @@ class LocalClient:
         _, found, asked = self._checked(agent, prompt, None, options)
         if asked.attachments:
             raise SetupError("a schedule takes no attachments")
-        self._compiled(found, options.get("model"), options.get("skill"))
-        given = {key: value for key, value in options.items() if isinstance(value, str)}
+        self._first_event(found, asked, self.agents.compiled_for(found, asked))
+        given: dict[str, Any] = {key: value for key, value in asked.options.items() if value}
         return set_schedule(self.store, name, asked.agent, asked.prompt, timing, given)
 
     def change_schedule(self, name: str, change: Change) -> None:
@@ -297,21 +301,21 @@ class LocalClient:
         refuse_while_loading()
         run_id = starting.checked_id(id)
         if isinstance(prompt, str):
-            starting.check_start(prompt, options)
+            starting.checked_start(prompt, options)
         found = refs.find(agent, self.settings)
-        starting.check_start(prompt := found.agent._prompt_for(prompt), options)
+        options = starting.checked_start(prompt := found.agent._prompt_for(prompt), options)
         files = starting.attachments_of(options)
         self.store.scrub.learn(secrets_in_reach())
         return run_id, found, Asked(found.agent.name, prompt, options, files)
 
-    def _compiled(self, found: Found, model: str | None, skill: str | None) -> Compiled:
-        return compile_agent(found.agent, self.settings, model=model, skill=skill)
-
-    def _profile_on(self, state: RunState, given: AgentOrRef | None, model: str) -> Profile:
-        return compile_agent(self.agents.agent_of(state, given), self.settings, model=model).profile
+    def _today(self, state: RunState, given: AgentOrRef | None, model: str | None) -> Compiled:
+        root = top_of(self.store, state)
+        return self.agents.compiled_again(self.agents.agent_of(root, given), root, model)
 
     def _first_event(self, found: Found, asked: Asked, compiled: Compiled) -> run.RunStarted:
-        started = starting.first_event(compiled, found.origin, asked, self.settings)
+        started = starting.first_event(
+            compiled, found.origin, asked, self.settings, self.store.scrub
+        )
         if compiled.profile.tool(registry.SEARCH_TOOL):
             return started.model_copy(update={"authored": registry.offered(self.store)})
         return started
@@ -324,9 +328,8 @@ class LocalClient:
         stream: bool,
         first_event: Callable[[Compiled], run.RunStarted],
     ) -> RunHandle:
-        model, skill = asked.options.get("model"), asked.options.get("skill")
         while not (state := self.existing(run_id, asked)):
-            loaded = self.agents.for_new_run(found, model, skill)
+            loaded = self.agents.for_new_run(found, self.agents.compiled_for(found, asked))
             started = first_event(loaded.compiled)
             if self.settings.ray_address:
                 self.warm_up()  # A cluster that will not do is a mistake in the set-up.
@@ -388,14 +391,9 @@ class LocalClient:
 
     def _fire(self, name: str) -> bool:
         def first_event(definition: ScheduleSet) -> run.RunStarted:
-            found, options = (
-                self.agents.served[definition.agent],
-                cast(RunOptions, definition.options),
-            )
-            compiled = self._compiled(found, options.get("model"), options.get("skill"))
-            started = self._first_event(
-                found, Asked(definition.agent, definition.prompt, options), compiled
-            )
+            found, options = self.agents.served[definition.agent], definition.options
+            asked = Asked(definition.agent, definition.prompt, cast(RunOptions, options))
+            started = self._first_event(found, asked, self.agents.compiled_for(found, asked))
             return started.model_copy(update={"traceparent": options.get("traceparent")})
 
         if (due := schedule_of(self.store, name)) and due.agent not in self.agents.served:

@@ -28,13 +28,11 @@ from steadrun.kernel.decide import decide
 from steadrun.kernel.verify import Divergence, verify
 from steadrun.profiles.blueprint import Blueprint
 from steadrun.profiles.code import Code
-from steadrun.profiles.compiler import compile_agent
 from steadrun.projections.result import Result, result_of
 from steadrun.projections.runs import history_before, load_run, read_run, read_until
 from steadrun.projections.state import RunState, fold
 from steadrun.runtime.backup import notice_a_restore
-from steadrun.runtime.compatibility import check_workflow
-from steadrun.runtime.loading import skill_to_load
+from steadrun.runtime.compatibility import check_workflow, compile_for
 from steadrun.settings import Settings
 
 
@@ -91,7 +89,7 @@ def replay(store: Store, run_id: str, agent: Blueprint | None, settings: Setting
     if agent is not None:
         setup = state.setup
         # The choice of model is not checked, so the recorded ones stand in for today's.
-        today = compile_agent(agent, settings, model=setup.given.model, skill=skill_to_load(state))
+        today = compile_for(state, agent, settings)
         profile = store.scrub(today.profile.with_models_of(setup.given))
         # A workflow records its agents as it starts them, so its code is what there is to check.
         if state.workflow is None:

@@ -14,9 +14,11 @@ from pydantic import TypeAdapter
 from steadrun.errors import Refused
 from steadrun.events import codec, run
 from steadrun.events.base import Record
+from steadrun.events.spending import Usage
 from steadrun.events.workflows import MAX_RESULT_BYTES
 from steadrun.kernel.signals import CallRequest, Request, Send, choose_pending
 from steadrun.profiles.blueprint import Blueprint
+from steadrun.projections.filters import EVERY_RUN, Filter
 from steadrun.projections.index import Listing
 from steadrun.projections.result import STAY_SECONDS, Result
 from steadrun.projections.runs import load_run, read_run
@@ -134,7 +136,7 @@ class RemoteClient:
         timing: Timing,
         options: RunOptions,
     ) -> Schedule:
-        starting.check_start(text := _text_of(agent, prompt), options)
+        options = starting.checked_start(text := _text_of(agent, prompt), options)
         body = {
             **options,
             **dict(timing),
@@ -163,10 +165,17 @@ class RemoteClient:
         listed = self.store.request("GET", "/v1/workers").content
         return TypeAdapter(list[Worker]).validate_json(listed)
 
-    def listings(self, status: str | None, limit: int | None) -> list[Listing]:
+    def usage(self, by: str, where: Filter) -> dict[str, Usage]:
+        found = self.store.request("GET", "/v1/usage", params={"by": by, **_query_of(where)})
+        return TypeAdapter(dict[str, Usage]).validate_json(found.content)
+
+    def listings(
+        self, status: str | None, limit: int | None, offset: int = 0, where: Filter = EVERY_RUN
+    ) -> list[Listing]:
         rows: list[Listing] = []
         while (wanted := PAGE if limit is None else min(PAGE, limit - len(rows))) > 0:
-            query = {"limit": wanted, "offset": len(rows), **({"status": status} if status else {})}
+            query = {"limit": wanted, "offset": offset + len(rows), **_query_of(where)}
+            query |= {"status": status} if status else {}
             page = TypeAdapter(list[Listing]).validate_json(
                 self.store.request("GET", "/v1/listings", params=query).content
             )
@@ -195,7 +204,7 @@ class RemoteClient:
         stream: bool,
         options: RunOptions,
     ) -> httpx.Response:
-        starting.check_start(prompt := _text_of(agent, prompt), options)
+        options = starting.checked_start(prompt := _text_of(agent, prompt), options)
         files = [{"name": one.name, "data": one.data} for one in starting.attachments_of(options)]
         body = {**options, "agent": self._name_of(agent), "prompt": prompt, "id": id}
         body |= {"attachments": files, "traceparent": options.get("traceparent") or caller_trace()}
@@ -289,6 +298,11 @@ def _text_of(agent: object, prompt: object) -> str:
     if isinstance(prompt, str):
         return prompt
     return json.dumps(storable(prompt, "the input", MAX_RESULT_BYTES), ensure_ascii=False)
+
+
+def _query_of(where: Filter) -> dict[str, Any]:
+    tags = [f"{key}={value}" for key, value in where.tags.items()]
+    return where.model_dump(mode="json", exclude_defaults=True, exclude={"tags"}) | {"tag": tags}
 
 
 def _quoted(name: str) -> str:

@@ -14,6 +14,7 @@ from zoneinfo import ZoneInfo
 from steadrun.durations import Duration, seconds_in
 from steadrun.errors import NEEDS_THE_STORE, Refused, SetupError, SteadrunError
 from steadrun.events.base import Record
+from steadrun.events.spending import Usage
 from steadrun.events.store import Store
 from steadrun.events.workflows import MAX_PAYLOAD_BYTES
 from steadrun.kernel.signals import Answer, Approve, Cancel, Reject, Resolve, Retry, Send
@@ -29,6 +30,7 @@ from steadrun.runtime.handle import RunHandle, release_all, result_within, resul
 from steadrun.runtime.local import LocalClient
 from steadrun.runtime.refs import AgentOrRef
 from steadrun.runtime.schedules import Timing
+from steadrun.runtime.searching import Search, filter_of
 from steadrun.runtime.starting import RunOptions
 from steadrun.scheduler import due
 from steadrun.scheduler.backends import Backend, RayBackend
@@ -511,10 +513,20 @@ class Runtime:
         return self.client.show(run_id)
 
     def list(
-        self, *, status: Status | None = None, limit: int | None = None
+        self,
+        *,
+        status: Status | None = None,
+        limit: int | None = None,
+        offset: int = 0,
+        **search: Unpack[Search],
     ) -> builtins.list[Result]:
         """Return the runs, newest first."""
-        return [row.result for row in self.client.listings(status, limit)]
+        where = filter_of(search, self.store.now())
+        return [row.result for row in self.client.listings(status, limit, offset, where)]
+
+    def usage(self, by: str = "agent", **search: Unpack[Search]) -> dict[str, Usage]:
+        """Add up what was spent, by "agent", "session", "model", "day" or a tag's key."""
+        return self.client.usage(by, filter_of(search, self.store.now()))
 
     def events(self, run_id: str, *, follow: bool = False) -> Iterable[Record]:
         """Return the run's events. With `follow`, go on yielding new ones until it ends."""

@@ -48,7 +48,7 @@ class Timing(Value):
 
 
 def set_schedule(
-    store: Store, name: str, agent: str, prompt: str, timing: Timing, options: dict[str, str]
+    store: Store, name: str, agent: str, prompt: str, timing: Timing, options: dict[str, Any]
 ) -> Schedule:
     """Setting it again as it is changes nothing, so a program may do so at each start."""
     require_within(MAX_NAME_CHARACTERS, len(str(name)), "a schedule's name", "characters")

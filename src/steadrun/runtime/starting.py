@@ -1,12 +1,13 @@
 """Bringing a run into being: afresh, or in a session."""
 
+import json
 import os
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from hashlib import sha256
 from itertools import islice
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from steadrun.errors import Refused, SetupError
 from steadrun.events.base import Record
@@ -20,6 +21,7 @@ from steadrun.inputs import require_within
 from steadrun.kernel.decide import VERSION
 from steadrun.profiles.compiler import Compiled
 from steadrun.profiles.documents import nearest
+from steadrun.profiles.variables import Variables, as_data
 from steadrun.projections.runs import history_before, load_run, read_run
 from steadrun.projections.state import RunState, begin, fold
 from steadrun.providers.attachments import attachment_of, check_attachments
@@ -30,6 +32,7 @@ from steadrun.settings import DEFAULT_NAMESPACE, Settings
 MAX_PROMPT_CHARACTERS = 8_000_000
 MAX_NAME_CHARACTERS = 200
 MAX_ATTACHMENTS = 20
+MAX_TAGS = 20
 
 
 class RunOptions(TypedDict, total=False):
@@ -45,6 +48,10 @@ class RunOptions(TypedDict, total=False):
     """Whose memory to use. By default the sender's, or else STEADRUN_MEMORY_NAMESPACE."""
     sender: str | None
     """Who asks, for policies to judge."""
+    variables: Any
+    """The application's data, for instructions, tools and policies."""
+    tags: Mapping[str, str] | None
+    """To find the run by, and to add up its cost by."""
     traceparent: str | None
     """The trace to join, in place of the caller's current one."""
 
@@ -58,7 +65,8 @@ def checked_id(given: str | None) -> str:
     return given
 
 
-def check_start(prompt: str, options: RunOptions) -> None:
+def checked_start(prompt: str, options: RunOptions) -> RunOptions:
+    """Return the options, with the variables as plain data."""
     check_prompt(prompt)
     for name in options.keys() - RunOptions.__annotations__.keys():
         raise TypeError(
@@ -70,6 +78,24 @@ def check_start(prompt: str, options: RunOptions) -> None:
     for name in ("session", "namespace", "sender"):
         if options.get(name) is not None:
             check_name(f"the {name}", options.get(name))
+    plain = options.copy()
+    if options.get("variables") is not None:
+        plain["variables"] = as_data(options["variables"])
+    if options.get("tags") is not None:
+        plain["tags"] = checked_tags(options["tags"])
+    return plain
+
+
+def checked_tags(tags: object) -> dict[str, str]:
+    if not isinstance(tags, Mapping):
+        raise SetupError('tags must be a mapping, such as {"plan": "pro"}')
+    require_within(MAX_TAGS, len(tags), "the run", "tags")
+    for key, value in tags.items():
+        check_name("a tag's key", key)
+        check_name(f"the tag {key}", value)
+        if "=" in key:
+            raise SetupError(f"a tag's key has no '=': {key}")
+    return dict(sorted(tags.items()))
 
 
 def attachments_of(options: RunOptions) -> tuple[Attachment, ...]:
@@ -90,8 +116,21 @@ class Asked:
     options: RunOptions
     attachments: tuple[Attachment, ...] = ()
 
+    @property
+    def variables(self) -> Variables:
+        return dict(self.options.get("variables") or {})
 
-def first_event(compiled: Compiled, origin: Origin, asked: Asked, settings: Settings) -> RunStarted:
+    def digest_of_variables(self, scrub: Scrubber) -> str:
+        text = json.dumps(scrub.data(self.variables), sort_keys=True)
+        return sha256(text.encode()).hexdigest()[:32] if self.variables else ""
+
+
+def first_event(
+    compiled: Compiled, origin: Origin, asked: Asked, settings: Settings, scrub: Scrubber
+) -> RunStarted:
+    # A root that declares no type may have any.
+    for name in asked.variables.keys() - compiled.variables if compiled.code.variables else ():
+        raise SetupError(f"there is no variable {name!r}: {nearest(name, compiled.variables)}")
     prompt, options, attachments = asked.prompt, asked.options, asked.attachments
     if not compiled.profile.is_workflow:
         check_attachments(attachments, compiled.profile.model, settings)
@@ -108,6 +147,9 @@ def first_event(compiled: Compiled, origin: Origin, asked: Asked, settings: Sett
         namespace=namespace_of(options, settings),
         model=options.get("model"),
         approval_seconds=settings.approval_expiry_seconds,
+        variables=asked.variables | compiled.variables,
+        variables_given=asked.digest_of_variables(scrub),
+        tags=dict(options.get("tags") or {}),
     )
 
 
@@ -161,6 +203,8 @@ def differences(state: RunState, asked: Asked, settings: Settings, scrub: Scrubb
         "session": (started.session, options.get("session")),
         "sender": (started.sender, options.get("sender")),
         "namespace": (started.namespace, namespace_of(options, settings)),
+        "variable": (started.variables_given, asked.digest_of_variables(scrub)),
+        "tag": (started.tags, options.get("tags") or {}),
         "attachment": tuple([it.data for it in one.attachments] for one in (started, asked)),
         # A folder's skill may go by another name.
         "skill": (

@@ -13,6 +13,7 @@ from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
 
 from steadrun.errors import Refused, SetupError, SteadrunError, UnknownRun
+from steadrun.runtime.deciding import Forbidden
 from steadrun.runtime.health import LIVE, READY, Health
 from steadrun.server import schedule_routes
 from steadrun.server.bodies import Problem
@@ -23,10 +24,18 @@ from steadrun.server.gate import Gate
 from steadrun.server.routes import router
 from steadrun.server.service import NotServed, Overloaded, Service
 
-STATUSES = {NotServed: 404, Overloaded: 429, UnknownRun: 404, Refused: 409, SetupError: 422}
+STATUSES = {
+    Forbidden: 403,
+    NotServed: 404,
+    Overloaded: 429,
+    UnknownRun: 404,
+    Refused: 409,
+    SetupError: 422,
+}
 PROBLEMS = {
     400: "The body is not JSON.",
     401: "The token is missing or wrong.",
+    403: "A policy does not let that person decide.",
     404: "There is no such run or schedule, or its agent is not served here.",
     409: "The run's state does not allow it.",
     413: "The body is too large.",

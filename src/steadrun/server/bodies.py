@@ -9,7 +9,7 @@ from steadrun.runtime.starting import RunOptions
 
 STREAM: Any = Field(default=False, description="Stream the model's text, for `events?live=true`.")
 SKILL_NAME = r"^\w[\w .-]*$"
-_OPTIONS = ("session", "model", "skill", "namespace", "sender", "traceparent")
+_OPTIONS = ("session", "model", "skill", "namespace", "sender", "variables", "tags", "traceparent")
 
 
 class Body(BaseModel):
@@ -33,6 +33,8 @@ class Task(Body):
     skill: str | None = Field(default=None, pattern=SKILL_NAME, description="A name, never a path.")
     namespace: str | None = None
     sender: str | None = None
+    variables: dict[str, JsonValue] | None = None
+    tags: dict[str, str] | None = None
     traceparent: str | None = Field(default=None, max_length=200)
 
     @property

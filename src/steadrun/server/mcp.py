@@ -85,9 +85,10 @@ def mcp_server(service: Service, allow_decisions: bool = False) -> MCPServer[Any
         if (tool := re.sub(r"[^A-Za-z0-9_-]", "_", name)) in taken:
             raise SetupError(f"the agent {name!r} would be the second tool named {tool!r}")
         taken.add(tool)
-        summary = found.agent.instructions.strip().partition("\n")[0]
         server.add_tool(
-            runs.runner(name), tool, description=f"Ask the agent {name}. {summary}".strip()
+            runs.runner(name),
+            tool,
+            description=f"Ask the agent {name}. {found.agent._summary}".strip(),
         )
     return server
 

@@ -3,7 +3,7 @@
 import asyncio
 from functools import partial
 from typing import Annotated, Any, Literal
-from urllib.parse import unquote, urlencode
+from urllib.parse import unquote
 
 from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
 from fastapi.responses import StreamingResponse
@@ -11,11 +11,14 @@ from pydantic import create_model
 
 from steadrun.events import codec
 from steadrun.events.run import run_stream
+from steadrun.events.spending import Usage
 from steadrun.kernel import signals
+from steadrun.projections.filters import Filter
 from steadrun.projections.result import Result, Status
 from steadrun.projections.runs import load_run
 from steadrun.runtime.client import Fork
 from steadrun.runtime.handle import abandon
+from steadrun.runtime.searching import Search, filter_of, tags_in
 from steadrun.runtime.starting import RunOptions
 from steadrun.scheduler.reservations import Worker
 from steadrun.server import bodies
@@ -49,6 +52,26 @@ Name = Annotated[str, Depends(_name)]
 Seq = Annotated[int, Query(ge=0, le=LAST_SEQ, description="Leave out the events up to this one.")]
 Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
 Offset = Annotated[int, Query(ge=0, le=LAST_SEQ)]
+
+TIME = "A date, a time, or an age such as 30d."
+
+
+def _filter(
+    service: Served,
+    tag: Annotated[list[str] | None, Query(description="KEY=VALUE. May be repeated.")] = None,
+    agent: str | None = None,
+    session: str | None = None,
+    since: Annotated[str | None, Query(description=TIME)] = None,
+    until: Annotated[str | None, Query(description=TIME)] = None,
+    roots: Annotated[bool, Query(description="Leave out children.")] = False,
+) -> Filter:
+    search = Search(
+        tags=tags_in(tag), agent=agent, session=session, since=since, until=until, roots=roots
+    )
+    return filter_of(search, service.store.now())
+
+
+Where = Annotated[Filter, Depends(_filter)]
 
 router = APIRouter(prefix="/v1")
 
@@ -92,17 +115,29 @@ def start(
 @router.get("/runs")
 def page(
     service: Served,
+    request: Request,
     response: Response,
+    where: Where,
     status: Status | None = None,
     limit: Limit = 100,
     offset: Offset = 0,
 ) -> list[Result]:
     """A page of results, newest first. The Link header leads to the next."""
-    rows = service.client.listings(status, limit + 1, offset)
+    rows = service.client.listings(status, limit + 1, offset, where)
     if len(rows) > limit:
-        query = {"limit": limit, "offset": offset + limit, **({"status": status} if status else {})}
-        response.headers["link"] = f'</v1/runs?{urlencode(query)}>; rel="next"'
+        query = request.url.include_query_params(limit=limit, offset=offset + limit).query
+        response.headers["link"] = f'</v1/runs?{query}>; rel="next"'
     return [row.result for row in rows[:limit]]
+
+
+@router.get("/usage")
+def usage(
+    service: Served,
+    where: Where,
+    by: Annotated[str, Query(description="agent, session, model, day or a tag's key.")] = "agent",
+) -> dict[str, Usage]:
+    """What was spent, with nothing counted twice. `since` and `until` are the calls' times."""
+    return service.client.usage(by, where)
 
 
 @router.get("/runs/{id}")

@@ -9,6 +9,7 @@ from steadrun.events.profile import Profile
 from steadrun.events.schedules import schedule_stream
 from steadrun.kernel.signals import CallRequest, Cancel, Request
 from steadrun.profiles.blueprint import Blueprint
+from steadrun.profiles.compiler import compile_agent
 from steadrun.projections.result import Result
 from steadrun.projections.runs import load_run
 from steadrun.projections.schedules import Schedule
@@ -61,8 +62,10 @@ class Service:
         return self.named(root.profile.name).agent
 
     def profile_of(self, name: str, model: str | None = None, skill: str | None = None) -> Profile:
-        loaded = self.client.agents.for_new_run(self.named(name), model, skill)
-        return self.store.scrub(loaded.compiled.profile)
+        compiled = compile_agent(
+            self.named(name).agent, self.client.settings, model=model, skill=skill
+        )
+        return self.store.scrub(compiled.profile)
 
     def start(
         self, name: str, prompt: object, id: str | None, stream: bool, options: RunOptions

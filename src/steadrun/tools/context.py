@@ -1,6 +1,7 @@
 """What a tool may know about the call that it serves."""
 
 import threading
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,6 +30,12 @@ class ToolContext:
     """What the agent's `resources` factory built in this actor."""
     attachments: tuple[File, ...] = ()
     """Those that came with the run's prompt."""
+    variables: Any = field(default_factory=dict)
+    """The run's, as the agent's type."""
+    sender: str | None = None
+    session: str | None = None
+    """In a child, its root's."""
+    tags: Mapping[str, str] = field(default_factory=dict)
     _past: Past = field(default_factory=Past, repr=False)
     _quota: Quota = field(default_factory=Quota, repr=False)
     _profile: Profile | None = field(default=None, repr=False)

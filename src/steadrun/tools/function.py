@@ -17,6 +17,8 @@ from steadrun.tools.parameters import Parameters, parameters_of
 P = ParamSpec("P")
 R = TypeVar("R")
 
+Approval = bool | Callable[[Any, Any], Any]
+
 FILE_MODULES = "_steadrun_file_"
 """Starts the name of a module loaded from a path, which no other process can import."""
 
@@ -27,6 +29,8 @@ class Tool(Generic[P, R]):
     """Calling it calls the function, so the function's own tests still work."""
 
     undo: "Tool[..., Any] | None" = None
+    rule: Callable[..., Any] | None = None
+    """Says of each call whether it needs approval."""
 
     def __init__(self, function: Callable[P, R], spec: ToolSpec, parameters: Parameters) -> None:
         update_wrapper(self, function, updated=())
@@ -39,6 +43,7 @@ class Tool(Generic[P, R]):
         if instance is None:
             return self
         bound = Tool(self.function.__get__(instance), self.spec, self.parameters)
+        bound.rule = self.rule
         if self.undo and "self" in inspect.signature(self.undo.function).parameters:
             bound.undo = self.undo.__get__(instance)
         else:
@@ -54,7 +59,11 @@ class Tool(Generic[P, R]):
         importable = module != "__main__" and not module.startswith(FILE_MODULES)
         if importable and getattr(sys.modules.get(module), name, None) is self:
             return resolve_name, (f"{module}:{name}",)
-        return Tool, (self.function, self.spec, self.parameters), {"undo": self.undo}
+        return (
+            Tool,
+            (self.function, self.spec, self.parameters),
+            {"undo": self.undo, "rule": self.rule},
+        )
 
 
 @overload
@@ -63,7 +72,7 @@ def tool(
     /,
     *,
     effect: Effect = "write",
-    approval: bool = False,
+    approval: Approval = False,
     timeout: float | None = None,
     retries: int = 0,
     undo: Callable[..., Any] | None = None,
@@ -74,7 +83,7 @@ def tool(
 def tool(
     *,
     effect: Effect = "write",
-    approval: bool = False,
+    approval: Approval = False,
     timeout: float | None = None,
     retries: int = 0,
     undo: Callable[..., Any] | None = None,
@@ -105,6 +114,7 @@ def as_tool(
         options = {
             **function.spec.model_dump(exclude={"parameters"}),
             "undo": function.undo,
+            "approval": function.rule or function.spec.approval,
             **options,
         }
         function = function.function
@@ -117,6 +127,8 @@ def as_tool(
     except (TypeError, ValueError):
         raise SetupError(f"tool {name!r} has no signature: wrap it in a function") from None
     undo = options.pop("undo", None)
+    if rule := options["approval"] if callable(options.get("approval")) else None:
+        options |= {"approval": False, "screened": True}
     docstring = docstring_parser.parse(_docstring_of(source))
     description = options.pop("description", None) or (docstring.description or "").strip()
     described = {entry.arg_name: entry.description for entry in docstring.params}
@@ -128,6 +140,7 @@ def as_tool(
     except ValidationError as error:
         raise SetupError(f"tool {name!r}: {explain(error)}") from None
     made = Tool(function, spec, parameters)
+    made.rule = rule
     made.undo = None if undo is None else _undo_of(spec, undo, nearby)
     return made
 

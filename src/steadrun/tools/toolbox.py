@@ -19,18 +19,23 @@ from steadrun.tools.workers import Workers
 
 class Toolbox:
     def __init__(
-        self, tools: Sequence[Tool[..., Any]], resources: Any, workers: Workers, store: Store
+        self,
+        tools: Sequence[Tool[..., Any]],
+        resources: Any,
+        workers: Workers,
+        store: Store,
+        variables: Any = None,
     ) -> None:
         self._tools = {tool.spec.name: tool for tool in tools}
         self._workers = workers
-        self.resources, self.store = resources, store
+        self.resources, self.store, self.variables = resources, store, variables
 
     def serving(self, call: Call) -> "Toolbox":
         """Return the box that holds a call's tool, which need not be one of the agent's."""
         if not (call.revision or (call.task and call.task.provided)):
             return self
         tool = feature("provided_tool")(call, self.store)
-        return Toolbox([tool], self.resources, self._workers, self.store)
+        return self.holding(tool.spec.name, tool)
 
     def holding(self, name: str, tool: Tool[..., Any]) -> "Toolbox":
         """Return a box with just that tool, under the name that its call gives."""
@@ -40,6 +45,9 @@ class Toolbox:
 
     def has(self, name: str) -> bool:
         return name in self._tools
+
+    def get(self, name: str) -> Tool[..., Any] | None:
+        return self._tools.get(name)
 
     async def screen(
         self, name: str, arguments: Mapping[str, Any], context: ToolContext

@@ -14,13 +14,13 @@ from steadrun.durations import Duration
 from steadrun.errors import SetupError, explain
 from steadrun.events.spending import Budget
 from steadrun.events.strategies import WorkflowSpec
-from steadrun.events.transcript import digest_of
 from steadrun.events.workflows import MAX_RESULT_BYTES
 from steadrun.profiles.blueprint import Blueprint, Delegate
 from steadrun.profiles.hooks import Hook
+from steadrun.profiles.modules import source_of
 from steadrun.profiles.policies import Policy
 from steadrun.profiles.strategies import Wired
-from steadrun.tools.function import Tool, as_tool
+from steadrun.tools.function import Approval, Tool, as_tool
 from steadrun.values import adapter_of, as_hinted, storable
 from steadrun.workflows.discovery import agents_of
 from steadrun.workflows.run import Run
@@ -35,6 +35,7 @@ NO_INPUT = "null"
 
 class Options(TypedDict, total=False):
     name: str
+    variables: Any
     budget: Budget
     policies: Iterable[Policy]
     resources: Callable[[], Any]
@@ -62,9 +63,7 @@ class Workflow(Blueprint, Generic[In, Out]):
         self.input = parameters[1] if parameters[1:] else None
         self.input_hint = self._hint(self.input.name, scope) if self.input else Any
         self.result_hint = self._hint("return", scope)
-        self._source = ""
-        with suppress(OSError):
-            self._source = digest_of(inspect.getsource(function).encode()).hex()[:16]
+        self._source = source_of(function)
 
     def __repr__(self) -> str:
         return f"<workflow {self.name}>"
@@ -136,7 +135,7 @@ class Workflow(Blueprint, Generic[In, Out]):
         )
 
     def as_tool(
-        self, *, name: str | None = None, description: str | None = None, approval: bool = False
+        self, *, name: str | None = None, description: str | None = None, approval: Approval = False
     ) -> Tool[..., Any]:
         """Return a tool whose one parameter is the workflow's input."""
 
@@ -145,7 +144,7 @@ class Workflow(Blueprint, Generic[In, Out]):
 
         inputs = [self.input.replace(annotation=self.input_hint)] if self.input else []
         stand_in.__signature__ = inspect.Signature(inputs)  # type: ignore[attr-defined]
-        stand_in.__doc__ = self.instructions or f"Run the workflow {self.name}."
+        stand_in.__doc__ = str(self.instructions) or f"Run the workflow {self.name}."
         name = name or "_".join(self.name.split())
         options = {"description": description, "effect": "idempotent", "approval": approval}
         return Delegate(as_tool(stand_in, nearby={}, name=name, **options), self)

@@ -42,6 +42,7 @@ class Steps(Protocol):
     def is_replaying(self) -> bool: ...
 
     def warn(self, text: str) -> None: ...
+    def variables(self) -> Any: ...
 
     def take(self, step: Step, tool: Tool[..., Any] | None = None) -> Awaitable[StepResult]: ...
 
@@ -68,6 +69,10 @@ class Run:
     def is_replaying(self) -> bool:
         """Whether the code has been here before. For logging, and never to choose a step."""
         return self._steps.is_replaying
+
+    @property
+    def variables(self) -> Any:
+        return self._steps.variables()
 
     @overload
     async def call(

@@ -32,6 +32,7 @@ from steadrun.events.workflows import (
     WorkflowAdvanced,
 )
 from steadrun.profiles.blueprint import Blueprint
+from steadrun.profiles.variables import as_declared
 from steadrun.projections.calls import Call
 from steadrun.projections.context import head_and_tail
 from steadrun.projections.state import RunState
@@ -168,6 +169,9 @@ class Session:
                 "could find it: make it outside the function, and put what varies in its prompt"
             )
         return self._keys[id(agent)]
+
+    def variables(self) -> Any:
+        return as_declared(self._state.setup.started.variables, self._workflow.variables)
 
     def now(self) -> datetime:
         doing = self._doing

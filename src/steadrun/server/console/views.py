@@ -16,7 +16,7 @@ from steadrun.projections.views import RunView, view_of
 from steadrun.providers.provider import ProviderStatus
 from steadrun.runtime.starting import check_name
 from steadrun.runtime.time_travel import Moment, moment_of
-from steadrun.server.routes import LAST_SEQ, Limit, Offset, RunId, Served
+from steadrun.server.routes import LAST_SEQ, Limit, Offset, RunId, Served, Where
 
 Words = Annotated[str, Query(max_length=200)]
 
@@ -26,13 +26,14 @@ views = APIRouter(prefix="/v1")
 @views.get("/listings")
 def listings(
     service: Served,
+    where: Where,
     status: Status | None = None,
     q: Words = "",
     limit: Limit = 100,
     offset: Offset = 0,
 ) -> list[index.Listing]:
     """A page of results, each with its agent, prompt and times. `q` searches those and the id."""
-    return service.client.listings(status, limit, offset, q)
+    return service.client.listings(status, limit, offset, where.model_copy(update={"text": q}))
 
 
 class Inbox(BaseModel):

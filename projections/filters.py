@@ -1,0 +1,51 @@
+"""Which runs a list or a sum is of, and that as conditions on the run index."""
+
+import re
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from pydantic import Field
+
+from steadrun.events.base import Value
+
+Condition = tuple[str, Sequence[object]]
+
+
+class Filter(Value):
+    tags: dict[str, str] = Field(default_factory=dict)
+    agent: str | None = None
+    session: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    """Not included."""
+    roots: bool = False
+    text: str = ""
+    """Each word is sought in the id, the agent and the prompt."""
+
+    def conditions(self, time_column: str) -> Iterator[Condition]:
+        tagged = "run_index.run_id IN (SELECT run_id FROM run_tags WHERE name = ? AND value = ?)"
+        yield from (
+            (tagged, [column_text(key), column_text(value)]) for key, value in self.tags.items()
+        )
+        for column, wanted in ("agent", self.agent), ("session", self.session):
+            if wanted is not None:
+                yield f"{column} = ?", [column_text(wanted)]
+        for sign, moment in (">=", self.since), ("<", self.until):
+            if moment is not None:
+                yield f"{time_column} {sign} ?", [moment.timestamp()]
+        if self.roots:
+            yield "is_root = 1", []
+        for word in column_text(self.text.casefold()).split():
+            yield "words LIKE ? ESCAPE '!'", [f"%{re.sub(r'[!%_]', lambda it: '!' + it[0], word)}%"]
+
+
+EVERY_RUN = Filter()
+
+
+def where_of(conditions: list[Condition]) -> Condition:
+    text = " AND ".join(sql for sql, _ in conditions)
+    return f"WHERE {text}" if text else "", [value for _, values in conditions for value in values]
+
+
+def column_text(text: str) -> str:
+    return text.replace("\0", " ").encode(errors="replace").decode()
