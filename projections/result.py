@@ -1,7 +1,7 @@
 """A run as its caller sees it."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 from pydantic import Field
 
@@ -19,6 +19,8 @@ from steadrun.projections.state import RunState
 from steadrun.projections.unsettled import warnings_of
 
 Status = Literal["queued", "running", "waiting", "unreadable"] | Ending
+
+Out = TypeVar("Out")
 
 STAY_SECONDS = 60
 """A caller stays with a run through timers that fall due so soon."""
@@ -87,6 +89,14 @@ class Result(Value):
     def undecided(self) -> list[Pending]:
         """The pending items that wait for a person."""
         return [item for item in self.pending if item.needs_a_person]
+
+
+if TYPE_CHECKING:
+
+    class ResultOf(Result, Generic[Out]):
+        """For type checkers alone: that of a workflow, whose output on success has its hint."""
+
+        output: Out
 
 
 def result_of(store: Store, state: RunState) -> Result:

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal, Self, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, overload
 from zoneinfo import ZoneInfo
 
 from steadrun.durations import Duration, seconds_in
@@ -37,6 +37,10 @@ from steadrun.scheduler.backends import Backend, RayBackend
 from steadrun.scheduler.reservations import Worker
 from steadrun.settings import Settings, load_settings
 from steadrun.values import storable
+
+if TYPE_CHECKING:
+    from steadrun.projections.result import Out, ResultOf
+    from steadrun.workflows.run import Typed
 
 PathLike = str | os.PathLike[str]
 
@@ -169,9 +173,25 @@ class Runtime:
         """Record the run and return at once. An id that exists joins that run."""
         return self.client.start(agent, prompt, id, stream, **options)
 
+    @overload
+    def run(
+        self,
+        agent: "Typed[Any, Out]",
+        prompt: object = None,
+        id: str | None = None,
+        **options: Unpack[RunOptions],
+    ) -> "ResultOf[Out]": ...
+    @overload
     def run(
         self,
         agent: AgentOrRef,
+        prompt: object = None,
+        id: str | None = None,
+        **options: Unpack[RunOptions],
+    ) -> Result: ...
+    def run(
+        self,
+        agent: Any,
         prompt: object = None,
         id: str | None = None,
         **options: Unpack[RunOptions],

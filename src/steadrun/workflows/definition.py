@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from contextlib import suppress
 from types import SimpleNamespace
-from typing import Any, Generic, NoReturn, TypedDict, TypeVar, Unpack, get_type_hints, overload
+from typing import Any, NoReturn, TypedDict, TypeVar, Unpack, get_type_hints, overload
 
 from pydantic import PydanticUserError
 
@@ -23,7 +23,7 @@ from steadrun.profiles.strategies import Wired
 from steadrun.tools.function import Approval, Tool, as_tool
 from steadrun.values import adapter_of, as_hinted, storable
 from steadrun.workflows.discovery import agents_of
-from steadrun.workflows.run import Run
+from steadrun.workflows.run import Run, Typed
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -43,7 +43,7 @@ class Options(TypedDict, total=False):
     outage: Duration
 
 
-class Workflow(Blueprint, Generic[In, Out]):
+class Workflow(Blueprint, Typed[In, Out]):
     def __init__(self, function: Body, scope: Mapping[str, Any], **options: Unpack[Options]):
         if not inspect.iscoroutinefunction(function):
             raise SetupError(f"a workflow is an `async def`, and {function!r} is not")

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Hashable, Mapping
 from datetime import datetime, timedelta
 from functools import lru_cache
-from typing import Any, ParamSpec, Protocol, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Protocol, TypeVar, overload
 from uuid import UUID
 
 from pydantic import JsonValue
@@ -27,10 +27,22 @@ from steadrun.tools.context import ToolContext
 from steadrun.tools.function import Tool, as_tool
 from steadrun.values import as_hinted, as_returned, result_hint, storable
 
+if TYPE_CHECKING:
+    from steadrun.projections.result import ResultOf
+
 P = ParamSpec("P")
 T = TypeVar("T")
+In = TypeVar("In")
 
 Description = tuple[Tool[..., Any], inspect.Signature, ToolStep]
+
+
+class Typed(Generic[In, T]):
+    """What type checkers know of a workflow: its input and its result."""
+
+
+class _Agent(Protocol):
+    def run(self, prompt: str) -> Result: ...
 
 
 class Steps(Protocol):
@@ -93,7 +105,13 @@ class Run:
         result = await self._steps.take(step.model_copy(update={"arguments": arguments}), found)
         return _value_of(_succeeded(result), found)
 
-    async def agent(self, agent: Blueprint, prompt: object = None, /) -> Result:
+    @overload
+    async def agent(self, agent: Typed[None, T], /) -> "ResultOf[T]": ...
+    @overload
+    async def agent(self, agent: Typed[In, T], prompt: In, /) -> "ResultOf[T]": ...
+    @overload
+    async def agent(self, agent: _Agent, prompt: str, /) -> Result: ...
+    async def agent(self, agent: object, prompt: object = None, /) -> Result:
         """Run an agent or a workflow as a child. Its failure is a result, and raises nothing."""
         if not isinstance(agent, Blueprint):
             raise SetupError(f"run.agent takes an agent or a workflow, not {type(agent).__name__}")
