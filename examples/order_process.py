@@ -127,8 +127,8 @@ def main() -> None:
             url = f"http://127.0.0.1:{server.server_port}"
             for _ in range(2):
                 provider.open(Request(url, json.dumps(event).encode(), {"x-secret": secret}))
-            result = runtime.wait(result.run_id, timeout="1m")
-            print(f"order {order_id}: {result.status}: {result.output}")
+            ended = runtime.wait(result.run_id, timeout="1m")
+            print(f"order {order_id}: {ended.status}: {ended.output}")
         server.shutdown()
     print("What the warehouse did is in warehouse.log.")
 
