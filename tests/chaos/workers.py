@@ -24,7 +24,8 @@ from support.vendor import Vendor, failure
 WORKERS = 3
 APPROVAL_SECONDS = 20
 """Nobody answers an `ignored` run, so a worker has to notice that its time has come."""
-SECONDS_BETWEEN_KILLS = 6
+WRITES_BETWEEN_KILLS = 80
+"""Not seconds, or a slow machine would do nothing but start workers."""
 OUTAGE_SECONDS, SECONDS_BETWEEN_OUTAGES = 1.5, 20
 REFUSED_SHARE = 0.02
 
@@ -144,17 +145,17 @@ def campaign(folder, runs, seconds):
             for number in range(runs):
                 witness.note("starting", run=f"r{number}")
                 runtime.submit(agent, PROMPTS[number % len(PROMPTS)], f"r{number}")
-        killed_at = -SECONDS_BETWEEN_KILLS
+        kill_at = 1
         while attend(runtime, witness) and not (stalls := fleet.strays()):
             if time.monotonic() > give_up_at:
                 stalls = ["the time ran out"]
                 break
-            is_time = time.monotonic() - killed_at > SECONDS_BETWEEN_KILLS
-            if is_time and witness.notes("write") and (count := fleet.kill_the_oldest(runtime)):
+            writes = len(witness.notes("write"))
+            if writes >= kill_at and (count := fleet.kill_the_oldest(runtime)):
                 witness.note("killed", role="worker", held=count)
-                killed_at = time.monotonic()
+                kill_at = writes + WRITES_BETWEEN_KILLS
                 fleet.fill()
-            time.sleep(0.5)
+            time.sleep(1)
         fleet.close()
         audit = Audit(runtime.store, witness)
         return Verdict(stalls + audit.violations(), Counter(audit.figures()))
