@@ -4,7 +4,7 @@ from datetime import datetime
 
 import pytest
 
-from steadrun.cli import reading
+from steadrun.cli import searching
 from steadrun.cli.output import inert, write_table
 from support.shell import write
 from support.vendor import chunk, completion, failure, stream
@@ -169,7 +169,7 @@ def test_a_yaml_tree_is_found_again_to_approve_a_call_in_its_child(cli, shop):
 
 
 def test_the_table_of_runs_stops_at_its_limit_and_says_so(cli, monkeypatch):
-    monkeypatch.setattr(reading, "TABLE_ROWS", 2)
+    monkeypatch.setattr(searching, "TABLE_ROWS", 2)
     for run_id in "abc":
         assert cli("list").err in ("", "No runs.\n")
         cli("run", "go", "--model", "fake", "--id", run_id)

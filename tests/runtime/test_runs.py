@@ -25,7 +25,8 @@ def test_an_id_that_exists_joins_that_run(runtime):
     "arguments, told",
     [
         ({"prompt": " "}, "the prompt is empty"),
-        ({"prompt": None}, "must be text"),
+        ({"prompt": None}, "is missing"),
+        ({"prompt": 5}, "must be text"),
         ({"prompt": "x" * 8_000_001}, "over the limit"),
         ({"id": ""}, "not blank"),
         ({"id": "a\nb"}, "printable"),

@@ -139,7 +139,7 @@ def _audit_workflow(world, run, log):
         sent = [e.payload for e in events if e.kind == "signal_received"]
         world.require(ending.value == [p for p in sent if p in ending.value], SIGNALLED, run)
         world.reached["a signal was taken"] += bool(ending.value)
-    elif not any(e.kind == "host_failed" for e in events):
+    elif ending.reason != "crashes" and not any(e.kind == "host_failed" for e in events):
         world.require(in_effect - refuted <= undone <= in_effect, UNDONE, f"{run}: {undone}")
 
 

@@ -119,7 +119,8 @@ class Attendance:
         finally:
             await end_all(waits)
 
-    async def _drive(self, state: RunState) -> Result:
+    async def _drive(self, state: RunState) -> Result | None:
+        """Return None if the tree was given more work while its hooks caught up."""
         self._driver = TreeDriver(self._context, self._root)
         if not (hooks := await asyncio.to_thread(self._context.assignment.hooks)):
             return await self._driver.to_rest(state)
@@ -136,9 +137,10 @@ class Attendance:
             await asyncio.wait([observing], timeout=HOOK_PATIENCE_SECONDS)
             await end_all([observing])
         # With the hooks that failed.
-        return await asyncio.to_thread(
+        result = await asyncio.to_thread(
             lambda: result_of(self._store, load_run(self._store, self._root))
         )
+        return result if result.ended_at or result.status == driving.result().status else None
 
     async def _records(self, after: Places, until: asyncio.Future[Any]) -> AsyncIterator[Record]:
         async for update in self._updates.of(self._root, after, until):
