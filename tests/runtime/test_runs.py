@@ -36,7 +36,7 @@ def test_an_id_that_exists_joins_that_run(runtime):
         ({"agent": Agent()}, "no model is set"),
         ({"agent": 5}, "an Agent or a REF"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_mistake_raises_before_a_run_exists(runtime, arguments, told):
     with pytest.raises(SetupError, match=told):
