@@ -140,6 +140,7 @@ def facts_of(store: Store, state: RunState, variables: Any) -> RunFacts:
         variables=deepcopy(variables),
         session=started.tree_session,
         tags=dict(started.tags),
+        tenant=store.tenant,
     )
 
 

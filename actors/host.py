@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from steadrun.actors import messages
+from steadrun.actors.accounts import Accounts
 from steadrun.actors.check_work import Checker
 from steadrun.actors.draft import signal
 from steadrun.actors.failover import caught_up
@@ -44,8 +45,9 @@ class Host:
         self.outbox = messages.Outbox(self._lease.owner)
         self._beat: asyncio.TimerHandle | None = None
         journal = Journal(store, may_block=lambda: own_loop and len(self._runners) == 1)
-        self._actor = ActorContext(store, journal, Watcher(store, FOREIGN_KINDS), self._lease)
-        self._loader = Loader(store)
+        watcher, accounts = Watcher(store, FOREIGN_KINDS), Accounts(self._lease.owner)
+        self._actor = ActorContext(journal, watcher, self._lease, accounts)
+        self._loader = Loader()
         self._runners: dict[str, Runner | None] = {}
         """None until the run's code is loaded."""
         self._prefetched: dict[str, asyncio.Task[RunState | None]] = {}
@@ -57,12 +59,12 @@ class Host:
     def send(self, command: messages.Command) -> None:
         match command:
             case messages.Job():
-                self._runners[command.run_id] = None
+                self._runners[command.key] = None
                 _keep(self._jobs, self._host(command))
                 self._beat = self._beat or self._next_beat()
             case messages.Prefetch():
-                folding = asyncio.to_thread(_load_if_possible, self._store, command.run_id)
-                self._prefetched = {command.run_id: asyncio.create_task(folding)}
+                folding = asyncio.to_thread(_load_if_possible, *self._store.locate(command.key))
+                self._prefetched = {command.key: asyncio.create_task(folding)}
             case messages.Release():
                 self._release(command)
             case messages.Stop():
@@ -77,6 +79,7 @@ class Host:
         if self._beat:
             self._beat.cancel()
         self._loader.close()
+        self._actor.accounts.close()
         self._actor.journal.close()
         self._lease.release()
 
@@ -88,36 +91,34 @@ class Host:
         return asyncio.get_running_loop().call_later(messages.HEARTBEAT_SECONDS, beat)
 
     def _release(self, release: messages.Release) -> None:
-        if release.run_id in self._runners:
-            if runner := self._runners[release.run_id]:
+        if release.key in self._runners:
+            if runner := self._runners[release.key]:
                 runner.release(release.drain, release.for_writes)
             else:
-                self._released.add(release.run_id)
+                self._released.add(release.key)
 
     async def _host(self, job: messages.Job) -> None:
+        store, run_id = self._store.locate(job.key)
         try:
-            state = await self._carry_on(job)
-            rested = messages.JobDone(
-                job.run_id, result_of(self._store, state) if state.ending else None
-            )
+            state = await self._carry_on(job, store, await self._load(store, run_id))
+            rested = messages.JobDone(job.key, result_of(store, state) if state.ending else None)
         except Exception as error:
-            log.debug("run %s failed in its actor", job.run_id, exc_info=True)
-            runner = self._runners[job.run_id]
+            log.debug("run %s failed in its actor", run_id, exc_info=True)
+            runner = self._runners[job.key]
             if runner and (runner.is_owner or not isinstance(error, Diverged)):
                 # The run may still name this owner, and only the lease's end can free it.
                 self.outbox.post(messages.Retiring())
             known = error if isinstance(error, SteadrunError) else SteadrunError(explain(error))
             rested = messages.JobDone(
-                job.run_id, error=known, may_pass=isinstance(error, ResourcesDown)
+                job.key, error=known, may_pass=isinstance(error, ResourcesDown)
             )
-        del self._runners[job.run_id]
-        self._released.discard(job.run_id)
+        del self._runners[job.key]
+        self._released.discard(job.key)
         self._flush_prints()
         # Behind the prints, which reach the outbox the same way.
         asyncio.get_running_loop().call_soon(self.outbox.post, rested)
 
-    async def _carry_on(self, job: messages.Job) -> RunState:
-        state = await self._load(job.run_id)
+    async def _carry_on(self, job: messages.Job, store: Store, state: RunState) -> RunState:
         if state.at_rest:
             return state
         try:
@@ -126,35 +127,38 @@ class Host:
         except OSError as error:
             raise SetupError(f"the run's working directory is unusable: {error}") from None
         self._store.scrub.learn(secrets_in_reach())
-        code, toolbox = await self._loader.load(job.code, state.setup.started)
+        code, toolbox = await self._loader.load(store, job.code, state.setup.started)
         context = RunContext(
+            store=store,
             model=Router({**job.models, FAKE: code.script or fake_model()}, state.profile.limits),
             toolbox=toolbox,
-            checker=Checker(self._store, code, self._loader, toolbox.variables),
+            checker=Checker(store, code, self._loader, toolbox.variables),
             on_abandon=partial(self._abandoned, job),
             on_deposed=partial(self._expect_late, job),
-            on_text=partial(self._wrote, job.run_id) if job.stream else None,
-            turns=self._turns_of(code, state),
+            on_text=partial(self._wrote, job.key) if job.stream else None,
+            turns=self._turns_of(store, code, state),
         )
-        runner = self._runners[job.run_id] = Runner(self._actor, context, state)
-        if job.run_id not in self._released:
+        runner = self._runners[job.key] = Runner(self._actor, context, state)
+        if job.key not in self._released:
             await runner.run()
         return runner.state
 
-    def _turns_of(self, code: Code, state: RunState) -> Turns | None:
+    def _turns_of(self, store: Store, code: Code, state: RunState) -> Turns | None:
         require_same_kind(code, state)
         if state.workflow is None:
             return None
-        session = feature("session")(code.workflow, code.part_profiles, self._store)
+        session = feature("session")(code.workflow, code.part_profiles, store)
         return Turns(session, self._loader)
 
-    async def _load(self, run_id: str) -> RunState:
-        if (folding := self._prefetched.pop(run_id, None)) and (seen := await folding):
-            return await asyncio.to_thread(caught_up, self._store, seen)
-        return await asyncio.to_thread(load_run, self._store, run_id)
+    async def _load(self, store: Store, run_id: str) -> RunState:
+        if (folding := self._prefetched.pop(store.scoped(run_id), None)) and (
+            seen := await folding
+        ):
+            return await asyncio.to_thread(caught_up, store, seen)
+        return await asyncio.to_thread(load_run, store, run_id)
 
-    def _wrote(self, run_id: str, seq: int, offset: int, text: str) -> None:
-        self.outbox.post(messages.Wrote(run_id, seq, offset, self._store.scrub.text(text)))
+    def _wrote(self, key: str, seq: int, offset: int, text: str) -> None:
+        self.outbox.post(messages.Wrote(key, seq, offset, self._store.scrub.text(text)))
 
     def _abandoned(
         self, job: messages.Job, started: ToolStarted, outcome: Awaitable[Outcome]
@@ -181,11 +185,11 @@ class Host:
             files=result.files,
         )
         with suppress(UnknownRun):  # It was erased meanwhile.
-            await asyncio.to_thread(signal, self._store, job.run_id, lambda _: event)
+            await asyncio.to_thread(signal, *self._store.locate(job.key), lambda _: event)
 
     async def _stop(self, grace: float) -> None:
-        for run_id in list(self._runners):
-            self._release(messages.Release(run_id, for_writes=0))
+        for key in list(self._runners):
+            self._release(messages.Release(key, for_writes=0))
         if self._jobs:
             await asyncio.wait(self._jobs)
         if self._late_writes:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from steadrun.events.base import Record
-from steadrun.events.store import Conflict, Store
+from steadrun.events.store import Appending, Conflict, Store
 
 PATIENCE_SECONDS = 120
 """Long, because giving up loses the result of a tool that has already run."""
@@ -15,16 +15,16 @@ class Journal:
     def __init__(self, store: Store, may_block: Callable[[], bool]) -> None:
         self._store, self._may_block = store, may_block
         self._thread = ThreadPoolExecutor(1, "steadrun-journal")
-        self._waiting: list[tuple[Sequence[Record], asyncio.Future[None]]] = []
+        self._waiting: list[tuple[Appending, asyncio.Future[None]]] = []
         self._writing: asyncio.Task[None] | None = None
 
-    async def commit(self, records: Sequence[Record]) -> None:
+    async def commit(self, tenant: str, records: Sequence[Record]) -> None:
         """Return once the records are on disk. Raise as `Store.append` does."""
         if self._may_block():
             # With nobody to share the sync, the trip to a thread and back is a tenth of a step.
-            return self._store.append(records, PATIENCE_SECONDS)
+            return self._store.append_together([(tenant, records)], PATIENCE_SECONDS)
         committed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._waiting.append((records, committed))
+        self._waiting.append(((tenant, records), committed))
         if self._writing is None:
             self._writing = asyncio.create_task(self._write())
         return await committed
@@ -37,7 +37,7 @@ class Journal:
         try:
             while self._waiting:
                 group, self._waiting = self._waiting, []
-                drafts = [records for records, _ in group]
+                drafts = [draft for draft, _ in group]
                 errors = await loop.run_in_executor(self._thread, self._append, drafts)
                 for (_, committed), error in zip(group, errors, strict=True):
                     if committed.cancelled():
@@ -49,9 +49,9 @@ class Journal:
         finally:
             self._writing = None
 
-    def _append(self, drafts: Sequence[Sequence[Record]]) -> list[Exception | None]:
+    def _append(self, drafts: Sequence[Appending]) -> list[Exception | None]:
         try:
-            self._store.append([record for draft in drafts for record in draft], PATIENCE_SECONDS)
+            self._store.append_together(drafts, PATIENCE_SECONDS)
         except Exception as error:
             if isinstance(error, Conflict) and len(drafts) > 1:
                 # The database does not say whose conflict it was.

@@ -44,8 +44,7 @@ class ResourcesDown(SetupError):
 
 
 class Loader:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self) -> None:
         self._workers = Workers()
         self._open = lru_cache(UNPICKLED_AGENTS)(PickledCode.open)
         self._resources: dict[Hashable, Any] = {}
@@ -53,7 +52,9 @@ class Loader:
         self._tracing: Any = None
         self._lock = asyncio.Lock()
 
-    async def load(self, sent: Code | PickledCode, started: RunStarted) -> tuple[Code, Toolbox]:
+    async def load(
+        self, store: Store, sent: Code | PickledCode, started: RunStarted
+    ) -> tuple[Code, Toolbox]:
         doing = "the agent's code"
         try:
             async with self._lock:
@@ -75,7 +76,7 @@ class Loader:
         if code.variables is not None:
             variables = await self.start(partial(as_declared, variables, code.variables))
         resources = self._resources.get(code.resources_key)
-        return code, Toolbox(code.tools, resources, self._workers, self._store, variables)
+        return code, Toolbox(code.tools, resources, self._workers, store, variables)
 
     async def close_resources(self) -> None:
         await self._opened.close()

@@ -1,6 +1,7 @@
 """What the runtime, the supervisor and the run actors say to one another.
 
 Commands go down and replies come up, in order. None of it is truth: that is in the log.
+A run goes by its `key`, which is its id scoped by its tenant.
 """
 
 import asyncio
@@ -23,7 +24,7 @@ HEARTBEAT_SECONDS = 1
 class Job:
     """Carry a run on until it ends or waits."""
 
-    run_id: str
+    key: str
     code: Code | PickledCode
     models: Mapping[str, Model]
     """All but the scripted one, which the code holds."""
@@ -35,7 +36,7 @@ class Job:
 class Prefetch:
     """A job for this long run is likely to follow: fold its log meanwhile."""
 
-    run_id: str
+    key: str
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class WarmUp:
 class Release:
     """Stop working on a run, and leave it to be resumed."""
 
-    run_id: str
+    key: str
     drain: float = 0
     """How long the calls in flight may take to finish. No new one starts."""
     for_writes: float = math.inf
@@ -58,7 +59,7 @@ class Release:
 class Withdraw:
     """Take a run out of the queue, if it is still there."""
 
-    run_id: str
+    key: str
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ class Heartbeat:
 class JobDone:
     """A job is over. `ending` spares a read of the log, if the run ended."""
 
-    run_id: str
+    key: str
     ending: Result | None = None
     error: SteadrunError | None = None
     may_pass: bool = False
@@ -118,7 +119,7 @@ class Printed:
 class Wrote:
     """A piece of the reply to the request at `seq`."""
 
-    run_id: str
+    key: str
     seq: int
     offset: int
     text: str

@@ -5,10 +5,12 @@ import time
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from steadrun.actors.messages import Job, Mailbox
 from steadrun.actors.workspace import Workspace
 from steadrun.machine import cores
+from steadrun.tenancy import unscoped
 
 IDLE_SECONDS = 60
 FEWEST_LINGERING = 8
@@ -33,6 +35,10 @@ class Ticket:
     """Where the log stood at the last crash."""
     crashed_at: float = -math.inf
     released: bool = False
+
+    @cached_property
+    def tenant(self) -> str:
+        return unscoped(self.job.key)[0]
 
     @property
     def alone(self) -> bool:

@@ -9,9 +9,10 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
+from steadrun.actors.accounts import Accounts
 from steadrun.actors.check_work import Checker
 from steadrun.actors.draft import Draft
 from steadrun.actors.failover import caught_up
@@ -44,16 +45,18 @@ NOT_BEGUN = "this call was not run: its process had lost the run before it could
 class ActorContext:
     """What all the runs of one actor share."""
 
-    store: Store
     journal: Journal
     watcher: Watcher
     lease: Lease
+    accounts: Accounts
 
 
 @dataclass(frozen=True)
 class RunContext:
     """What one run acts with."""
 
+    store: Store
+    """Of the run's tenant."""
     model: Model
     toolbox: Toolbox
     checker: Checker
@@ -68,7 +71,7 @@ class RunContext:
 
 class Runner:
     def __init__(self, actor: ActorContext, context: RunContext, state: RunState) -> None:
-        self._actor, self._context = actor, context
+        self._actor, self._context, self._store = actor, context, context.store
         self.state = state
         self._outcomes: list[Outcome] = []
         self._work: dict[asyncio.Task[Outcome], Work] = {}
@@ -89,7 +92,7 @@ class Runner:
 
     async def run(self) -> None:
         """Return when the run ends or parks, is released, or turns out to be another's."""
-        with self._actor.watcher.watching(self.state.stream, self._noticed):
+        with self._actor.watcher.watching(self._store.scoped(self.state.stream), self._noticed):
             try:
                 await self._claim()
                 while self.is_owner and not self._releasing:
@@ -112,11 +115,11 @@ class Runner:
     async def _claim(self) -> None:
         # In a commit of its own, and not before the last owner is seen to be dead.
         while not self.state.at_rest and not self._releasing:
-            if not self.is_owner and is_owned(self._actor.store, self.state):
+            if not self.is_owner and is_owned(self._store, self.state):
                 return
             if self._context.turns and not self.state.halt:
                 await self._context.turns.catch_up(self.state)
-            draft = Draft(self._actor.store, self.state)
+            draft = Draft(self._store, self.state)
             draft.add(run.RunClaimed(owner=self._actor.lease.owner, kernel=VERSION))
             if await self._commit(draft):
                 return
@@ -126,7 +129,7 @@ class Runner:
         if self._behind:
             return await self._catch_up()
         draft, taken = self._draft_outcomes()
-        while draft.state.due_at and (due := fallen_due(draft.state, self._actor.store.now())):
+        while draft.state.due_at and (due := fallen_due(draft.state, self._store.now())):
             draft.add(due)
         wait = draft.advance()
         while answer := self._answer_to(wait):
@@ -155,7 +158,7 @@ class Runner:
         return self._screened(command.call) if isinstance(command, ScreenCall) else None
 
     def _draft_outcomes(self) -> tuple[Draft, int]:
-        draft = Draft(self._actor.store, self.state)
+        draft = Draft(self._store, self.state)
         for outcome in self._outcomes:
             draft.add(outcome)
         return draft, len(self._outcomes)
@@ -169,7 +172,7 @@ class Runner:
         """On a conflict, fold in what came first and return False."""
         if draft.records:
             try:
-                await self._actor.journal.commit(draft.records)
+                await self._actor.journal.commit(self._store.tenant, draft.records)
             except Conflict:
                 await self._catch_up()
                 return False
@@ -179,7 +182,7 @@ class Runner:
     async def _catch_up(self) -> None:
         self._behind = False
         before = self.state
-        self.state = await asyncio.to_thread(caught_up, self._actor.store, before)
+        self.state = await asyncio.to_thread(caught_up, self._store, before)
         if (shared := self.state.trail.shared_with(before.trail)) < before.seq:
             await self._start_over(shared)
 
@@ -203,7 +206,7 @@ class Runner:
             if is_named and not task.cancelling():
                 task.cancel()
         due_at, deadline = self.state.due_at, math.inf if wait.seconds is None else wait.seconds
-        timer = (due_at - self._actor.store.now()).total_seconds() if due_at else math.inf
+        timer = (due_at - self._store.now()).total_seconds() if due_at else math.inf
         try:
             async with asyncio.timeout(
                 None if deadline == timer == math.inf else min(deadline, timer)
@@ -237,7 +240,7 @@ class Runner:
     def _start(self, seq: int, command: Work, committing_at: float) -> None:
         task: asyncio.Task[Outcome]
         if isinstance(command, CallModel):
-            task = asyncio.create_task(self._call_model(seq, command))
+            task = asyncio.create_task(self._call_model(seq, command, self.state))
         elif isinstance(command, Check):
             task = asyncio.create_task(self._context.checker.check(command, self.state))
         else:
@@ -247,10 +250,12 @@ class Runner:
         self._work[task] = command
         task.add_done_callback(self._finished)
 
-    async def _call_model(self, seq: int, command: CallModel) -> Outcome:
+    async def _call_model(self, seq: int, command: CallModel, state: RunState) -> Outcome:
         on_text = partial(self._context.on_text, seq) if self._context.on_text else None
-        outcome = await self._context.model.ask(command.request, command.seconds, on_text)
-        if isinstance(outcome, run.ModelFailed):
+        ask = partial(self._context.model.ask, seconds=command.seconds, on_text=on_text)
+        request = replace(command.request, tenant=self._store.tenant)
+        outcome = await self._actor.accounts.pay_for(self._store, state, request, ask)
+        if not isinstance(outcome, run.ModelReplied):
             return outcome
         message = with_distinct_ids(outcome.message, command.request)
         return outcome.model_copy(update={"message": message})
@@ -278,7 +283,7 @@ class Runner:
         while not lease.held_since(since):
             await asyncio.sleep(POLL_SECONDS)
             since = time.monotonic()
-            state = await asyncio.to_thread(caught_up, self._actor.store, state)
+            state = await asyncio.to_thread(caught_up, self._store, state)
             if state.ownership.owner != lease.owner:
                 return False
         return True

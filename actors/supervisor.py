@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from steadrun.actors import messages
+from steadrun.actors.fairness import Rota
 from steadrun.actors.pool import Limits, Member, Pool, Ticket
 from steadrun.actors.watchdog import outstays, release_for
 from steadrun.actors.workspace import Workspace
@@ -36,6 +37,7 @@ class Supervisor:
         self._queue: dict[str, Ticket] = {}
         self._attending: dict[Member, asyncio.Task[None]] = {}
         self._watching: asyncio.Task[None] | None = None
+        self._rota = Rota()
         self._settling: dict[str, Ticket] = {}
         """Runs whose actor was just ended."""
         self._stopping = False
@@ -46,13 +48,13 @@ class Supervisor:
         match command:
             case messages.Job():
                 self._admit(command)
-            case messages.Release() | messages.Withdraw() if self._queue.pop(command.run_id, None):
-                self._outbox.post(messages.JobDone(command.run_id))
-            case messages.Release() if member := self._host_of(command.run_id):
-                member.tickets[command.run_id].released = True
+            case messages.Release() | messages.Withdraw() if self._queue.pop(command.key, None):
+                self._outbox.post(messages.JobDone(command.key))
+            case messages.Release() if member := self._host_of(command.key):
+                member.tickets[command.key].released = True
                 member.mailbox.send(command)
-            case messages.Release() if command.run_id in self._settling:
-                self._settling[command.run_id].released = True
+            case messages.Release() if command.key in self._settling:
+                self._settling[command.key].released = True
             case messages.WarmUp() if not self._pool.members:
                 self._start(None).unused = True
             case messages.Prefetch() if room := self._pool.with_room():
@@ -73,12 +75,12 @@ class Supervisor:
         for task in (*self._attending.values(), *filter(None, [self._watching])):
             task.cancel()
 
-    def _host_of(self, run_id: str) -> Member | None:
-        return next((member for member in self._pool.members if run_id in member.tickets), None)
+    def _host_of(self, key: str) -> Member | None:
+        return next((member for member in self._pool.members if key in member.tickets), None)
 
     def _admit(self, job: messages.Job) -> None:
-        if not (self._host_of(job.run_id) or job.run_id in self._settling):
-            self._queue.setdefault(job.run_id, Ticket(job))
+        if not (self._host_of(job.key) or job.key in self._settling):
+            self._queue.setdefault(job.key, Ticket(job))
 
     def _dispatch(self) -> None:
         if self._stopping:
@@ -86,20 +88,21 @@ class Supervisor:
                 self._outbox.post(messages.Stopped())
             return
         room, placed = self._pool.with_room(), []
-        for run_id, ticket in self._queue.items():
+        for key, ticket in self._rota.ordered(self._queue, self._pool.members) if room else ():
             if not room:
                 break
             if member := self._pool.fit(ticket, room):
                 if not member.tickets:
                     member.heard_at = time.monotonic()
-                member.tickets[run_id] = ticket
+                member.tickets[key] = ticket
                 member.workspace, member.unused = ticket.job.workspace, False
                 self._watching = self._watching or asyncio.create_task(self._watch())
                 member.mailbox.send(ticket.job)
-                placed.append(run_id)
+                placed.append(key)
+                self._rota.served(ticket)
                 room = self._pool.with_room()
-        for run_id in placed:
-            del self._queue[run_id]
+        for key in placed:
+            del self._queue[key]
         for workspace in list(self._pool.to_start(self._queue.values())):
             self._start(workspace)
         for member in self._pool.to_stop(bool(self._queue)):
@@ -129,10 +132,10 @@ class Supervisor:
             await asyncio.wait([attending])
             self._settling |= member.tickets
             try:
-                for run_id in member.tickets:
-                    await asyncio.to_thread(release_for, store, member.owner, run_id)
+                for key in member.tickets:
+                    await asyncio.to_thread(release_for, *store.locate(key), member.owner)
             finally:
-                self._requeue({run_id: self._settling.pop(run_id) for run_id in member.tickets})
+                self._requeue({key: self._settling.pop(key) for key in member.tickets})
                 self._dispatch()
 
     def _sweep_idle(self) -> None:
@@ -186,7 +189,7 @@ class Supervisor:
             case messages.Stopped():
                 return False
             case messages.JobDone():
-                del member.tickets[item.run_id]
+                del member.tickets[item.key]
                 member.idle_since = time.monotonic()
                 if self._queue and not member.spent:
                     self._pool.note_handover(member)
@@ -203,22 +206,23 @@ class Supervisor:
             waiting = (t for t in self._queue.values() if t.job.workspace == member.workspace)
             # Actors that died together, as with their node, count as one.
             if (first := next(waiting, None)) and first.crashed_at <= member.started_at:
-                orphans = {first.job.run_id: self._queue.pop(first.job.run_id)}
-        for run_id, ticket in list(orphans.items()):
+                orphans = {first.job.key: self._queue.pop(first.job.key)}
+        for key, ticket in list(orphans.items()):
             seq = ticket.seq
             with suppress(StoreError):
-                seq = last.seq if (last := self._store.last(run_stream(run_id))) else 0
+                store, run_id = self._store.locate(key)
+                seq = last.seq if (last := store.last(run_stream(run_id))) else 0
             ticket.fruitless_crashes = ticket.fruitless_crashes + 1 if seq == ticket.seq else 1
             ticket.crashes, ticket.seq = ticket.crashes + 1, seq
             ticket.crashed_at = time.monotonic()
             if ticket.fruitless_crashes >= MAX_FRUITLESS_CRASHES:
-                del orphans[run_id]
+                del orphans[key]
                 error = SetupError(f"the run's actor keeps dying before it can begin: {cause}")
-                self._outbox.post(messages.JobDone(run_id, error=error))
+                self._outbox.post(messages.JobDone(key, error=error))
         self._requeue(orphans)
 
     def _requeue(self, tickets: dict[str, Ticket]) -> None:
-        for run_id in [run_id for run_id, ticket in tickets.items() if ticket.released]:
-            del tickets[run_id]
-            self._outbox.post(messages.JobDone(run_id))
+        for key in [key for key, ticket in tickets.items() if ticket.released]:
+            del tickets[key]
+            self._outbox.post(messages.JobDone(key))
         self._queue = {**tickets, **self._queue}

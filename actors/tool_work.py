@@ -9,6 +9,7 @@ from typing import Any
 from steadrun.events.base import Outcome
 from steadrun.events.files import File
 from steadrun.events.run import CallScreened, ToolInterrupted, ToolReturned, ToolStarted
+from steadrun.events.store import Store
 from steadrun.events.transcript import digest_of
 from steadrun.features import feature
 from steadrun.kernel.commands import CallTool
@@ -104,11 +105,12 @@ def _context(
     return ToolContext(
         run_id=state.run_id,
         call_id=call.id,
-        idempotency_key=_idempotency_key(state, call),
+        idempotency_key=_idempotency_key(state, call, toolbox.store),
         attempt=started.attempt if started else 0,
         resources=toolbox.resources,
         attachments=tuple(map(File.of, run.attachments)),
         variables=deepcopy(toolbox.variables),
+        tenant=toolbox.store.tenant,
         sender=run.sender,
         session=run.tree_session,
         tags=dict(run.tags),
@@ -158,7 +160,7 @@ def _outcome(started: ToolStarted, output: ToolOutput) -> ToolReturned | ToolInt
     )
 
 
-def _idempotency_key(state: RunState, call: Call) -> str:
+def _idempotency_key(state: RunState, call: Call, store: Store) -> str:
     """A model that repeats a call whose outcome is unknown makes another attempt at that call."""
     first = call.id
     for earlier in islice(state.past, REPEAT_DISTANCE):
@@ -167,4 +169,6 @@ def _idempotency_key(state: RunState, call: Call) -> str:
                 break
             first = earlier.id if earlier.uncertain else first
     # The first record's id is random, so equal run ids in two stores give different keys.
-    return digest_of(*map(str.encode, (state.run_id, state.setup.first.id, first))).hex()
+    return digest_of(
+        *map(str.encode, (store.scoped(state.run_id), state.setup.first.id, first))
+    ).hex()

@@ -11,10 +11,10 @@ from steadrun.projections.runs import load_run
 from steadrun.projections.state import RunState
 
 
-def outstays(store: Store, owner: str | None, run_ids: Iterable[str]) -> bool:
+def outstays(store: Store, owner: str | None, keys: Iterable[str]) -> bool:
     """Whether any of its runs is past a call's timeout, its deadline or a cancel."""
     now = store.now()
-    for state in (load_run(store, run_id) for run_id in run_ids):
+    for state in (load_run(*store.locate(key)) for key in keys):
         if state.is_cancelled and not state.ending and not _is_undoing(state):
             return True
         if state.ownership.owner == owner:
@@ -31,7 +31,7 @@ def _is_undoing(state: RunState) -> bool:
     return not state.halt and any(c.undoes or getattr(c.step, "undo", None) for c in running)
 
 
-def release_for(store: Store, owner: str | None, run_id: str) -> None:
+def release_for(store: Store, run_id: str, owner: str | None) -> None:
     """Record what an actor that was ended would have. It then counts as no crash."""
     while owner and (state := load_run(store, run_id)).ownership.owner == owner:
         draft = Draft(store, state)

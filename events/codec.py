@@ -10,20 +10,21 @@ from pydantic_core import from_json, to_json
 from steadrun.errors import Unreadable, explain
 from steadrun.events.base import Record
 from steadrun.events.kinds import KINDS, UPCASTERS
+from steadrun.tenancy import DEFAULT_TENANT, scoped, unscoped
 
 HEAD_BYTES = 100
 """How much of a row `has_id` needs."""
 
 
-def encode(record: Record) -> StoredEvent:
+def encode(record: Record, tenant: str = DEFAULT_TENANT) -> StoredEvent:
     body = {"v": record.event.version, "id": record.id, "at": record.at, "data": record.event}
     if record.inherited:
         body["inherited"] = True
-    return StoredEvent(record.stream, record.seq, record.kind, to_json(body))
+    return StoredEvent(scoped(tenant, record.stream), record.seq, record.kind, to_json(body))
 
 
 def decode(row: StoredEvent) -> Record:
-    stream, seq = str(row.originator_id), row.originator_version
+    stream, seq = unscoped(str(row.originator_id))[1], row.originator_version
     try:
         body = from_json(row.state)
         data, event_type = body["data"], KINDS.get(row.topic)

@@ -1,9 +1,10 @@
 """Every stored kind, and the upcasters that bring its old versions up to date."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, get_args
 
 from steadrun.events import (
+    allowance,
     authored,
     checks,
     erasure,
@@ -13,6 +14,7 @@ from steadrun.events import (
     run,
     schedules,
     session,
+    tokens,
     tree,
     workflows,
 )
@@ -35,6 +37,8 @@ KINDS: dict[str, type[Event]] = {
         erasure,
         workflows,
         schedules,
+        allowance,
+        tokens,
     )
     for member in vars(module).values()
     if isinstance(member, type) and issubclass(member, Event) and "kind" in vars(member)
@@ -53,9 +57,27 @@ RunEvent = (
     | run.ModelDeferred | run.HostDeferred | run.TimeReached | run.RunRetried
     | workflows.WorkflowAdvanced | workflows.UndoStarted | workflows.SignalReceived
     | workflows.SignalPassedOn
-    | tree.StrategyChosen | erasure.Erased
+    | tree.StrategyChosen | erasure.Erased | run.ModelWithheld | run.AllowanceChanged
 )  # fmt: skip
 """All that a run's stream can hold. A match over it that ends in `assert_never` misses no kind."""
+
+FAMILIES: dict[str, tuple[type[Event], ...]] = {
+    "run": get_args(RunEvent),
+    "session": (session.SessionContinued,),
+    "memory": (memory.MemoryForgotten, memory.MemoryLimitSet),
+    "knowledge": (knowledge.RecipeEvent,),
+    "schedule": (schedules.ScheduleEvent,),
+    "schedules": (schedules.ScheduleListed,),
+    "allowance": (allowance.AllowanceEvent,),
+    "tools": (authored.ToolListed,),
+    "tool": (
+        *(authored.RevisionInstalled, authored.RevisionActivated, authored.RevisionVerified),
+        *(authored.GrantDecided, authored.GrantRevoked),
+    ),
+    "grants": (authored.GrantDecided, authored.GrantRevoked),
+    "turns": (authored.TurnTaken,),
+}
+"""What each of a tenant's streams can hold, by the first part of its name."""
 
 UPCASTERS: dict[tuple[str, int], Upcaster] = {
     (run.CallApproved.kind, 1): lambda data: {**data, "notice": data["note"], "note": None},
@@ -76,6 +98,7 @@ SCHEDULING_KINDS = (
     ),
     *(event.kind for event in (run.RunParked, run.RunReleased, run.RunEnded)),
     *(kind for kind, event in KINDS.items() if issubclass(event, schedules.ScheduleEvent)),
+    allowance.AllowanceSet.kind,
 )
 """What may change when a run's tree is next due."""
 

@@ -99,6 +99,7 @@ class _Recorder(PostgresApplicationRecorder):
 
 class PostgresStore(Store):
     shared = True
+    _position_column = "notification_id"
     _read_patience = PATIENCE_SECONDS
 
     def __init__(self, address: StoreAddress) -> None:
@@ -206,6 +207,12 @@ class PostgresStore(Store):
                 return _rows(connection, sql, *parameters)
 
         return self._patiently(attempt)
+
+    def _vacuum(self, thoroughly: bool) -> None:
+        tables = self.query("SELECT tablename FROM pg_tables WHERE schemaname = ?", [SCHEMA])
+        # Cleaning an index would read all of it, and is left to autovacuum.
+        how = "FULL" if thoroughly else "INDEX_CLEANUP OFF, SKIP_LOCKED"
+        self.query(f"VACUUM ({how}) {', '.join(name for (name,) in tables)}")
 
     def require_sound(self) -> None:
         self.query("SELECT count(*) FROM events")

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from steadrun.events.profile import OutputSpec, Profile, Sampling, ToolSpec
 from steadrun.events.transcript import Transcript, digest_of
+from steadrun.tenancy import DEFAULT_TENANT
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ class ModelRequest:
     """One attempt is paid for. Once the vendor may have billed one, there must be no other."""
     can_wait: bool = False
     """Its run parks through an outage, and so should not be held at an open breaker."""
+    tenant: str = DEFAULT_TENANT
+    """Tenants take turns for a provider's places."""
 
     @property
     def max_output_tokens(self) -> int | None:

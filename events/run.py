@@ -2,7 +2,7 @@
 
 from typing import ClassVar, Literal
 
-from pydantic import Field, JsonValue
+from pydantic import AwareDatetime, Field, JsonValue
 
 from steadrun.events.authored import Chains, DirectCall, GrantRequest
 from steadrun.events.base import Decision, Event, Outcome, Signal, Signed, Value, rare
@@ -242,6 +242,24 @@ class ModelReplied(ModelOutcome):
     finish: Finish
     tokens: Tokens
     cost_usd: float | None = None
+    starved: bool = rare(False)
+    """Its tenant's allowance cut it short, so it is paid for and discarded."""
+
+
+class ModelWithheld(Outcome):
+    """The tenant's allowance cannot pay for the call, which was not made."""
+
+    kind: ClassVar = "model_withheld"
+    waits: ClassVar = True
+    definition: int
+    """The allowance that was in force."""
+    reason: str
+    renews_at: AwareDatetime | None
+
+
+class AllowanceChanged(Signal):
+    kind: ClassVar = "allowance_changed"
+    wakes: ClassVar = True
 
 
 class ModelFailed(ModelOutcome):

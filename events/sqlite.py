@@ -39,6 +39,7 @@ APPLICATION_ID = int.from_bytes(b"stdr")
 FORMAT = 1
 CONNECTIONS = 64
 ROWS_PER_STATEMENT = 200
+QUICK_REWRITE_BYTES = 32 * 2**20
 
 PASSING_FAULTS = {
     sqlite3.SQLITE_BUSY,
@@ -60,6 +61,7 @@ class _Pool(SQLiteConnectionPool):
     def _create_connection(self) -> SQLiteConnection:
         connection = super()._create_connection()
         connection.cursor().execute(f"PRAGMA synchronous={self._sync}")
+        connection.cursor().execute("PRAGMA secure_delete=ON")
         return connection
 
 
@@ -192,13 +194,21 @@ class SqliteStore(Store):
             with closing(sqlite3.connect(path)) as copy:
                 copy.execute("PRAGMA journal_mode=WAL")
 
-    def _vacuum(self) -> None:
+    @property
+    def is_purged_whole(self) -> bool:
+        sql = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+        return bool(self.query(sql)[0][0] <= QUICK_REWRITE_BYTES)
+
+    def _vacuum(self, thoroughly: bool) -> None:
+        # Deleted rows are zeroed, but a row that once moved to another page may have left a copy.
+        rewrites = thoroughly or self.is_purged_whole
         with (
             self._explaining_errors(),
             closing(sqlite3.connect(self._path, PATIENCE_SECONDS)) as db,
         ):
-            # Positions are rowids, which a vacuum keeps in a table that has an index.
-            db.execute("VACUUM")
+            if rewrites:
+                # Positions are rowids, which a vacuum keeps in a table that has an index.
+                db.execute("VACUUM")
             if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
                 raise StoreBusy(
                     f"a reader of {self._path} keeps the erased content in its write-ahead log: "

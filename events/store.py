@@ -9,16 +9,17 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol, Self, TypeVar
 from urllib.parse import unquote
 
 from eventsourcing.persistence import ApplicationRecorder, IntegrityError, StoredEvent
 
-from steadrun.errors import Refused, StoreBusy, Unreadable
+from steadrun.errors import NEEDS_THE_STORE, Refused, StoreBusy, Unreadable
 from steadrun.events.base import Record
 from steadrun.events.codec import decode, encode, has_id
 from steadrun.events.scrub import Scrubber
 from steadrun.garbage import collector_paused
+from steadrun.tenancy import DEFAULT_TENANT, scoped, unscoped
 
 T = TypeVar("T")
 
@@ -45,6 +46,8 @@ class Conflict(Exception):
     """The stream does not end where the writer last saw it end. Nothing was appended."""
 
 
+Appending = tuple[str, Sequence[Record]]
+"""A tenant, and records of its streams."""
 Predecessors = Mapping[tuple[str, int], str | None]
 """For each stream that an append continues: the `seq` it goes after, and that event's id."""
 
@@ -93,6 +96,7 @@ class Appended:
     seq: int
     kind: str = field(compare=False)
     """Erasing changes it, and leaves the place as it is."""
+    tenant: str = DEFAULT_TENANT
 
 
 class Lease(Protocol):
@@ -108,10 +112,17 @@ class Lease(Protocol):
 
 
 class Store(ABC):
-    """Streams of events, the liveness of their owners, and tables for projections."""
+    """Streams of events, the liveness of their owners, and tables for projections.
+
+    It reads and writes the streams of one `tenant`. Positions, changes and tables are of them all.
+    """
+
+    __slots__ = ("__dict__", "__weakref__", "_opened", "tenant")
 
     shared: ClassVar[bool]
     """Whether processes on several machines can use it."""
+    _opened: "Store"
+    _position_column: ClassVar[str] = "rowid"
     _read_patience: ClassVar[float] = 0
     stopped_clock: datetime | None = None
     """Stands in for the clock, in tests."""
@@ -119,9 +130,28 @@ class Store(ABC):
     """How far the database's clock is ahead of this machine's."""
 
     def __init__(self, address: StoreAddress, recorder: ApplicationRecorder) -> None:
-        self.address = address
+        self.tenant, self.address = DEFAULT_TENANT, address
         self.scrub = Scrubber({*address.secrets, *address.passwords})
         self._recorder = recorder
+
+    def of_tenant(self, tenant: str) -> Self:
+        """Return the same store, on the same connections, for another tenant's streams."""
+        if tenant == self.tenant:
+            return self
+        view = object.__new__(type(self))
+        # All but the slots is shared. The one that was opened must outlive its views.
+        view.__dict__, view.tenant = self.__dict__, tenant
+        view._opened = getattr(self, "_opened", self)
+        return view
+
+    def scoped(self, name: str) -> str:
+        """Return the key of one of this tenant's names, for a table or a process that all share."""
+        return scoped(self.tenant, name)
+
+    def locate(self, key: str) -> tuple[Self, str]:
+        """The reverse of `scoped`."""
+        tenant, name = unscoped(key)
+        return self.of_tenant(tenant), name
 
     def now(self) -> datetime:
         """The one clock that dates events and says what is due. Never waits for the database."""
@@ -129,7 +159,12 @@ class Store(ABC):
 
     def append(self, records: Sequence[Record], patience: float = PATIENCE_SECONDS) -> None:
         """Commit all the records or none, exactly once, each straight after its stream's last."""
-        rows = [encode(record) for record in records]
+        self.append_together([(self.tenant, records)], patience)
+
+    def append_together(self, drafts: Sequence[Appending], patience: float) -> None:
+        """Like `append`, for the records of several tenants in one commit."""
+        records = [record for _, some in drafts for record in some]
+        rows = [encode(record, tenant) for tenant, some in drafts for record in some]
         self._patiently(partial(self._insert_once, records, rows), patience)
 
     def _patiently(self, attempt: Callable[[], T], patience: float | None = None) -> T:
@@ -147,36 +182,41 @@ class Store(ABC):
                 pause = min(2 * pause, 0.5)
 
     def _insert_once(self, records: Sequence[Record], rows: Sequence[StoredEvent]) -> None:
-        firsts = {record.stream: record for record in reversed(records)}.values()
-        predecessors = {(one.stream, one.seq - 1): one.after for one in firsts if one.seq > 1}
+        streams = [str(row.originator_id) for row in rows]
+        firsts = dict(zip(reversed(streams), reversed(records), strict=True))
+        predecessors = {(key, one.seq - 1): one.after for key, one in firsts.items() if one.seq > 1}
         try:
             self._recorder.insert_events(rows, predecessors=predecessors)
         except IntegrityError:
             # An earlier try may have committed and lost its reply: then the rival is ourselves.
             # By the last, since after a failover another writer may have put the first ones back.
             last = records[-1]
-            found = self._recorder.select_events(last.stream, gt=last.seq - 1, limit=1)
+            found = self._recorder.select_events(streams[-1], gt=last.seq - 1, limit=1)
             if not found or not has_id(found[0].state, last.id):
                 raise Conflict from None
 
     def read(self, stream: str, after: int = 0, limit: int | None = None) -> list[Record]:
-        rows = self._patiently(partial(self._recorder.select_events, stream, gt=after, limit=limit))
+        rows = self._select(stream, gt=after, limit=limit)
         for seq, row in enumerate(rows, after + 1):
             if row.originator_version != seq:
                 raise Unreadable(f"{stream} is corrupt: its event {seq} is missing")
         with collector_paused():
             return [decode(row) for row in rows]
 
+    def _select(self, stream: str, **which: Any) -> Sequence[StoredEvent]:
+        return self._patiently(partial(self._recorder.select_events, self.scoped(stream), **which))
+
     def salvage(self, stream: str) -> dict[int, Record | None]:
         """Return each row of a stream by its `seq`, with None for one that cannot be read."""
         found: dict[int, Record | None] = {}
-        for row in self._patiently(partial(self._recorder.select_events, stream)):
+        for row in self._select(stream):
             found[row.originator_version] = None
             with suppress(Unreadable):
                 found[row.originator_version] = decode(row)
         return found
 
     def streams(self) -> Iterator[str]:
+        """Yield the key of every tenant's every stream."""
         sql = "SELECT DISTINCT originator_id FROM events ORDER BY originator_id"
         return (stream for (stream,) in self.query(sql))
 
@@ -199,7 +239,7 @@ class Store(ABC):
         )
 
     def last(self, stream: str) -> Record | None:
-        rows = self._patiently(partial(self._recorder.select_events, stream, desc=True, limit=1))
+        rows = self._select(stream, desc=True, limit=1)
         return decode(rows[0]) if rows else None
 
     def position(self) -> int:
@@ -216,28 +256,46 @@ class Store(ABC):
             page = partial(self._recorder.select_notifications, after + 1, PAGE, until, kinds)
             rows = self._patiently(page)
             for row in rows:
-                yield Appended(row.id, str(row.originator_id), row.originator_version, row.topic)
+                tenant, stream = unscoped(str(row.originator_id))
+                yield Appended(row.id, stream, row.originator_version, row.topic, tenant)
             after = rows[-1].id if len(rows) == PAGE else until
 
     def overwrite(self, records: Sequence[Record]) -> None:
         """Replace stored events, all or none, each in its place. Only erasing may do this."""
         sql = "UPDATE events SET topic=?, state=? WHERE originator_id=? AND originator_version=?"
-        rows = map(encode, records)
+        rows = (encode(record, self.tenant) for record in records)
         updates = [(sql, (r.topic, r.state, r.originator_id, r.originator_version)) for r in rows]
         self.project(_REMNANTS, None, 1, updates)
+
+    def remove(self, streams: Iterable[str], also: Iterable[Statement] = ()) -> None:
+        """Delete streams whole. Only erasing may, and never a run's: a witness would put it back.
+
+        The one with the newest event stays, since SQLite would give its position out again.
+        """
+        newest = f"SELECT originator_id FROM events ORDER BY {self._position_column} DESC LIMIT 1"
+        sql = f"DELETE FROM events WHERE originator_id = ? AND ? <> ({newest})"
+        deletes = [(sql, [self.scoped(stream)] * 2) for stream in streams]
+        self.project(_REMNANTS, None, 1, [*deletes, *also])
 
     def has_remnants(self) -> bool:
         """Whether projections and the database's files may still hold what was overwritten."""
         return bool(self.checkpoint(_REMNANTS))
 
-    def purge(self) -> None:
-        """Rid the database's files of overwritten and deleted rows."""
-        self._vacuum()
+    def purge(self, thoroughly: bool = False) -> None:
+        """Rid the database's files of overwritten and deleted rows.
+
+        Done `thoroughly`, it rewrites them whole, and holds up every writer meanwhile.
+        """
+        self._vacuum(thoroughly)
         self.project(_REMNANTS, None, 0, [])
 
-    def _vacuum(self) -> None:
-        # Not FULL, which would stop every run for as long as it takes to copy the table.
-        self.query("VACUUM events")
+    @property
+    def is_purged_whole(self) -> bool:
+        """Whether a plain `purge` leaves no fragment in the files' unused space."""
+        return False
+
+    def _vacuum(self, thoroughly: bool) -> None:
+        raise Refused(NEEDS_THE_STORE)
 
     @abstractmethod
     def lease(self) -> Lease:

@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 from steadrun.errors import StoreError
 from steadrun.events.store import Appended, Store
 from steadrun.events.tree import CHILD_MARK
+from steadrun.tenancy import scoped
 
 T = TypeVar("T")
 
@@ -55,7 +56,10 @@ class Watcher:
     def watching(
         self, stream: str, listener: Listener, with_children: bool = False
     ) -> Iterator[None]:
-        """Enter before reading the stream, and no event falls between the read and the watch."""
+        """Enter before reading the stream, and no event falls between the read and the watch.
+
+        The stream is named by its key, since one watcher serves every tenant.
+        """
         stream += CHILD_MARK * with_children
         if self._polling is None:
             self._polling = asyncio.create_task(self._poll(self._store.position()))
@@ -85,8 +89,9 @@ class Watcher:
                     listener(None)
             position = newest
             for change in changes:
-                trees = accumulate(part + CHILD_MARK for part in change.stream.split(CHILD_MARK))
-                for watched in (change.stream, *trees, EVERY_STREAM):
+                key = scoped(change.tenant, change.stream)
+                trees = accumulate(part + CHILD_MARK for part in key.split(CHILD_MARK))
+                for watched in (key, *trees, EVERY_STREAM):
                     for listener in self._listeners.get(watched, ()):
                         listener(change)
 

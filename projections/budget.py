@@ -69,6 +69,8 @@ def evolve_spend(spend: Spend, record: Record, aside: bool) -> Spend:
             rounds += not (aside or event.message.is_empty)
         case run.ModelFailed():
             worked = event.seconds
+        case run.ModelWithheld():
+            worked = 0
         case run.ModelDeferred():
             worked -= event.excused
         case run.DeadlinePassed():
@@ -94,19 +96,24 @@ def evolve_ledger(ledger: Ledger, event: Event) -> Ledger:
     if (reserved := ledger.reserved) is None:
         return ledger
     match event:
-        case run.ModelReplied() if event.tokens.input:
-            usd = reserved.usd if event.cost_usd is None else event.cost_usd
-            return Ledger(
-                ledger.charged + Cost(tokens=event.tokens.input + event.tokens.output, usd=usd)
-            )
-        case run.ModelFailed() if not _may_be_billed(event):
-            return Ledger(ledger.charged)
-        case run.ModelOutcome() | run.RunClaimed() | run.RunReleased():
-            # The vendor may have billed it, and has not said how much.
+        case run.ModelOutcome():
+            return Ledger(ledger.charged + cost_of(event, reserved))
+        case run.RunClaimed() | run.RunReleased():
             return Ledger(ledger.charged + reserved)
-        case run.RunForked():
+        case run.RunForked() | run.ModelWithheld():
             return Ledger(ledger.charged)
     return ledger
+
+
+def cost_of(outcome: run.ModelOutcome, reserved: Cost) -> Cost:
+    """If the vendor may have billed a call, and has not said how much, it is the reservation."""
+    match outcome:
+        case run.ModelReplied(tokens=tokens, cost_usd=usd) if tokens.input:
+            usd = reserved.usd if usd is None else usd
+            return Cost(tokens=tokens.input + tokens.output, usd=usd)
+        case run.ModelFailed() if not _may_be_billed(outcome):
+            return NOTHING
+    return reserved
 
 
 def _may_be_billed(failed: run.ModelFailed) -> bool:

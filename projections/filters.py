@@ -15,6 +15,7 @@ class Filter(Value):
     tags: dict[str, str] = Field(default_factory=dict)
     agent: str | None = None
     session: str | None = None
+    sender: str | None = None
     since: datetime | None = None
     until: datetime | None = None
     """Not included."""
@@ -22,13 +23,18 @@ class Filter(Value):
     text: str = ""
     """Each word is sought in the id, the agent and the prompt."""
 
-    def conditions(self, time_column: str) -> Iterator[Condition]:
-        tagged = "run_index.run_id IN (SELECT run_id FROM run_tags WHERE name = ? AND value = ?)"
-        yield from (
-            (tagged, [column_text(key), column_text(value)]) for key, value in self.tags.items()
-        )
-        for column, wanted in ("agent", self.agent), ("session", self.session):
-            if wanted is not None:
+    @property
+    def is_of_times_alone(self) -> bool:
+        return self == Filter(since=self.since, until=self.until)
+
+    def conditions(self, tenant: str | None, time_column: str) -> Iterator[Condition]:
+        """With no `tenant`, tags are sought among those of all."""
+        tagged = "SELECT run_id FROM run_tags WHERE name = ? AND value = ?"
+        tagged, whose = (tagged, []) if tenant is None else (f"{tagged} AND tenant = ?", [tenant])
+        for key, value in self.tags.items():
+            yield f"run_index.run_id IN ({tagged})", [column_text(key), column_text(value), *whose]
+        for column in "agent", "session", "sender":
+            if (wanted := getattr(self, column)) is not None:
                 yield f"{column} = ?", [column_text(wanted)]
         for sign, moment in (">=", self.since), ("<", self.until):
             if moment is not None:

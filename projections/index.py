@@ -1,4 +1,4 @@
-"""The run index: a table with a row for each run. Every reader first brings it up to date."""
+"""The run index: a row for each run, under its key. Every reader first brings it up to date."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,46 +9,68 @@ from pydantic import TypeAdapter
 from pydantic_core import to_json
 
 from steadrun.errors import Unreadable
+from steadrun.events.erasure import ERASURES, RunErased, RunsErased
 from steadrun.events.follower import Follower
 from steadrun.events.kinds import KNOWN
 from steadrun.events.run import RunReleased, run_stream
 from steadrun.events.spending import Usage
-from steadrun.events.store import Statement, Store
+from steadrun.events.store import Appended, Statement, Store
+from steadrun.events.tokens import catalog_stream
 from steadrun.events.tree import CHILD_MARK, ChildEnded, is_child
-from steadrun.projections import usage
+from steadrun.projections import sources, usage
 from steadrun.projections.filters import EVERY_RUN, Condition, Filter, column_text, where_of
 from steadrun.projections.result import Result, result_of, unreadable
 from steadrun.projections.state import RunState, fold
+from steadrun.tenancy import SYSTEM, unscoped
 
-NAME = f"run_index.6.{KNOWN}"
+NAME = f"run_index.7.{KNOWN}"
 
 EVENTS_PER_COMMIT = 20_000
 PROMPT_PREVIEW = 200
 UNFINISHED = ("queued", "running", "waiting")
 
+_COLUMNS = {
+    "run_id": "TEXT PRIMARY KEY",
+    "position": "BIGINT NOT NULL",
+    "tenant": "TEXT NOT NULL",
+    "is_root": "INTEGER NOT NULL",
+    "status": "TEXT NOT NULL",
+    "pending": "INTEGER NOT NULL",
+    "agent": "TEXT NOT NULL",
+    "session": "TEXT",
+    "sender": "TEXT",
+    "started": "DOUBLE PRECISION NOT NULL",
+    # Only of a root that has ended, and is not erased.
+    "kept_since": "DOUBLE PRECISION",
+    "words": "TEXT NOT NULL",
+    "summary": "TEXT NOT NULL",
+}
+_INDEXES = {
+    "position": "tenant, position",
+    "agent": "tenant, agent, position",
+    "session": "tenant, session, position",
+    "sender": "tenant, sender, position",
+    "status": "status, tenant, position",
+    "age": "tenant, kept_since",
+}
 _SCHEMA = (
-    "DROP TABLE IF EXISTS run_index",
+    *(f"DROP TABLE IF EXISTS {table}" for table in ("run_index", "run_tags", "other_streams")),
     f"DELETE FROM checkpoints WHERE projection LIKE 'run_index.%' AND projection <> '{NAME}'",
-    "CREATE TABLE run_index (run_id TEXT PRIMARY KEY, position BIGINT NOT NULL, "
-    "status TEXT NOT NULL, pending INTEGER NOT NULL, words TEXT NOT NULL, "
-    "summary TEXT NOT NULL, agent TEXT NOT NULL, session TEXT, is_root INTEGER NOT NULL, "
-    "started DOUBLE PRECISION NOT NULL)",
-    "CREATE INDEX run_index_by_agent ON run_index (agent, position)",
-    "CREATE INDEX run_index_by_session ON run_index (session, position)",
-    "CREATE INDEX run_index_by_position ON run_index (position)",
-    "CREATE INDEX run_index_by_status ON run_index (status, position)",
-    "DROP TABLE IF EXISTS run_tags",
+    f"CREATE TABLE run_index ({', '.join(' '.join(column) for column in _COLUMNS.items())})",
+    *(f"CREATE INDEX run_index_by_{name} ON run_index ({on})" for name, on in _INDEXES.items()),
     "CREATE TABLE run_tags (run_id TEXT NOT NULL, name TEXT NOT NULL, value TEXT NOT NULL, "
-    "PRIMARY KEY (run_id, name))",
-    "CREATE INDEX run_tags_by_value ON run_tags (name, value, run_id)",
+    "tenant TEXT NOT NULL, PRIMARY KEY (run_id, name))",
+    "CREATE INDEX run_tags_by_value ON run_tags (name, value, tenant, run_id)",
+    "CREATE TABLE other_streams (tenant TEXT, stream TEXT, PRIMARY KEY (tenant, stream))",
     *usage.SCHEMA,
+    *sources.SCHEMA,
 )
 _UPSERT = (
-    "INSERT INTO run_index VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (run_id) DO UPDATE "
-    "SET status = excluded.status, pending = excluded.pending, summary = excluded.summary, "
-    "agent = excluded.agent, started = excluded.started"
+    f"INSERT INTO run_index VALUES ({', '.join('?' * len(_COLUMNS))}) ON CONFLICT (run_id) "
+    f"DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in list(_COLUMNS)[4:])}"
 )
-_TAG = "INSERT INTO run_tags VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
+_TAG = "INSERT INTO run_tags VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
+_STREAM = "INSERT INTO other_streams VALUES (?, ?) ON CONFLICT DO NOTHING"
 
 
 @dataclass(frozen=True)
@@ -79,9 +101,7 @@ def list_runs(
     where: Filter = EVERY_RUN,
 ) -> list[Listing]:
     """Return the runs, newest first. The filter's times are of their starts."""
-    catch_up(store)
-    of_status: list[Condition] = [("status = ?", [status])] if status else []
-    conditions, values = where_of([*of_status, *where.conditions("started")])
+    conditions, values = _where(store, where, *[("status = ?", [status])] * bool(status))
     rows = store.query(
         f"SELECT summary FROM run_index {conditions} ORDER BY position DESC LIMIT ? OFFSET ?",
         [*values, 2**62 if limit is None else limit, offset],
@@ -89,20 +109,79 @@ def list_runs(
     return _listings(rows)
 
 
-def usage_by(store: Store, by: str, where: Filter) -> dict[str, Usage]:
+def run_ids(store: Store, where: Filter) -> list[str]:
+    """Oldest first."""
+    conditions, values = _where(store, where)
+    rows = store.query(f"SELECT run_id FROM run_index {conditions} ORDER BY position", values)
+    return [unscoped(key)[1] for (key,) in rows]
+
+
+def ended_by(store: Store, moment: datetime, most: int | None) -> list[str]:
+    """Return the roots that have ended, are not erased, and have had no event since then."""
+    conditions, values = _where(store, EVERY_RUN, ("kept_since <= ?", [moment.timestamp()]))
+    sql = f"SELECT run_id FROM run_index {conditions} ORDER BY kept_since LIMIT ?"
+    return [unscoped(key)[1] for (key,) in store.query(sql, [*values, most or 2**62])]
+
+
+def _where(store: Store, where: Filter, *more: Condition) -> Condition:
+    catch_up(store)
+    whose: Condition = "run_index.tenant = ?", [store.tenant]
+    return where_of([whose, *more, *where.conditions(store.tenant, "started")])
+
+
+def other_streams(store: Store) -> list[str]:
+    """Return the tenant's streams that are no run's, less its record of erasures."""
+    catch_up(store)
+    sql = "SELECT stream FROM other_streams WHERE tenant = ? ORDER BY stream"
+    return [stream for (stream,) in store.query(sql, [store.tenant])]
+
+
+def forgetting(store: Store, stream: str) -> Statement:
+    return "DELETE FROM other_streams WHERE tenant = ? AND stream = ?", (store.tenant, stream)
+
+
+def tenants(store: Store) -> list[str]:
+    """Return those that hold anything."""
+    catch_up(store)
+    # From each to the next along the index, since DISTINCT would read all of it.
+    names = (
+        "WITH RECURSIVE found (name) AS (SELECT min(tenant) FROM {0} UNION ALL SELECT "
+        "(SELECT min(tenant) FROM {0} WHERE tenant > name) FROM found WHERE name IS NOT NULL) "
+        "SELECT name FROM found WHERE name IS NOT NULL"
+    )
+    tables = "run_index", "other_streams"
+    found = {name for table in tables for (name,) in store.query(names.format(table))} - {SYSTEM}
+    sql = "SELECT stream FROM other_streams WHERE tenant = ? AND stream LIKE ?"
+    catalogs = store.query(sql, [SYSTEM, catalog_stream("%")])
+    return sorted(found | {stream.partition(":")[2] for (stream,) in catalogs})
+
+
+def usage_by(store: Store, by: str, where: Filter, of_all: bool = False) -> dict[str, Usage]:
     """The filter's times are of the calls, to the minute."""
     catch_up(store)
-    return usage.sums_by(store, by, where)
+    return usage.sums_by(store, by, where, of_all)
+
+
+def spent_since(store: Store, moment: datetime | None) -> tuple[int, float]:
+    """Return the tokens, and the money for those whose price is known."""
+    catch_up(store)
+    ((tokens, usd),) = store.query(
+        "SELECT sum(input_tokens + output_tokens), sum(usd) FROM run_usage "
+        "WHERE tenant = ? AND minute >= ?",
+        [store.tenant, moment.timestamp() if moment else 0],
+    )
+    return int(tokens or 0), float(usd or 0)
 
 
 def inbox(store: Store, limit: int, offset: int = 0) -> tuple[int, list[Listing]]:
     """Return how many calls wait for a person, and a page of their roots, oldest first."""
-    catch_up(store)
-    where = "FROM run_index WHERE status = 'waiting' AND pending > 0"
+    where, values = _where(store, EVERY_RUN, ("status = 'waiting' AND pending > 0", []))
     rows = store.query(
-        f"SELECT summary {where} ORDER BY position LIMIT ? OFFSET ?", [limit, offset]
+        f"SELECT summary FROM run_index {where} ORDER BY position LIMIT ? OFFSET ?",
+        [*values, limit, offset],
     )
-    return int(store.query(f"SELECT sum(pending) {where}")[0][0] or 0), _listings(rows)
+    calls = store.query(f"SELECT sum(pending) FROM run_index {where}", values)[0][0]
+    return int(calls or 0), _listings(rows)
 
 
 def _listings(rows: list[tuple[str]]) -> list[Listing]:
@@ -115,6 +194,7 @@ def _reader() -> TypeAdapter[Listing]:
 
 
 def count_unfinished(store: Store) -> dict[str, int]:
+    """Of all tenants."""
     catch_up(store)
     sql = "SELECT status, count(*) FROM run_index WHERE status IN (?, ?, ?) GROUP BY status"
     return dict.fromkeys(UNFINISHED, 0) | dict(store.query(sql, UNFINISHED))
@@ -131,44 +211,82 @@ def catch_up(store: Store) -> None:
 
 
 def _rows(store: Store, start: int, end: int) -> Iterator[Statement]:
-    positions: dict[str, int] = {}
+    positions: dict[tuple[str, str], int] = {}
     for change in store.changes(start, end):
-        if change.stream.startswith(run_stream("")):
-            positions.setdefault(change.stream, change.position)
-    for stream, position in list(positions.items()):
+        for stream in _runs_changed_by(store, change):
+            positions.setdefault((change.tenant, stream), change.position)
+        is_other = not change.stream.startswith(run_stream("")) and change.stream != ERASURES
+        if is_other and change.seq == 1:
+            yield _STREAM, (change.tenant, change.stream)
+    for (tenant, stream), position in list(positions.items()):
         # A parent's row shows what its children wait for, and have spent.
-        while (stream := stream.rpartition(CHILD_MARK)[0]) and stream not in positions:
-            positions[stream] = position
-    for stream, position in positions.items():
+        while (stream := stream.rpartition(CHILD_MARK)[0]) and (tenant, stream) not in positions:
+            positions[tenant, stream] = position
+    for (tenant, stream), position in positions.items():
         try:
-            yield from _row(store, stream, position)
+            yield from _row(store.of_tenant(tenant), stream, position)
         except Unreadable as problem:
-            yield _unreadable_row(store, stream, position, problem)
+            yield _unreadable_row(store.of_tenant(tenant), stream, position, problem)
+
+
+def _runs_changed_by(store: Store, change: Appended) -> list[str]:
+    if change.kind != RunsErased.kind:
+        return [change.stream] if change.stream.startswith(run_stream("")) else []
+    (record,) = store.of_tenant(change.tenant).read(change.stream, change.seq - 1, 1)
+    return list(map(run_stream, record.data["runs"]))
 
 
 def _row(store: Store, stream: str, position: int) -> Iterator[Statement]:
     # A whole stream, even past `end`: those events only cause the same row to be written again.
-    if records := store.read(stream):
-        state = fold(records)
-        yield _upsert(Listing.of(store, state), position, state.setup.started.tree_session)
-        yield from ((_TAG, (state.run_id, *tag)) for tag in state.setup.started.tags.items())
-        yield from usage.rows_of(records)
+    if not (records := store.read(stream)):
+        return
+    key, started = store.scoped(records[0].run_id), (state := fold(records)).setup.started
+    if isinstance(started, RunErased):
+        tables = "run_tags", "run_usage", "run_sources", *["run_index"] * started.unlisted
+        yield from ((f"DELETE FROM {table} WHERE run_id = ?", [key]) for table in tables)
+    yield from sources.rows_of(store, records)
+    if not getattr(started, "unlisted", False):
+        is_kept = state.ending and not (started.lineage or isinstance(started, RunErased))
+        facts = started.tree_session, started.sender, bool(is_kept)
+        yield _upsert(store, Listing.of(store, state), position, *facts)
+        yield from ((_TAG, (key, *tag, store.tenant)) for tag in started.tags.items())
+        yield from usage.rows_of(store, records)
 
 
 def _unreadable_row(store: Store, stream: str, position: int, problem: Unreadable) -> Statement:
-    times = [one.at for one in store.salvage(stream).values() if one] or [datetime.now(UTC)]
-    result = unreadable(stream.partition(":")[2], problem)
-    return _upsert(Listing(result, "", "", times[-1], None, times[0]), position)
+    readable = list(filter(None, store.salvage(stream).values()))
+    times = [one.at for one in readable] or [datetime.now(UTC)]
+    result, first = unreadable(stream.partition(":")[2], problem), readable and readable[0].event
+    whose = getattr(first, "tree_session", None), getattr(first, "sender", None)
+    return _upsert(store, Listing(result, "", "", times[-1], None, times[0]), position, *whose)
 
 
-def _upsert(row: Listing, position: int, session: str | None = None) -> Statement:
+def _upsert(
+    store: Store,
+    row: Listing,
+    position: int,
+    session: str | None,
+    sender: str | None,
+    is_kept: bool = False,
+) -> Statement:
     run_id = row.result.run_id
-    pending = 0 if is_child(run_id) else len(row.result.undecided)
     row = replace(row, result=row.result.model_copy(update={"files": []}))
-    words, summary = column_text(f"{run_id} {row.agent} {row.prompt}".casefold()), to_json(row)
-    started = (row.result.started_at or row.started_at).timestamp()
-    sought = column_text(row.agent), session, int(not is_child(run_id)), started
-    return _UPSERT, (run_id, position, row.result.status, pending, words, summary.decode(), *sought)
+    values = {
+        "run_id": store.scoped(run_id),
+        "position": position,
+        "tenant": store.tenant,
+        "is_root": int(not is_child(run_id)),
+        "status": row.result.status,
+        "pending": 0 if is_child(run_id) else len(row.result.undecided),
+        "agent": column_text(row.agent),
+        "session": session,
+        "sender": sender,
+        "started": (row.result.started_at or row.started_at).timestamp(),
+        "kept_since": row.updated_at.timestamp() if is_kept else None,
+        "words": column_text(f"{run_id} {row.agent} {row.prompt}".casefold()),
+        "summary": to_json(row).decode(),
+    }
+    return _UPSERT, [values[name] for name in _COLUMNS]
 
 
 _FOLLOWER = Follower(

@@ -54,13 +54,17 @@ class Progress(NamedTuple):
     """Rationing cut the latest reply, so the next request gets all that can be paid for."""
     broken_calls: int = 0
     """Failures in a row that were charged to a cap, so that each retry had to be paid for anew."""
+    withheld: run.ModelWithheld | None = None
+    """Set until the tenant's allowance is changed or renewed."""
 
     @property
     def is_aside(self) -> bool:
         return self.purpose not in ("round", "summary")
 
     def discards(self, event: Event) -> bool:
-        return self.rationed and isinstance(event, run.ModelReplied) and event.finish == "length"
+        if not isinstance(event, run.ModelReplied):
+            return False
+        return event.starved or (self.rationed and event.finish == "length")
 
 
 def evolve_progress(progress: Progress, event: Event, finished: tuple[Call, ...]) -> Progress:
@@ -97,6 +101,10 @@ def evolve_progress(progress: Progress, event: Event, finished: tuple[Call, ...]
             return progress._replace(asking=False, broken_calls=progress.broken_calls + 1)
         case run.ModelFailed():
             return progress._replace(asking=False, failure=event.failure)
+        case run.ModelWithheld():
+            return progress._replace(asking=False, withheld=event)
+        case run.AllowanceChanged():
+            return progress._replace(withheld=None)
         case run.Nudged():
             closing = event.reason if event.stop else None
             nudges = progress.nudges | {event.reason}
@@ -117,7 +125,9 @@ def evolve_progress(progress: Progress, event: Event, finished: tuple[Call, ...]
         case run.RunClaimed() | run.RunReleased():
             return progress._replace(asking=False, checking=None)
         case run.RunForked():
-            return progress._replace(asking=False, checking=None, failure=None, broken_calls=0)
+            return progress._replace(
+                asking=False, checking=None, failure=None, broken_calls=0, withheld=None
+            )
     return progress
 
 

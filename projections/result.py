@@ -103,7 +103,8 @@ def result_of(store: Store, state: RunState) -> Result:
     """Covers the run's tree. The store is read only for children that have not reported."""
     ending, usage, children = state.ending, state.spend.usage, []
     started = state.setup.started
-    pending = [_pending(state, call) for call in state.pending] + _outage(state) + _timers(state)
+    pending = [_pending(state, call) for call in state.pending]
+    pending += _outage(state) + _allowance(state) + _timers(state)
     returned = (*state.past.files, *(file for call in state.calls for file in call.files))
     files = list(map(File.of, returned))
     for child in state.children.values():
@@ -194,6 +195,21 @@ def _outage(state: RunState) -> list[Pending]:
     return [
         Pending(
             id="outage", kind="outage", tool=subject, arguments={}, reason=message, due_at=due_at
+        )
+    ]
+
+
+def _allowance(state: RunState) -> list[Pending]:
+    if (withheld := state.withheld) is None:
+        return []
+    return [
+        Pending(
+            id="allowance",
+            kind="allowance",
+            tool=state.profile.model,
+            arguments={},
+            reason=withheld.reason,
+            due_at=withheld.renews_at,
         )
     ]
 

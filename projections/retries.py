@@ -84,6 +84,7 @@ def forgiven(progress: Progress, ending: run.RunEnded) -> Progress:
         empty_replies=0,
         cut_off_replies=0,
         broken_calls=0,
+        withheld=None,
         nudges=progress.nudges - {RESHAPE},
         findings=findings,
         steps=steps,

@@ -11,13 +11,24 @@ from steadrun.events.transcript import EMPTY, Transcript
 from steadrun.garbage import collector_paused
 from steadrun.projections.state import RunState, fold
 from steadrun.projections.turns import conversation_after
+from steadrun.tenancy import DEFAULT_TENANT
 
 
 def read_run(store: Store, run_id: str) -> list[Record]:
-    records = store.read(run_stream(run_id)) if run_id.isprintable() else []
-    if not records:
-        raise UnknownRun(f"there is no run {run_id!r} in {store.address.shown}")
+    if not (run_id.isprintable() and (records := store.read(run_stream(run_id)))):
+        raise _unknown(store, run_id)
     return records
+
+
+def require_run(store: Store, run_id: str) -> None:
+    if not (run_id.isprintable() and store.last(run_stream(run_id))):
+        raise _unknown(store, run_id)
+
+
+def _unknown(store: Store, run_id: str) -> UnknownRun:
+    is_default = store.tenant == DEFAULT_TENANT
+    where = f"in {store.address.shown}" if is_default else f"for the tenant {store.tenant!r}"
+    return UnknownRun(f"there is no run {run_id!r} {where}")
 
 
 def read_until(store: Store, run_id: str, seq: int | None) -> list[Record]:

@@ -164,12 +164,18 @@ class RunState(NamedTuple):
         return self.halt is not None or (self.workflow is not None and self.workflow.cancelled)
 
     @property
+    def withheld(self) -> run.ModelWithheld | None:
+        """The call for which it waits on its tenant's allowance."""
+        return None if self.ending or self.halt else self.progress.withheld
+
+    @property
     def due_at(self) -> datetime | None:
         """When it next needs to be told the time."""
         times = [call.due_at for call in self.calls if call.phase == "awaiting_approval"]
         times += [call.due_at for call in self.calls if call.is_delayed]
         times += [wait.due_at for wait in self.waits]
         times += [self.outage.due_at] if self.outage else []
+        times += [self.withheld.renews_at] if self.withheld else []
         return None if self.ending or self.halt else min(filter(None, times), default=None)
 
     @property

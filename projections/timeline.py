@@ -165,6 +165,10 @@ def lines_of(recorded: Event) -> Iterator[Line]:
                 f"Waits {event.seconds:.3g} s for {what}",
                 getattr(event, "message", ""),
             )
+        case run.ModelWithheld():
+            yield "runtime", "Waits for its tenant's allowance", event.reason
+        case run.AllowanceChanged():
+            yield "runtime", "The allowance was changed or renewed", ""
         case run.RunRetried():
             yield (
                 "person",

@@ -11,29 +11,31 @@ from steadrun.events import run, tree
 from steadrun.events.base import Record
 from steadrun.events.spending import COST_DECIMALS, Usage
 from steadrun.events.store import Statement, Store
-from steadrun.projections.filters import Filter, column_text, where_of
+from steadrun.projections.filters import Condition, Filter, column_text, where_of
 
 COUNTS = ("input_tokens", "cached_input_tokens", "output_tokens", "model_calls", "tool_calls")
 SCHEMA = (
     "DROP TABLE IF EXISTS run_usage",
-    "CREATE TABLE run_usage (run_id TEXT NOT NULL, minute DOUBLE PRECISION NOT NULL, "
+    "CREATE TABLE run_usage (run_id TEXT NOT NULL, tenant TEXT NOT NULL, "
+    "minute DOUBLE PRECISION NOT NULL, "
     "day BIGINT NOT NULL, model TEXT NOT NULL, "
     f"{''.join(f'{name} BIGINT NOT NULL, ' for name in COUNTS)}"
     "usd DOUBLE PRECISION NOT NULL, unpriced BIGINT NOT NULL, PRIMARY KEY (run_id, minute, model))",
-    "CREATE INDEX run_usage_by_minute ON run_usage (minute)",
+    "CREATE INDEX run_usage_by_minute ON run_usage (tenant, minute)",
 )
 DAY_SECONDS = 86_400
 
 _SUMMED = (*COUNTS, "usd", "unpriced")
 _UPSERT = (
-    f"INSERT INTO run_usage VALUES ({', '.join('?' * (4 + len(_SUMMED)))}) "
+    f"INSERT INTO run_usage VALUES ({', '.join('?' * (5 + len(_SUMMED)))}) "
     "ON CONFLICT (run_id, minute, model) DO UPDATE "
     f"SET {', '.join(f'{name} = excluded.{name}' for name in _SUMMED)}"
 )
-_COLUMNS = ("agent", "session", "model", "day")
+_COLUMNS = ("agent", "session", "sender", "model", "day", "tenant")
+_OWN_COLUMNS = ("model", "day", "tenant")
 
 
-def rows_of(records: Sequence[Record]) -> Iterator[Statement]:
+def rows_of(store: Store, records: Sequence[Record]) -> Iterator[Statement]:
     sums: dict[tuple[int, str], list[float]] = defaultdict(lambda: [0] * len(_SUMMED))
     model = ""  # A tool call goes with the model that asked for it.
     for record in records:
@@ -47,22 +49,27 @@ def rows_of(records: Sequence[Record]) -> Iterator[Statement]:
             case _:
                 continue
         if not record.inherited:
-            key = int(record.at.timestamp()) // 60 * 60, column_text(model)
-            sums[key] = [so_far + more for so_far, more in zip(sums[key], added, strict=True)]
+            cell = int(record.at.timestamp()) // 60 * 60, column_text(model)
+            sums[cell] = [so_far + more for so_far, more in zip(sums[cell], added, strict=True)]
     for (minute, name), figures in sums.items():
-        yield _UPSERT, (records[0].run_id, minute, minute // DAY_SECONDS, name, *figures)
+        key = store.scoped(records[0].run_id)
+        yield _UPSERT, (key, store.tenant, minute, minute // DAY_SECONDS, name, *figures)
 
 
-def sums_by(store: Store, by: str, where: Filter) -> dict[str, Usage]:
+def sums_by(store: Store, by: str, where: Filter, of_all: bool) -> dict[str, Usage]:
     """`by` is a column's name, or else a tag's key. Runs that have no such value are under ""."""
-    column, joined, key = by, "", list[object]()
+    column, joined, key = "run_usage.tenant" if by == "tenant" else by, "", list[object]()
+    if (by in _COLUMNS and by not in _OWN_COLUMNS) or not where.is_of_times_alone:
+        joined = "JOIN run_index ON run_index.run_id = run_usage.run_id"
     if by not in _COLUMNS:
         column, key = "tag.value", [column_text(by.removeprefix("tag:"))]
-        joined = "LEFT JOIN run_tags tag ON tag.run_id = run_usage.run_id AND tag.name = ?"
-    conditions, values = where_of([*where.conditions("minute")])
+        joined += " LEFT JOIN run_tags tag ON tag.run_id = run_usage.run_id AND tag.name = ?"
+    whose: list[Condition] = [] if of_all else [("run_usage.tenant = ?", [store.tenant])]
+    tenant = None if of_all else store.tenant
+    conditions, values = where_of([*whose, *where.conditions(tenant, "minute")])
     rows = store.query(
         f"SELECT {column}, {', '.join(f'sum({name})' for name in _SUMMED)} FROM run_usage "
-        f"JOIN run_index ON run_index.run_id = run_usage.run_id {joined} {conditions} GROUP BY 1",
+        f"{joined} {conditions} GROUP BY 1",
         [*key, *values],
     )
     found = {}

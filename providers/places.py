@@ -1,4 +1,7 @@
-"""An endpoint's concurrency cap: the lowest that any caller with a call here has set."""
+"""An endpoint's concurrency cap: the lowest that any caller with a call here has set.
+
+Tenants take turns, so a long line of one's calls keeps no other's waiting.
+"""
 
 import asyncio
 from collections import Counter, deque
@@ -10,7 +13,7 @@ class Places:
     def __init__(self, cap: int) -> None:
         self.cap, self.taken = cap, 0
         self._caps: Counter[int] = Counter()
-        self._line: deque[asyncio.Future[None]] = deque()
+        self._lines: dict[str, deque[asyncio.Future[None]]] = {}
 
     @property
     def calls(self) -> int:
@@ -26,11 +29,12 @@ class Places:
             self._caps -= Counter([cap])
             self._admit()
 
-    async def take(self) -> None:
-        if self.taken < self.cap and not self._line:
+    async def take(self, tenant: str) -> None:
+        if self.taken < self.cap and not self._lines:
             self.taken += 1
             return
-        self._line.append(turn := asyncio.get_running_loop().create_future())
+        turn = asyncio.get_running_loop().create_future()
+        self._lines.setdefault(tenant, deque()).append(turn)
         try:
             await turn
         except asyncio.CancelledError:
@@ -44,7 +48,10 @@ class Places:
 
     def _admit(self) -> None:
         self.cap = min(self._caps, default=self.cap)
-        while self._line and self.taken < self.cap:
-            if not (turn := self._line.popleft()).cancelled():
+        while self._lines and self.taken < self.cap:
+            line = self._lines.pop(tenant := next(iter(self._lines)))
+            if not (turn := line.popleft()).cancelled():
                 self.taken += 1
                 turn.set_result(None)
+            if line:
+                self._lines[tenant] = line

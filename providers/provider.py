@@ -288,7 +288,7 @@ class Provider:
             self._meter = self._meter or Meter()
         estimate = estimated_tokens(call.request) if self._meter else 0
         with call.queued():
-            await self._places.take()
+            await self._places.take(call.asked.tenant)
         try:
             # Checked with the slot in hand, so that nothing comes between the checks and the send.
             await self._wait_for_limits(call, estimate)

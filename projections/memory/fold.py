@@ -1,12 +1,14 @@
 """From one event to the statements that bring memory's tables past it."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from steadrun.events import run
 from steadrun.events.base import Record
 from steadrun.events.checks import MemoryRecalled
+from steadrun.events.erasure import RunsErased
 from steadrun.events.memory import (
     FACTS_KEY,
     MemoryFacts,
@@ -23,14 +25,13 @@ from steadrun.projections.memory.extraction import MOST_CLAIMS, reported_in, sta
 from steadrun.projections.memory.session import REPORT_CHARACTERS, TURN_CHARACTERS, Note
 from steadrun.projections.memory.words import one_line
 from steadrun.projections.memory.writer import MemoryWriter
+from steadrun.tenancy import unscoped
 
 _OPENINGS = (run.RunStarted, run.RunForked)
 OPENING_KINDS = tuple(event.kind for event in _OPENINGS)
 _OF_A_NAMESPACE = (MemoryForgotten, MemoryLimitSet)
-KINDS = tuple(
-    event.kind
-    for event in (*_OPENINGS, *_OF_A_NAMESPACE, run.ToolReturned, run.RunEnded, MemoryRecalled)
-)
+_OF_A_RUN = (run.ToolReturned, run.RunEnded, MemoryRecalled)
+KINDS = tuple(event.kind for event in (*_OPENINGS, *_OF_A_NAMESPACE, *_OF_A_RUN, RunsErased))
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class _Member:
 
 
 class Fold:
-    """Reads tables that must stand just before the event. Lives for one catch-up."""
+    """Reads tables that must stand just before the event. Serves one tenant, for one catch-up."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -52,6 +53,8 @@ class Fold:
     def statements(self, change: Appended, opens: bool) -> list[Statement]:
         """`opens` says that the event starts or forks a run."""
         name = change.stream.partition(":")[2]
+        if change.kind == RunsErased.kind:
+            return list(self._erasing(change))
         of_namespace = change.stream == memory_stream(name)
         member = None if opens or of_namespace else self._member(name)
         if not (opens or of_namespace or member):
@@ -68,9 +71,23 @@ class Fold:
     def _member(self, run_id: str) -> _Member | None:
         if run_id not in self._members:
             sql = "SELECT namespace, scope, mix FROM memory_runs WHERE run_id = ?"
-            rows = self._store.query(sql, [run_id])
-            self._members[run_id] = _Member(*rows[0]) if rows else None
+            rows = self._store.query(sql, [self._store.scoped(run_id)])
+            self._members[run_id] = _Member(unscoped(rows[0][0])[1], *rows[0][1:]) if rows else None
         return self._members[run_id]
+
+    def _erasing(self, change: Appended) -> Iterator[Statement]:
+        (record,) = self._store.read(change.stream, change.seq - 1, 1)
+        by_namespace = defaultdict[str, set[str]](set)
+        for run_id in record.data["runs"]:
+            if member := self._member(run_id):
+                by_namespace[member.namespace].add(run_id)
+                self._members[run_id] = None
+                for table in ("memory_runs", "memory_notes"):
+                    yield f"DELETE FROM {table} WHERE run_id = ?", [self._store.scoped(run_id)]
+        for namespace, run_ids in by_namespace.items():
+            writer = MemoryWriter(self._store, namespace, change.position, record.at.timestamp())
+            writer.erase(run_ids)
+            yield from writer.statements()
 
     def _enrolling(self, record: Record) -> Iterator[Statement]:
         if not isinstance(record.event, _OPENINGS):
@@ -88,21 +105,26 @@ class Fold:
             self._members[record.run_id] = _Member(started.namespace, scope, profile.memory)
             yield (
                 "INSERT INTO memory_runs VALUES (?, ?, ?, ?, NULL)",
-                (record.run_id, started.namespace, scope, profile.memory),
+                (
+                    *map(self._store.scoped, (record.run_id, started.namespace)),
+                    scope,
+                    profile.memory,
+                ),
             )
 
     def _of_namespace(self, namespace: str, record: Record, position: int) -> Iterator[Statement]:
         writer = MemoryWriter(self._store, namespace, position, record.at.timestamp())
+        key = self._store.scoped(namespace)
         match event := record.event:
             case MemoryForgotten(everything=True):
                 for table in ("entries", "terms", "vectors", "notes"):
-                    yield f"DELETE FROM memory_{table} WHERE namespace = ?", (namespace,)
-                yield "UPDATE memory_namespaces SET entries = 0 WHERE namespace = ?", (namespace,)
+                    yield f"DELETE FROM memory_{table} WHERE namespace = ?", (key,)
+                yield "UPDATE memory_namespaces SET entries = 0 WHERE namespace = ?", (key,)
                 return
             case MemoryForgotten():
                 writer.forget(set(event.mentions))
                 for one in event.mentions:
-                    yield "DELETE FROM memory_notes WHERE namespace=? AND id=?", (namespace, one)
+                    yield "DELETE FROM memory_notes WHERE namespace=? AND id=?", (key, one)
             case MemoryLimitSet():
                 writer.set_limit(event.entries)
         yield from writer.statements()
@@ -120,7 +142,8 @@ class Fold:
         elif isinstance(event, MemoryRecalled):
             facts = MemoryFacts(used=event.entries)
         for one in facts.forgotten:
-            yield "DELETE FROM memory_notes WHERE namespace=? AND id=?", (member.namespace, one)
+            key = self._store.scoped(member.namespace)
+            yield "DELETE FROM memory_notes WHERE namespace=? AND id=?", (key, one)
         if facts.saved or facts.used or facts.forgotten or isinstance(event, run.RunEnded):
             writer = MemoryWriter(self._store, member.namespace, position, record.at.timestamp())
             writer.use(facts.used)
@@ -134,9 +157,9 @@ class Fold:
                 outdated = event.judgement.outdated if event.judgement else ()
                 report = json.dumps(consolidate(writer, record, findings, promoted, outdated))
                 sql = "UPDATE memory_runs SET consolidation = ? WHERE run_id = ?"
-                yield sql, (report, record.run_id)
+                yield sql, (report, self._store.scoped(record.run_id))
             yield from writer.statements()
-        yield from session.adding(member.namespace, member.scope, position, notes)
+        yield from session.adding(self._store, member.namespace, member.scope, position, notes)
 
     def _harvest(
         self, member: _Member, record: Record, ended: run.RunEnded, findings: list[Note]

@@ -9,6 +9,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 
 from steadrun.errors import Unreadable
 from steadrun.events.follower import Commit, Follower
@@ -36,7 +37,7 @@ def catch_up(store: Store) -> None:
 
 
 def _commits(store: Store, start: int, end: int) -> Iterator[Commit]:
-    build, fold = tables.build_token(store), Fold(store)
+    build, fold_of = tables.build_token(store), cache(lambda name: Fold(store.of_tenant(name)))
 
     def require_unmoved() -> None:
         # A rebuild can bring the checkpoint back to `start`, so the commit's own check does not
@@ -49,7 +50,7 @@ def _commits(store: Store, start: int, end: int) -> Iterator[Commit]:
     for change in store.changes(start, end, KINDS):
         statements: list[Statement] = []
         with suppress(Unreadable):  # That run's loss, and no other's.
-            statements = fold.statements(change, change.position in openings)
+            statements = fold_of(change.tenant).statements(change, change.position in openings)
         if statements:
             require_unmoved()
             yield (start := change.position), statements

@@ -70,7 +70,7 @@ def recall(
 def _shortlist(store: Store, namespace: str, query: Query, tags: Sequence[str]) -> list[int]:
     def first(order: str, limit: int) -> list[int]:
         sql = f"SELECT number FROM memory_entries WHERE namespace = ? ORDER BY {order} LIMIT ?"
-        return [number for (number,) in store.query(sql, [namespace, limit])]
+        return [number for (number,) in store.query(sql, [store.scoped(namespace), limit])]
 
     if tags:
         labels = (tables.label("tag", tag) for tag in tags)
@@ -94,7 +94,9 @@ def list_entries(
 
 def consolidation_of(store: Store, run_id: str) -> dict[str, int] | None:
     catch_up(store)
-    rows = store.query("SELECT consolidation FROM memory_runs WHERE run_id = ?", [run_id])
+    rows = store.query(
+        "SELECT consolidation FROM memory_runs WHERE run_id = ?", [store.scoped(run_id)]
+    )
     return json.loads(rows[0][0]) if rows and rows[0][0] else None
 
 

@@ -61,9 +61,12 @@ def dimension_of(store: Store, started: RunStarted, run_id: str) -> str:
     return started.profile.name
 
 
-def adding(namespace: str, scope: str, position: int, notes: Iterable[Note]) -> Iterator[Statement]:
+def adding(
+    store: Store, namespace: str, scope: str, position: int, notes: Iterable[Note]
+) -> Iterator[Statement]:
     for number, note in enumerate(notes, position * NUMBERS_PER_EVENT):
-        row = namespace, scope, number, note.id, note.kind, note.run_id, note.model_dump_json()
+        place = store.scoped(namespace), scope, number
+        row = *place, note.id, note.kind, store.scoped(note.run_id), note.model_dump_json()
         yield f"INSERT INTO memory_notes VALUES ({marks(row)})", row
 
 
@@ -72,11 +75,11 @@ def notes_in(store: Store, namespace: str, scope: str, kinds: Sequence[Kind]) ->
     rows = store.query(
         "SELECT body FROM memory_notes WHERE namespace = ? AND scope = ? "
         f"AND kind IN ({marks(kinds)}) ORDER BY number DESC LIMIT ?",
-        [namespace, scope, *kinds, NEWEST_NOTES],
+        [store.scoped(namespace), scope, *kinds, NEWEST_NOTES],
     )
     return [Note.model_validate_json(body) for (body,) in rows]
 
 
 def findings_of(store: Store, run_id: str) -> list[Note]:
     sql = "SELECT body FROM memory_notes WHERE run_id = ? AND kind = 'finding' ORDER BY number"
-    return [Note.model_validate_json(body) for (body,) in store.query(sql, [run_id])]
+    return [Note.model_validate_json(body) for (body,) in store.query(sql, [store.scoped(run_id)])]

@@ -1,4 +1,7 @@
-"""Memory's tables, and how entries are written to them and found in them."""
+"""Memory's tables, and how entries are written to them and found in them.
+
+They hold namespaces and runs by their keys, which are scoped by tenant.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -7,8 +10,9 @@ from typing import Any
 
 from steadrun.events.store import Statement, Store
 from steadrun.projections.memory.entries import MemoryEntry
+from steadrun.tenancy import unscoped
 
-NAME = "memory.3"
+NAME = "memory.4"
 """Any change to the tables or to the fold's rules needs a new number."""
 
 DEFAULT_LIMIT = 500
@@ -39,6 +43,7 @@ _INDEXES = (
     "memory_entries_by_worth ON memory_entries (namespace, importance, accesses, number)",
     "memory_entries_by_due ON memory_entries (namespace, due_at)",
     "memory_entries_by_written ON memory_entries (namespace, written)",
+    "memory_runs_by_namespace ON memory_runs (namespace)",
     "memory_notes_by_run ON memory_notes (run_id, kind)",
 )
 
@@ -57,7 +62,7 @@ def build_token(store: Store) -> str:
 
 
 def label(kind: str, text: str) -> str:
-    """Return a term that finds an entry by its key, tag or mention, and that no word can equal."""
+    """Return a term that finds an entry by its key, tag, mention or run. No word equals one."""
     return f"{kind}:{sha256(text.casefold().encode(errors='replace')).hexdigest()[:16]}"
 
 
@@ -68,12 +73,14 @@ def terms_of(entry: MemoryEntry) -> set[str]:
         *(label("key", key) for key in entry.keys),
         *(label("tag", tag) for tag in entry.tags),
         *(label("id", mention.id) for mention in entry.mentions),
+        *(label("run", mention.run_id) for mention in entry.mentions),
     }
 
 
 def replacing(
-    namespace: str, old: MemoryEntry | None, new: MemoryEntry | None
+    store: Store, namespace: str, old: MemoryEntry | None, new: MemoryEntry | None
 ) -> Iterator[Statement]:
+    namespace = store.scoped(namespace)
     if old:
         where, place = "WHERE namespace = ? AND number = ?", (namespace, old.number)
         yield f"DELETE FROM memory_entries {where}", place
@@ -103,8 +110,23 @@ def marks(values: Sequence[object]) -> str:
 
 def size_and_limit(store: Store, namespace: str) -> tuple[int, int]:
     sql = "SELECT entries, entry_limit FROM memory_namespaces WHERE namespace = ?"
-    rows = store.query(sql, [namespace])
+    rows = store.query(sql, [store.scoped(namespace)])
     return (rows[0][0], rows[0][1]) if rows else (0, DEFAULT_LIMIT)
+
+
+def namespace_of(store: Store, run_id: str) -> str | None:
+    """Return None if the run uses no memory."""
+    rows = store.query("SELECT namespace FROM memory_runs WHERE run_id = ?", [store.scoped(run_id)])
+    return unscoped(rows[0][0])[1] if rows else None
+
+
+def is_in_use(store: Store, namespace: str) -> bool:
+    sql = "SELECT 1 FROM memory_runs WHERE namespace = ? LIMIT 1"
+    return bool(store.query(sql, [store.scoped(namespace)]))
+
+
+def dropping(store: Store, namespace: str) -> Statement:
+    return "DELETE FROM memory_namespaces WHERE namespace = ?", [store.scoped(namespace)]
 
 
 def entries_where(
@@ -112,7 +134,8 @@ def entries_where(
 ) -> list[MemoryEntry]:
     sql = f"SELECT body FROM memory_entries WHERE namespace = ? {clause}"
     return [
-        MemoryEntry.model_validate_json(b) for (b,) in store.query(sql, [namespace, *parameters])
+        MemoryEntry.model_validate_json(b)
+        for (b,) in store.query(sql, [store.scoped(namespace), *parameters])
     ]
 
 
@@ -124,7 +147,7 @@ def columns_of(
         yield from store.query(
             f"SELECT {columns} FROM memory_entries "
             f"WHERE namespace = ? AND number IN ({marks(some)})",
-            [namespace, *some],
+            [store.scoped(namespace), *some],
         )
 
 
@@ -137,7 +160,7 @@ def entries_numbered(
 
 def holders(store: Store, namespace: str, term: str) -> list[int]:
     sql = "SELECT number FROM memory_terms WHERE namespace = ? AND term = ? ORDER BY number"
-    return [number for (number,) in store.query(sql, [namespace, term])]
+    return [number for (number,) in store.query(sql, [store.scoped(namespace), term])]
 
 
 def best_matches(
@@ -153,6 +176,7 @@ def best_matches(
     )
     if not terms:
         return []
+    namespace = store.scoped(namespace)
     most = max(1, min(postings, 4 * postings // len(terms)))
     counts = store.query(
         "SELECT " + ", ".join([f"(SELECT count(*) FROM {newest})"] * len(terms)),

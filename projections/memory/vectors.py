@@ -51,12 +51,12 @@ def cosines_to(
     """Return the text's cosine to each of these entries, and to the `nearest` of all."""
     with _lock:
         embedder, build = load_embedder(model), tables.build_token(store)
-        matrix = _matrix(build, namespace, model)
+        matrix = _matrix(build, store.scoped(namespace), model)
         # Removed entries keep their rows, and must not crowd out the living.
         removed = len(matrix.numbers) - tables.size_and_limit(store, namespace)[0]
         if removed > max(nearest, BATCH) // 2:
             _matrix.cache_clear()
-            matrix = _matrix(build, namespace, model)
+            matrix = _matrix(build, store.scoped(namespace), model)
         _update(matrix, store, namespace, model, embedder)
         if not matrix.numbers:
             return {}
@@ -71,7 +71,7 @@ def _update(matrix: _Matrix, store: Store, namespace: str, model: str, embedder:
         "SELECT e.number, e.written, v.vector FROM memory_entries e LEFT JOIN memory_vectors v "
         "ON v.namespace = e.namespace AND v.number = e.number AND v.written = e.written "
         "AND v.model = ? WHERE e.namespace = ? AND e.written > ?",
-        [model, namespace, matrix.written],
+        [model, key := store.scoped(namespace), matrix.written],
     )
     for number, _, stored in rows:
         if stored:
@@ -91,6 +91,6 @@ def _update(matrix: _Matrix, store: Store, namespace: str, model: str, embedder:
                 "ON CONFLICT DO NOTHING"
             )
             encoded = b64encode(half.tobytes()).decode()
-            statements.append((sql, (model, encoded, namespace, entry.number, entry.written)))
+            statements.append((sql, (model, encoded, key, entry.number, entry.written)))
         store.project(NAME, None, 0, statements)
     matrix.written = max((written for _, written, _ in rows), default=matrix.written)

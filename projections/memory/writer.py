@@ -70,6 +70,10 @@ class MemoryWriter:
         for entry in self._labelled("id", ids):
             self._keep(entry, [mention for mention in entry.mentions if mention.id not in ids])
 
+    def erase(self, run_ids: Collection[str]) -> None:
+        for entry in self._labelled("run", run_ids):
+            self._keep(entry, [one for one in entry.mentions if one.run_id not in run_ids])
+
     def drop(self, ids: Iterable[str]) -> int:
         entries = self._labelled("id", ids)
         self._changed |= dict.fromkeys(entry.number for entry in entries)
@@ -90,11 +94,13 @@ class MemoryWriter:
     def statements(self) -> Iterator[Statement]:
         self._evict()
         for number, entry in self._changed.items():
-            yield from tables.replacing(self._namespace, self._stored.get(number), entry)
+            yield from tables.replacing(
+                self._store, self._namespace, self._stored.get(number), entry
+            )
         yield (
             "INSERT INTO memory_namespaces VALUES (?, ?, ?) ON CONFLICT (namespace) "
             "DO UPDATE SET entries = excluded.entries, entry_limit = excluded.entry_limit",
-            (self._namespace, self._size_now(), self._limit),
+            (self._store.scoped(self._namespace), self._size_now(), self._limit),
         )
 
     def _drop_outdated(self, claim: Claim, neighbours: list[MemoryEntry]) -> list[int]:

@@ -14,6 +14,7 @@ from steadrun.projections.runs import is_erased, load_run
 from steadrun.projections.telemetry.ids import place_of
 from steadrun.projections.telemetry.measures import RUN_QUEUE, TAKEOVERS, Measure, measures_of
 from steadrun.projections.telemetry.spans import Attributes, RunSpans, Span
+from steadrun.tenancy import scoped
 
 RUNS_KEPT = 1000
 
@@ -28,7 +29,7 @@ class Batch:
 
 class _Run:
     def __init__(self, store: Store, first: Record, content: bool) -> None:
-        self.spans = RunSpans(first, *place_of(store, first), content)
+        self.spans = RunSpans(first, *place_of(store, first), content, store.tenant)
         self._ready_since = first.at
 
     def add(self, record: Record, batch: Batch) -> None:
@@ -57,11 +58,11 @@ class Reader:
         seqs: dict[str, list[int]] = {}
         for change in self._store.changes(start, end):
             if change.stream.startswith(run_stream("")):
-                seqs.setdefault(change.stream, []).append(change.seq)
+                seqs.setdefault(scoped(change.tenant, change.stream), []).append(change.seq)
         batch = Batch()
-        for stream, numbers in seqs.items():
+        for key, numbers in seqs.items():
             try:
-                self._read(stream, numbers[0], numbers[-1], batch)
+                self._read(key, numbers[0], numbers[-1], batch)
             except Unreadable as problem:
                 log.warning("a run is left out of the telemetry: %s", problem)
         return batch
@@ -69,24 +70,24 @@ class Reader:
     def tree(self, run_id: str) -> Iterator[Span]:
         """Yield all that a run and its children have finished."""
         state, batch = load_run(self._store, run_id), Batch()
-        self._read(state.stream, 1, state.seq, batch)
+        self._read(self._store.scoped(state.stream), 1, state.seq, batch)
         yield from batch.spans
         for child in state.children.values():
             is_own = child.run_id == child_id(run_id, child.started.number)
             if is_own and not is_erased(self._store, child.run_id):
                 yield from self.tree(child.run_id)
 
-    def _read(self, stream: str, since: int, until: int, batch: Batch) -> None:
-        run = self._runs.pop(stream, None)
-        (first,) = self._store.read(stream, limit=1)
+    def _read(self, key: str, since: int, until: int, batch: Batch) -> None:
+        run, (store, stream) = self._runs.pop(key, None), self._store.locate(key)
+        (first,) = store.read(stream, limit=1)
         if isinstance(first.event, RunErased):
             return
         if run is None or run.spans.state.seq >= since:
-            run = _Run(self._store, first, self._content)
+            run = _Run(store, first, self._content)
         seq = run.spans.state.seq
-        for record in self._store.read(stream, seq, until - seq) if until > seq else ():
+        for record in store.read(stream, seq, until - seq) if until > seq else ():
             run.add(record, batch if record.seq >= since else Batch())
         if not run.spans.state.at_rest:
-            self._runs[stream] = run
+            self._runs[key] = run
             if len(self._runs) > RUNS_KEPT:
                 del self._runs[next(iter(self._runs))]

@@ -72,8 +72,11 @@ class Span:
 class RunSpans:
     """Takes a run's records in order, from the second on."""
 
-    def __init__(self, first: Record, trace: Trace, parent: int | None, content: bool) -> None:
+    def __init__(
+        self, first: Record, trace: Trace, parent: int | None, content: bool, tenant: str
+    ) -> None:
         self.state: RunState = begin(first)
+        self._tenant = tenant
         self._trace, self._id, self._parent, self._content = trace, span_id(first), parent, content
         self._began = self._latest = first.at
         self._forked_from: str | None = None
@@ -119,6 +122,7 @@ class RunSpans:
             "gen_ai.operation.name": operation,
             "gen_ai.agent.name": self.state.profile.name,
             "steadrun.run.id": record.run_id,
+            "steadrun.tenant": self._tenant,
             "steadrun.seq": record.seq,
             **{
                 f"steadrun.tag.{key}": value for key, value in self.state.setup.started.tags.items()

@@ -23,9 +23,11 @@ from pydantic import (
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from steadrun.credentials import secrets_among
+from steadrun.durations import seconds_in
 from steadrun.errors import SetupError
 from steadrun.inputs import MAX_DOCUMENT_BYTES, read_bytes, require_within
 from steadrun.machine import cores
+from steadrun.tenancy import checked_tenant
 
 ACTORS_PER_CORE = 8
 DEFAULT_NAMESPACE = "default"
@@ -37,6 +39,12 @@ _KEY_ENV = re.compile(
 )
 
 LogLevel = Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)]
+
+
+def _period(given: object) -> float:
+    if isinstance(given, str) and given.strip().replace(".", "").isdecimal():
+        raise SetupError(f"{PREFIX}RETENTION needs a unit, as in 90d")
+    return seconds_in(given, f"{PREFIX}RETENTION")
 
 
 class Settings(BaseSettings):
@@ -55,6 +63,9 @@ class Settings(BaseSettings):
 
     home: Path = Path(".steadrun")
     store: str | None = Field(default=None, repr=False)
+    tenant: Annotated[str, BeforeValidator(checked_tenant)] | None = None
+    retention: Annotated[float, BeforeValidator(_period)] | None = None
+    """In seconds."""
     model: str | None = None
     lite_model: str | None = None
     model_concurrency: PositiveInt = 16

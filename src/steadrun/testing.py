@@ -63,10 +63,11 @@ class LocalRuntime(Runtime):
             client.store.stopped_clock = datetime.fromtimestamp(due, UTC)
         client.store.stopped_clock = end
         client.background.wait(settle())
+        client.retention.apply()
 
     def close(self, drain: float = 0) -> None:
         super().close(drain)
-        if self._scratch:
+        if self._scratch and not self._whole:
             self._scratch.cleanup()
 
 

@@ -154,6 +154,7 @@ def record(store):
     _interruptions(store)
     _outages(store)
     _workflows(store)
+    _tenants(store)
 
 
 def _endings(runtime):
@@ -337,6 +338,19 @@ def _interruptions(store):
         runtime.run(refunder(), "Go.", "restored")
         signal(runtime.store, "restored", lambda _: RunRestored())
         runtime.approve("restored")
+
+
+def _tenants(store):
+    with LocalRuntime(store=store, now=datetime(2026, 1, 1, tzinfo=UTC), tenant="acme") as acme:
+        acme.create_token("gone")
+        acme.revoke_token("gone")
+        acme.create_token("app", "read")
+        acme.set_allowance(tokens=10, per="day")
+        acme.run(payer(), "Go.", "answered", tags={"plan": "pro"}, variables={"name": "Ann"})
+        acme.set_allowance(tokens=10**5)
+        acme.advance(0)
+        acme.run(scripted("Private."), "Private.", "erased", sender="eve")
+        acme.erase(sender="eve")
 
 
 def _outages(store):

@@ -54,8 +54,8 @@ def test_each_version_of_the_kernel_has_its_logs():
 
 def test_no_kind_strategy_cap_or_stage_is_missing(golden, logs):
     store = golden.store
-    streams = {change.stream for change in store.changes(0, store.position())}
-    events = [record.event for stream in streams for record in store.read(stream)]
+    streams = map(store.locate, store.streams())
+    events = [record.event for its, stream in streams for record in its.read(stream)]
 
     def seen(kind, fact):
         return {fact(event) for event in events if event.kind == kind}
@@ -73,8 +73,10 @@ def test_no_kind_strategy_cap_or_stage_is_missing(golden, logs):
 
 def test_the_fold_passes_over_no_kind(golden):
     store, heeded, held = golden.store, {"run_started", "run_erased", "erased"}, set()
-    for stream in (stream for stream in store.streams() if stream.startswith("run:")):
-        state = begin((records := store.read(stream))[0])
+    for its, stream in map(store.locate, store.streams()):
+        if not stream.startswith("run:"):
+            continue
+        state = begin((records := its.read(stream))[0])
         for record in records[1:]:
             before, state = state, evolve(state, record)
             clock = before.spend._replace(out_of_time=state.spend.out_of_time)
@@ -86,7 +88,10 @@ def test_the_fold_passes_over_no_kind(golden):
 
 def test_every_result_reads_as_it_did_and_every_run_replays(golden, logs, database):
     then = json.loads(unpacked(logs / f"{database}.json.gz"))
-    assert golden.rebuild() == len(then)
+    theirs = golden.tenant("acme").list()
+    assert golden.rebuild() == len(then) + len(theirs)
+    assert golden.tenants() == ["acme"] * bool(theirs) + ["default"]
+    assert all(golden.tenant("acme").replay(it.run_id).diverged is None for it in theirs)
     for was, now in zip(then, golden.list(), strict=True):
         now = now.model_dump(mode="json")
         for pending in (was["pending"], now["pending"]):

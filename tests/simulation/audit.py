@@ -30,6 +30,8 @@ NOTABLE = {
     "run_retried",
     "time_reached",
     "undo_started",
+    "model_withheld",
+    "allowance_changed",
     "signal_received",
 }
 
@@ -51,6 +53,10 @@ def waits_for(logs, run):
             children |= {key: started[key] for key in event.children}
         elif record.kind in ("approval_requested", "call_doubted"):
             calls[event.call] = "approval" if record.kind == "approval_requested" else "doubt"
+        elif record.kind == "model_withheld":
+            calls[None] = "allowance"
+        elif record.kind in ("allowance_changed", "run_ended"):
+            calls.pop(None, None)
         elif record.kind == "child_started":
             children[event.key] = started[event.key] = f"{run}~{event.number}"
         elif record.kind == "child_ended":

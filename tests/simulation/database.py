@@ -61,7 +61,8 @@ class Database:
 
     def fail_over(self, run):
         """Take back a few of the commits that the run's owner has made since its claim."""
-        rows, starts = self._streams[f"run:{run}"], self._commit_starts[f"run:{run}"]
+        key = self._world.store.scoped(f"run:{run}")
+        rows, starts = self._streams[key], self._commit_starts[key]
         kept = len(rows)
         for _ in range(self._world.random.choice([1, 2, 3, 4])):
             if {row.topic for row in rows[starts[-1] : kept]} - OWN_KINDS:
@@ -132,9 +133,10 @@ class SimulatedStore(Store):
         # SQLite's reads fail at once, and PostgreSQL's wait.
         self._read_patience = world.random.choice([0, PATIENCE_SECONDS])
 
-    def append(self, records, *patience, **options):
+    def append_together(self, drafts, patience):
+        records = [record for _, some in drafts for record in some]
         try:
-            super().append(records, *patience, **options)
+            super().append_together(drafts, patience)
         except Conflict:
             self._witness.refused(records)
             raise

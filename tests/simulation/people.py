@@ -12,7 +12,9 @@ from simulation.machine import Backend
 from simulation.scheduler import Process, sleep
 from simulation.witness import INTRUDER, root_of
 from steadrun import Refused, SteadrunError, UnknownRun
+from steadrun.events.allowance import ALLOWANCE_STREAM
 from steadrun.kernel.signals import Approve, Cancel, Reject, Resolve, Retry, Send
+from steadrun.runtime.allowances import AllowanceLimits, set_allowance
 from steadrun.runtime.client import Fork
 from steadrun.runtime.local import LocalClient
 from steadrun.settings import load_settings
@@ -57,6 +59,11 @@ class People:
         self._world.reached["the clients are workers"] += self.are_workers
         for _ in range(random.choice([1, 2, 2, 3])):
             self._open_client()
+        if random.random() < 0.3:
+            self._world.witness.allowance = 0
+            while not self._world.store.last(ALLOWANCE_STREAM):
+                self._do(self._raise_the_allowance, "r0", 0)
+                sleep(0.3)
         for run_id in self._world.agents:
             for _ in range(random.choice([1, 1, 1, 2])):
                 self._do(self._carry_on, run_id, random.uniform(0, 0.02))
@@ -69,6 +76,17 @@ class People:
             ):
                 while random.random() < chance:
                     self._do(act, run_id, random.uniform(0, 0.6))
+
+    def _raise_the_allowance(self, _, control):
+        witness = self._world.witness
+        if witness.allowance is not None:
+            witness.allowance += self._random.choice([1500, 3000, 6000])
+            control.set_allowance(AllowanceLimits(tokens=witness.allowance))
+
+    def lift_the_allowance(self):
+        if self._world.witness.allowance is not None:
+            self._world.witness.allowance = None
+            set_allowance(self._world.store, AllowanceLimits())
 
     def resume_all(self, client=None):
         for run_id in list(self._world.agents):
@@ -92,7 +110,10 @@ class People:
 
     def notify(self, run_id, call, kind):
         """As a webhook would: up to three people hear at once, even before the run has parked."""
-        if self._random.random() >= self.unattended:
+        if kind == "allowance":
+            if self._random.random() >= self.unattended:
+                self._do(self._raise_the_allowance, run_id, self._random.uniform(0, 0.3))
+        elif self._random.random() >= self.unattended:
             delay = self._random.choice([0, 0.1, 0.4]) * self._random.random()
             for _ in range(self._random.choice([1, 2, 3])):
                 self._do(partial(self._decide, call, kind), run_id, delay)
@@ -152,7 +173,7 @@ class People:
                     raise
                 if act == self._serve and not client.closing:
                     self._do(act, run_id, 0.1, client)
-                elif not client.closing:
+                elif not client.closing and act != self._raise_the_allowance:
                     fork = f"fork-{run_id}"
                     stranded = fork if act == self._fork and fork in self._world.agents else run_id
                     self._do(self._carry_on, root_of(stranded), self._random.uniform(0, 0.2))

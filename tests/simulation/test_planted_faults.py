@@ -8,14 +8,16 @@ import pytest
 
 from simulation import witness
 from simulation.world import simulate
-from steadrun.actors import failover, runner
+from steadrun.actors import accounts, failover, runner
 from steadrun.actors.journal import Journal
 from steadrun.events.run import RunClaimed, RunReleased
+from steadrun.events.spending import Cost
 from steadrun.events.store import Conflict, Store
 from steadrun.events.workflows import SignalReceived
 from steadrun.kernel import rounds
 from steadrun.kernel.signals import Send
 from steadrun.projections import runs, state, workflow
+from steadrun.projections.allowance import Standing
 from steadrun.scheduler import tree
 from steadrun.tools.parameters import Parameters
 
@@ -25,8 +27,8 @@ MOST_SCHEDULES = 400
 def act_before_the_commit(patch):
     commit = Journal.commit
 
-    async def hasty_commit(journal, records):
-        committing = asyncio.create_task(commit(journal, records))
+    async def hasty_commit(journal, tenant, records):
+        committing = asyncio.create_task(commit(journal, tenant, records))
         if records[-1].kind != "tool_started":
             await committing
 
@@ -99,6 +101,15 @@ def keep_a_repeated_signal(patch):
     )
 
 
+def overlook_others_reservations(patch):
+    patch(Standing, "reserved", Cost())
+
+
+def give_a_dead_actors_reservation_back(patch):
+    lost = accounts._Account._lost
+    patch(accounts._Account, "_lost", lambda *it: dict.fromkeys(lost(*it), Cost()))
+
+
 @pytest.mark.parametrize(
     ("plant", "promise"),
     [
@@ -107,6 +118,8 @@ def keep_a_repeated_signal(patch):
         (ignore_a_rivals_claim, witness.TWO_OWNERS),
         (steal_from_a_living_owner, witness.TWO_OWNERS),
         (forget_a_lost_calls_reservation, witness.OVERSPENT),
+        (overlook_others_reservations, witness.OVERSPENT),
+        (give_a_dead_actors_reservation_back, witness.OVERSPENT),
         (take_a_rivals_commit_for_ones_own, witness.LOST),
         (judge_the_arguments_as_the_model_wrote_them, witness.DISOBEYED),
         (keep_a_blocked_turn_in_its_session, witness.LEAKED),

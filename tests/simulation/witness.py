@@ -44,6 +44,8 @@ class Witness:
         self._licences = Counter()
         """Each start that a process committed lets it act once."""
         self._asked, self._begun, self._keys, self.billed = Counter(), Counter(), {}, Counter()
+        self.allowance = None
+        """The most tokens that anyone has asked the tenant to have."""
         self._lost, self.forked, self.rewritten = set(), set(), set()
         """`rewritten` has the runs whose lost events could not be put back."""
 
@@ -147,6 +149,9 @@ class Witness:
             known = not text.startswith("receipt") or (run, text) in self._outputs
             self._require(known, UNLOGGED, f"the model of {run} saw {text}")
         self._require(INTRUDER not in messages, LEAKED, f"the model of {run} saw it")
+        self.billed["tenant"] += cost["tokens"]
+        holds = self.allowance is None or self.billed["tenant"] <= self.allowance
+        self._require(holds, OVERSPENT, f"{self.billed['tenant']} of {self.allowance} allowed")
         root, budget = root_of(run), self._world.agents[root_of(run)].budget
         for unit, cap in (("tokens", budget.tokens), ("usd", budget.usd)):
             billed = self.billed[root, unit] = self.billed[root, unit] + cost[unit]

@@ -18,6 +18,7 @@ from steadrun.events.run import FAILED
 QUIET_SECONDS = 3
 LONGEST_SECONDS = 60
 PENDING = {"approval_requested": "approval", "call_doubted": "doubt"}
+WOKEN_LATER = {"tool_returned_late", "model_deferred", "workflow_advanced", "model_withheld"}
 
 # The product remembers agents by store, for the life of the process.
 _store_numbers = itertools.count()
@@ -46,6 +47,7 @@ class World:
         self.scheduler.world = self
         self.faults, self.witness, self.people = Faults(self), Witness(self), People(self)
         self.store = SimulatedStore(self, f"simulated-{next(_store_numbers)}")
+        self.store = self.store.of_tenant(self.random.choice(["default", "acme"]))
         runs = self.random.choice([1, 1, 1, 2, 3])
         self.agents = {f"r{number}": draw_agent(self.random) for number in range(runs)}
 
@@ -68,6 +70,8 @@ class World:
             if record.kind == "run_ended" and record.event.status in FAILED:
                 if record.run_id in self.agents:
                     self.people.failed(record.run_id)
+            elif record.kind == "model_withheld":
+                self.people.notify(record.run_id, None, "allowance")
             elif record.kind in PENDING and not record.inherited:
                 self.people.notify(record.run_id, call, PENDING[record.kind])
 
@@ -77,6 +81,7 @@ class World:
         self._require_rest()
         self.faults.cease()
         self.people.unattended = 0
+        self.people.lift_the_allowance()
         # A decision can be lost with its client, so this may take more than one turn.
         for _ in range(5):
             waits = {run: waits_for(self.witness.logs, run) for run in self.agents}
@@ -100,7 +105,7 @@ class World:
         for run in self.agents:
             tree = [r.kind for name, log in logs.items() if name.startswith(run) for r in log]
             # Without a worker, only the runtime that left a run waiting wakes it, if it is sound.
-            is_woken = {"tool_returned_late", "model_deferred", "workflow_advanced"} & set(tree)
+            is_woken = WOKEN_LATER & set(tree)
             is_left = self.faults.struck or "run_released" in tree
             excused = is_woken and is_left and not self.people.are_workers
             waits = waits_for(logs, run)

@@ -14,7 +14,7 @@ def dying(path, commit=None, after=False, when=None, **settings):
     """
     runtime = LocalRuntime(store=path, **settings)
     store, runtime.commits = runtime.store, 0
-    append = store.append
+    append = store.append_together
 
     def mortal_append(records, *patience):
         nonlocal commit
@@ -26,7 +26,7 @@ def dying(path, commit=None, after=False, when=None, **settings):
         if commit is not None and runtime.commits >= commit:
             raise StoreError("crashed")
 
-    store.append = mortal_append
+    store.append_together = mortal_append
     with runtime, suppress(StoreError):
         yield runtime
 

@@ -3,11 +3,9 @@
 import inspect
 import re
 
-import typer
-
 import steadrun
 from steadrun import FanOut, knowledge, testing, tool
-from steadrun.cli.main import app_for
+from steadrun.cli.main import command_for
 from steadrun.providers.vendors import VARIABLES
 from steadrun.server.app import application
 from steadrun.settings import PREFIX, Settings
@@ -28,7 +26,7 @@ def surface(service):
         _python(f"{m.__name__}.{name}", getattr(m, name)) for m in modules for name in m.__all__
     )
     settings = (*(PREFIX + name.upper() for name in Settings.model_fields), *VARIABLES)
-    commands = _commands("steadrun", typer.main.get_command(app_for()))
+    commands = _commands("steadrun", command_for())
     routes = _routes(application(service, "token").openapi())
     return sorted({*(line for lines in names for line in lines), *settings, *commands, *routes})
 

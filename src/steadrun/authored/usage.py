@@ -23,7 +23,7 @@ class Use:
 def use_of(store: Store, name: str) -> Use:
     """The runs of its examples count as uses."""
     use, changes = Use(), store.changes(0, store.position(), [RevisionCalled.kind])
-    for stream in {change.stream for change in changes}:
+    for stream in {change.stream for change in changes if change.tenant == store.tenant}:
         _add_run(use, name, store.read(stream))
     return use
 

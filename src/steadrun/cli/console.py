@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 import typer
 
 from steadrun.cli import describe
-from steadrun.cli.options import Json, runtime_for
+from steadrun.cli.options import Json, chosen_tenant, runtime_for
 from steadrun.cli.output import say, write, write_json
 from steadrun.cli.serving import require_extra
 from steadrun.projections.comparison import Side, compare
@@ -32,7 +32,10 @@ def ui(
     require_extra("server", "fastapi", "uvicorn")
     from steadrun.server.app import Server, listen
 
-    with listen("127.0.0.1", port) as listener, closing(Runtime(server="")) as runtime:
+    with (
+        listen("127.0.0.1", port) as listener,
+        closing(Runtime(server="", tenant=chosen_tenant.get())) as runtime,
+    ):
         given = runtime.settings.token
         token = given.get_secret_value().strip() if given else secrets.token_urlsafe(24)
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/"

@@ -4,6 +4,7 @@ import json
 import shlex
 from collections.abc import Iterator
 
+from steadrun.cli.options import chosen_tenant
 from steadrun.events import authored, checks, run, tree
 from steadrun.events.base import Event
 from steadrun.events.spending import Usage
@@ -120,6 +121,8 @@ def status(result: Result) -> str:
 
 def standing(result: Result) -> Iterator[str]:
     """Say how a run stands, and what a person can do about it."""
+    whose = ["--tenant", tenant] if (tenant := chosen_tenant.get()) else []
+    named = shlex.join([*whose, result.run_id])
     why = f" ({result.error.message.rstrip('.')})" if result.error else ""
     yield f"run {result.run_id}: {result.status}{why}; {spending(result.usage)}"
     yield from (f"  file: {file.name} (in --json)" for file in result.files)
@@ -127,9 +130,9 @@ def standing(result: Result) -> Iterator[str]:
     if result.unserved:
         yield f"  no worker serves {result.agent}: start one with `steadrun worker --agent REF`"
     if result.status in run.FAILED and result.parent is None:
-        yield f"  steadrun retry {shlex.quote(result.run_id)}"
+        yield f"  steadrun retry {named}"
     for item in result.pending:
-        target = f"{shlex.quote(result.run_id)} {item.id}"
+        target = f"{named} {item.id}"
         call = pending_call(item)
         if item.kind == "approval":
             yield f"  {call} needs approval:"
@@ -141,14 +144,18 @@ def standing(result: Result) -> Iterator[str]:
             yield f"  {item.tool} is down ({(item.reason or '').rstrip('.')})."
             at = f"{item.due_at.astimezone():%H:%M:%S}"
             yield f"    The next try is due at {at}. A worker makes it, or from then on:"
-            yield f"    steadrun resume {shlex.quote(result.run_id)}"
+            yield f"    steadrun resume {named}"
+        elif item.kind == "allowance":
+            renewal = f", or at {item.due_at.astimezone():%Y-%m-%d %H:%M}" if item.due_at else ""
+            yield f"  {item.reason} It goes on once the allowance is raised{renewal}:"
+            yield f"    {shlex.join(['steadrun', 'allowance', *whose])} --tokens N | --usd X"
         elif item.kind in ("timer", "signal"):
             until = f" until {item.due_at.astimezone():%Y-%m-%d %H:%M:%S}" if item.due_at else ""
             if item.kind == "timer":
                 yield f"  {item.id} {item.tool} waits{until}"
             else:
                 yield f"  {item.id} waits for a signal{until}:"
-                yield f"    {shlex.join(['steadrun', 'signal', result.run_id, item.tool])} JSON"
+                yield f"    steadrun signal {named} {shlex.quote(item.tool)} JSON"
         elif item.kind == "question":
             questions = item.arguments["questions"]
             yield f"  {item.id} asks:"

@@ -5,15 +5,20 @@ import logging
 import os
 import signal
 import sys
+from contextvars import copy_context
+from functools import partial
 from importlib.metadata import version
 from pkgutil import resolve_name
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.main import get_command
 
+from steadrun.cli.options import chosen_tenant
 from steadrun.cli.output import EXIT_INTERRUPTED, EXIT_MISUSE, Terminated, say
 from steadrun.errors import SteadrunError
 from steadrun.garbage import collector_paused, spare_the_collector
+from steadrun.tenancy import checked_tenant
 
 COMMANDS = {
     "runs": ("run", "resume", "approve", "reject", "resolve", "answer", "cancel", "fork", "wait"),
@@ -28,17 +33,22 @@ COMMANDS = {
     "reading": ("show", "events", "replay", "rebuild"),
     "context": ("context",),
     "resources": ("resources",),
-    "archive": ("export", "import_", "erase", "backup", "restored"),
+    "archive": ("export", "import_", "erase", "compact", "backup", "restored"),
+    "tenants": ("tenants", "allowance"),
     "trace": ("trace",),
     "models": ("models",),
     "doctor": ("doctor",),
     "demo": ("demo",),
 }
 """Functions, by their modules."""
-GROUPS = {"schedules": "schedule", "memory": "memory", "authored": "tools"}
+GROUPS = {"schedules": "schedule", "memory": "memory", "authored": "tools", "tokens": "token"}
 """Modules whose `app` is a group of commands, and its name."""
 FEATURES = ("flows", "knowledge", "console")
 """Modules that register their own commands."""
+OF_ALL_TENANTS = {
+    *("worker", "workers", "serve", "rebuild", "compact", "backup", "restored", "tenants"),
+    *("models", "resources", "doctor", "demo"),
+}
 
 
 def app_for(wanted: str | None = None) -> typer.Typer:
@@ -57,6 +67,42 @@ def app_for(wanted: str | None = None) -> typer.Typer:
     return app
 
 
+def command_for(wanted: str | None = None) -> Any:
+    """Every command that works on one tenant's data takes `--tenant`."""
+    holder = typer.Typer(add_completion=False)
+    holder.command()(_tenant_option)
+    (option,) = get_command(holder).params
+    unvisited: list[Any] = [root := get_command(app_for(wanted))]
+    while unvisited:
+        if below := getattr(command := unvisited.pop(), "commands", None):
+            unvisited += (
+                it
+                for name, it in below.items()
+                if command is not root or name not in OF_ALL_TENANTS
+            )
+        if command is root or not below:
+            command.params.append(option)
+    return root
+
+
+def _tenant_option(
+    tenant: Annotated[
+        str | None,
+        typer.Option(
+            expose_value=False,
+            callback=lambda value: _choose(value),
+            help="Work on this tenant's data.",
+        ),
+    ] = None,
+) -> None:
+    pass
+
+
+def _choose(tenant: str | None) -> None:
+    if tenant is not None:
+        chosen_tenant.set(checked_tenant(tenant))
+
+
 def _steadrun(
     invocation: typer.Context,
     show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
@@ -70,10 +116,11 @@ def _steadrun(
 def exit_code(arguments: list[str], own_process: bool = False) -> int:
     try:
         with collector_paused():
-            app = app_for(next(iter(arguments), None))
+            command = command_for(next(iter(arguments), None))
             if own_process:
                 spare_the_collector()
-        return int(app(arguments, prog_name="steadrun", standalone_mode=False) or 0)
+        run = partial(command.main, arguments, prog_name="steadrun", standalone_mode=False)
+        return int(copy_context().run(run) or 0)
     except SteadrunError as error:
         say(f"error: {' '.join(str(error).split())}")
     except (typer.Abort, KeyboardInterrupt):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from contextvars import ContextVar
 from typing import Annotated
 
 import typer
@@ -49,11 +50,14 @@ Stream = Annotated[
     typer.Option("--stream/--no-stream", help="Show text as it comes. [default: on a terminal]"),
 ]
 
+chosen_tenant: ContextVar[str | None] = ContextVar("chosen_tenant", default=None)
+"""From `--tenant`, which `main` gives to the commands."""
+
 
 @contextmanager
 def runtime_for(run_id: str | None = None, runs_per_actor: int = 1) -> Iterator[Runtime]:
     """Ray starts only if a run needs an actor, and asking after a run creates no store."""
-    with closing(Runtime(runs_per_actor=runs_per_actor)) as runtime:
+    with closing(Runtime(runs_per_actor=runs_per_actor, tenant=chosen_tenant.get())) as runtime:
         if run_id is not None and not store_exists(runtime.settings):
             location = runtime.settings.store_location
             raise UnknownRun(f"there is no run {run_id!r}: no store exists at {location}")

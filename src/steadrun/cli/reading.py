@@ -22,6 +22,7 @@ from steadrun.projections.views import view_of
 from steadrun.runtime.handle import resume_command
 from steadrun.runtime.reading import store_exists
 from steadrun.server.console.assets import shared_page
+from steadrun.tenancy import DEFAULT_TENANT
 from steadrun.wording import counted
 
 SHARED_ENTRIES = 100_000
@@ -58,7 +59,8 @@ def show(
     if result.diagnostics:
         lines.append(", ".join(f"{name}: {times}" for name, times in result.diagnostics.items()))
     if result.interrupted or (result.unserved and not result.pending):
-        lines.append(f"No actor holds it. Carry it on with: {resume_command(run)}")
+        command = resume_command(run, runtime.settings.tenant or DEFAULT_TENANT)
+        lines.append(f"No actor holds it. Carry it on with: {command}")
     return write("\n".join(lines))
 
 

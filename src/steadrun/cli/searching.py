@@ -16,6 +16,7 @@ STATUSES = [status for group in get_args(Status) for status in get_args(group)]
 
 OfAgent = Annotated[str | None, typer.Option("--agent", metavar="NAME", help="Only this agent's.")]
 OfSession = Annotated[str | None, typer.Option("--session", help="Only this session's.")]
+OfSender = Annotated[str | None, typer.Option("--sender", help="Only this sender's.")]
 Time = Annotated[
     str | None, typer.Option(metavar="TIME", help="2030-01-31, in UTC, or an age: 30d.")
 ]
@@ -31,6 +32,7 @@ def list_runs(
     tags: Tags = None,
     agent: OfAgent = None,
     session: OfSession = None,
+    sender: OfSender = None,
     since: Time = None,
     until: Time = None,
     roots: Annotated[bool, typer.Option("--roots", help="Leave out children.")] = False,
@@ -40,9 +42,8 @@ def list_runs(
     if status is not None and status.lower() not in STATUSES:
         raise typer.BadParameter(f"--status takes one of {', '.join(STATUSES)}.")
     capped = limit is None and not as_json
-    search = Search(
-        tags=tags_in(tags), agent=agent, session=session, since=since, until=until, roots=roots
-    )
+    search = Search(tags=tags_in(tags), agent=agent, session=session, sender=sender, roots=roots)
+    search |= {"since": since, "until": until}
     with runtime_for() as runtime:
         rows, wanted = [], TABLE_ROWS + 1 if capped else limit
         if store := existing_store(runtime):
@@ -69,16 +70,20 @@ def list_runs(
 
 
 def usage(
-    by: Annotated[str, typer.Option(help="agent, session, model, day or a tag's key.")] = "agent",
+    by: Annotated[
+        str, typer.Option(help="agent, session, sender, model, day, tenant or a tag's key.")
+    ] = "agent",
     tags: Tags = None,
     agent: OfAgent = None,
     session: OfSession = None,
+    sender: OfSender = None,
     since: Time = None,
     until: Time = None,
     as_json: Json = False,
 ) -> None:
     """Add up the tokens, calls and money that runs have used."""
-    search = Search(tags=tags_in(tags), agent=agent, session=session, since=since, until=until)
+    search = Search(tags=tags_in(tags), agent=agent, session=session, sender=sender)
+    search |= {"since": since, "until": until}
     with runtime_for() as runtime:
         sums = runtime.usage(by, **search) if existing_store(runtime) else {}
     if as_json:

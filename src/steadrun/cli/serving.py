@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from steadrun.cli.options import Agents, MoreAgents, RunsPerActor
+from steadrun.cli.options import Agents, MoreAgents, RunsPerActor, chosen_tenant
 from steadrun.cli.output import reserving_stdout, say
 from steadrun.cli.worker import exit_code_after
 from steadrun.errors import SetupError
@@ -64,7 +64,9 @@ def mcp(
 @contextmanager
 def _service(agents: list[str], runs_per_actor: int) -> Iterator[Service]:
     # An empty server, since this one must not be a client of itself.
-    with closing(Runtime(runs_per_actor=runs_per_actor, server="")) as runtime:
+    with closing(
+        Runtime(runs_per_actor=runs_per_actor, server="", tenant=chosen_tenant.get())
+    ) as runtime:
         client = runtime.local
         client.store.require_writable()
         with reserving_stdout():

@@ -39,7 +39,8 @@ def offering_to_resume(handle: RunHandle) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        say(f"Interrupted. The run is saved. Carry it on with: {resume_command(handle.run_id)}")
+        command = resume_command(handle.run_id, handle.tenant)
+        say(f"Interrupted. The run is saved. Carry it on with: {command}")
         raise
 
 

@@ -30,6 +30,8 @@ def decide(state: RunState) -> Command:
         return _wind_down(state, stop)
     if progress.asking:
         return Wait()
+    if progress.withheld:
+        return Note(RunParked())
     if progress.checking:
         return Wait(state.spend.seconds_left(state.profile.budget))
     if state.calls:

@@ -93,6 +93,14 @@ def overhead(profile: Profile) -> int:
     return CHAT_TEMPLATE + (HIDDEN_TOOL_PROMPT if hidden else 0)
 
 
+def wanted_output(profile: Profile, request: ModelRequest) -> int:
+    return request.max_output_tokens or profile.limits.max_output or UNKNOWN_MAX_OUTPUT
+
+
+def payable_output(left: Funds, each: Cost) -> float:
+    return min(left.tokens / each.tokens, left.usd / each.usd if each.usd else math.inf)
+
+
 def afford(
     state: RunState, request: ModelRequest, then_close: bool
 ) -> tuple[ModelRequest, Cost | None, bool] | None:
@@ -108,8 +116,8 @@ def afford(
     if then_close:
         left = left.after(closing_price(profile, reading))
         each += price(profile, 1, 0)
-    wanted = request.max_output_tokens or profile.limits.max_output or UNKNOWN_MAX_OUTPUT
-    payable = min(left.tokens / each.tokens, left.usd / each.usd if each.usd else math.inf, wanted)
+    wanted = wanted_output(profile, request)
+    payable = min(payable_output(left, each), wanted)
     if left.usd < 0 or payable < min(SHORTEST_REPLY, wanted):
         return None
     output = int(payable)
@@ -121,6 +129,5 @@ def afford(
 
 def _ration(state: RunState) -> int:
     """A lost call costs all that it reserved, which must leave the run most of its funds."""
-    funds, each = funds_of(state), price(state.profile, 0, 1)
-    tokens = min(funds.tokens, funds.usd / each.usd if each.usd else math.inf, sys.maxsize)
+    tokens = min(payable_output(funds_of(state), price(state.profile, 0, 1)), sys.maxsize)
     return max(int(RATION * tokens), SMALLEST_RATION)

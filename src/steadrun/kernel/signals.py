@@ -238,6 +238,8 @@ def fallen_due(state: RunState, now: datetime) -> Signal | None:
     """Return the event by which the run learns that its `due_at` has come."""
     if (due_at := state.due_at) is None or due_at > now:
         return None
+    if state.withheld and state.withheld.renews_at == due_at:
+        return run.AllowanceChanged()
     delay_ends = any(call.is_delayed and call.due_at == due_at for call in state.calls)
     delay_ends = delay_ends or any(wait.due_at == due_at for wait in state.waits)
     if delay_ends or (state.outage and state.outage.due_at == due_at):

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from steadrun.errors import SetupError
 from steadrun.events.spending import Usage
+from steadrun.tenancy import DEFAULT_TENANT
 from steadrun.tools.terminal.terms import Mount, Terms
 
 Moment = Literal["round", "call", "decision", "answer"]
@@ -26,6 +27,7 @@ class RunFacts:
     variables: Any = field(default_factory=dict)
     session: str | None = None
     tags: Mapping[str, str] = field(default_factory=dict)
+    tenant: str = DEFAULT_TENANT
 
 
 class Policy:

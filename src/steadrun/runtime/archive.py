@@ -1,23 +1,31 @@
 """Moving runs between stores, as JSON lines."""
 
+import math
 import os
 import re
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 from graphlib import CycleError, TopologicalSorter
-from itertools import takewhile
+from heapq import heappop, heappush
+from itertools import count, takewhile
 
-from steadrun.errors import Refused, SetupError, StoreError, UnknownRun, explain
+from steadrun.errors import Refused, SetupError, StoreError, explain
 from steadrun.events import codec
 from steadrun.events.base import Record, Value
+from steadrun.events.erasure import blanked
+from steadrun.events.kinds import FAMILIES
 from steadrun.events.run import RunClaimed, RunReleased, RunStarted, run_stream
 from steadrun.events.session import SessionContinued, session_stream
 from steadrun.events.store import Conflict, Store
 from steadrun.inputs import bulk_file
+from steadrun.projections import index
+from steadrun.projections.filters import Filter
 from steadrun.projections.runs import is_erased, is_owned, load_run, read_run
 from steadrun.projections.state import RunState, begin, evolve, fold
+from steadrun.runtime.searching import Subject
 
 Lines = Mapping[tuple[str, int], int]
 """The line on which each stream's each `seq` stands."""
@@ -47,17 +55,60 @@ def export_run(store: Store, run_id: str) -> list[str]:
     return [codec.to_line(record) for records in streams for record in records]
 
 
-def import_file(store: Store, path: str | os.PathLike[str]) -> Imported:
+def export_subject(store: Store, subject: Subject) -> Iterator[str]:
+    """Yield the lines of its runs and of what they need, in the order of their times.
+
+    Memory is folded in the log's order, which an import so keeps.
+    """
+    run_ids = index.run_ids(store, Filter(session=subject.session, sender=subject.sender))
+    others = index.other_streams(store) if subject.is_tenant else []
+    if subject.session is not None and run_ids:
+        others = [session_stream(subject.session)]
+    listed, ahead = set(run_ids), list[tuple[datetime, int, int, list[Record]]]()
+    numbers = count()
+
+    def open_(records: list[Record]) -> None:
+        if records:
+            heappush(ahead, (records[0].at, next(numbers), 0, records))
+
+    def until(moment: datetime | None) -> Iterator[str]:
+        while ahead and (moment is None or ahead[0][0] < moment):
+            _, number, place, records = heappop(ahead)
+            yield codec.to_line(records[place])
+            if place + 1 < len(records):
+                heappush(ahead, (records[place + 1].at, number, place + 1, records))
+
+    for stream in others:
+        open_(store.read(stream))
+    for run_id in run_ids:
+        records = read_run(store, run_id)
+        yield from until(records[0].at)
+        open_(records)
+        needed = _needed_by(fold(records))
+        while needed:
+            if (other := needed.pop()) not in listed:
+                listed.add(other)
+                # Another's turn in a shared session is not the subject's to take away.
+                blanks = blanked(read_run(store, other), unlisted=True)
+                open_(blanks)
+                needed += _needed_by(fold(blanks))
+    yield from until(None)
+
+
+def import_file(store: Store, path: str | os.PathLike[str], everything: bool = False) -> Imported:
     with bulk_file(path) as lines:
-        return import_lines(store, lines)
+        return import_lines(store, lines, everything)
 
 
-def import_lines(store: Store, lines: Iterable[bytes]) -> Imported:
-    """Add all the events that the store lacks, or none."""
+def import_lines(store: Store, lines: Iterable[bytes], everything: bool = False) -> Imported:
+    """Add all the events that the store lacks, or none.
+
+    Only with `everything` may they be more than runs and sessions: tools and grants give power.
+    """
     store.require_writable()
     streams: defaultdict[str, list[Record]] = defaultdict(list)
     numbers = {}
-    for number, record in _parsed(lines):
+    for number, record in _parsed(lines, everything):
         if record.seq != (due := len(streams[record.stream]) + 1):
             raise _broken(number, f"{record.stream} needs event {due} here, not {record.seq}")
         streams[record.stream].append(replace(record, event=store.scrub(record.event)))
@@ -67,6 +118,7 @@ def import_lines(store: Store, lines: Iterable[bytes]) -> Imported:
     _check(store, streams, numbers)
     added = 0
     while new := [one for some in streams.values() for one in _lacking(store, some, numbers)]:
+        new.sort(key=lambda record: numbers.get((record.stream, record.seq), math.inf))
         with suppress(Conflict):  # Another writer came first: compare again.
             store.append(new)
             added += len(new)
@@ -78,10 +130,7 @@ def _turns_of(store: Store, session: str, runs: Container[str]) -> list[Record]:
     def is_exported(turn: Record) -> bool:
         return isinstance(turn.event, SessionContinued) and turn.event.run_id in runs
 
-    try:
-        return list(takewhile(is_exported, store.read(session_stream(session))))
-    except UnknownRun:  # A server gives out only the streams of runs.
-        return []
+    return list(takewhile(is_exported, store.read(session_stream(session))))
 
 
 def _needed_by(state: RunState) -> list[str]:
@@ -93,7 +142,7 @@ def _broken(number: int, problem: str) -> SetupError:
     return SetupError(f"line {number} cannot be imported: {problem}. Nothing was imported")
 
 
-def _parsed(lines: Iterable[bytes]) -> Iterator[tuple[int, Record]]:
+def _parsed(lines: Iterable[bytes], everything: bool) -> Iterator[tuple[int, Record]]:
     for number, line in enumerate(lines, 1):
         try:
             if not (text := line.decode("utf-8-sig").strip()):
@@ -101,9 +150,12 @@ def _parsed(lines: Iterable[bytes]) -> Iterator[tuple[int, Record]]:
             record = codec.from_line(text)
         except (ValueError, StoreError) as error:
             raise _broken(number, explain(error)) from None
-        stream_of = session_stream if isinstance(record.event, SessionContinued) else run_stream
-        if record.stream != stream_of(record.run_id):
+        family = record.stream.partition(":")[0]
+        if not isinstance(record.event, FAMILIES.get(family, ())):
             raise _broken(number, f"{record.kind} does not belong in {record.stream}")
+        if family not in ("run", "session") and not everything:
+            problem = f"{record.stream} is no run's: to take a whole tenant, say everything (--all)"
+            raise _broken(number, problem)
         if isinstance(claim := record.event, RunClaimed) and not re.fullmatch(
             r"[\w-]{1,64}", claim.owner
         ):
@@ -117,9 +169,9 @@ def _check(store: Store, streams: Mapping[str, Sequence[Record]], numbers: Lines
     for stream, records in streams.items():
         if isinstance(records[0].event, SessionContinued):
             needs[stream] = [run_stream(record.data["run_id"]) for record in records]
-        else:
+        elif stream.startswith(run_stream("")):
             needs[stream] = list(map(run_stream, _needed_by(_folded(records, numbers))))
-        for other in needs[stream]:
+        for other in needs.get(stream, ()):
             if other not in streams and not (other.isprintable() and store.last(other)):
                 problem = f"{stream} needs {other!r}, which neither the file nor the store holds"
                 raise _broken(numbers[stream, 1], problem)

@@ -33,6 +33,10 @@ def back_up(store: Store, path: Path) -> int:
 
 def mark_restored(store: Store) -> int:
     """Have each unfinished run ask before it writes, and return how many there are."""
+    return sum(_mark_restored(store.of_tenant(tenant)) for tenant in index.tenants(store))
+
+
+def _mark_restored(store: Store) -> int:
     rows = [row for status in index.UNFINISHED for row in index.list_runs(store, status)]
     # A run that had failed may have been retried since, with the children that it had stopped.
     failed = [row for status in FAILED for row in index.list_runs(store, status)]

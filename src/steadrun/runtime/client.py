@@ -1,16 +1,18 @@
 """What a runtime asks of wherever its runs are: in a store of its own, or behind a server."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol, Unpack
+from typing import Any, Protocol, Self, Unpack
 
 from steadrun.events.spending import Usage
 from steadrun.events.store import Store
 from steadrun.kernel.signals import Request
+from steadrun.projections.allowance import Allowance
 from steadrun.projections.filters import EVERY_RUN, Filter
 from steadrun.projections.index import Listing
 from steadrun.projections.result import Result
 from steadrun.projections.schedules import Schedule
 from steadrun.projections.state import RunState
+from steadrun.runtime.allowances import AllowanceLimits
 from steadrun.runtime.handle import RunHandle
 from steadrun.runtime.refs import AgentOrRef, Found, Prepared
 from steadrun.runtime.schedules import Change, Timing
@@ -43,6 +45,8 @@ class RunClient(Protocol):
     @property
     def is_inherited(self) -> bool:
         """Whether it was opened by the process that this one was forked from."""
+
+    def of_tenant(self, tenant: str) -> Self: ...
 
     def warm_up(self) -> None: ...
 
@@ -98,7 +102,14 @@ class RunClient(Protocol):
         self, status: str | None, limit: int | None, offset: int = 0, where: Filter = EVERY_RUN
     ) -> list[Listing]: ...
 
-    def usage(self, by: str, where: Filter) -> dict[str, Usage]: ...
+    def usage(self, by: str, where: Filter, of_all: bool = False) -> dict[str, Usage]:
+        """`of_all` adds up every tenant's."""
+
+    def tenants(self) -> list[str]: ...
+
+    def set_allowance(self, limits: AllowanceLimits) -> Allowance | None: ...
+
+    def allowance(self) -> Allowance | None: ...
 
     def set_schedule(
         self,

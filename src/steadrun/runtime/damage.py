@@ -23,13 +23,13 @@ _UNKNOWN_START = RunErased(
 
 def unreadable_streams(store: Store) -> Iterator[str]:
     """Read the whole store, and say what is wrong with each stream that cannot be read."""
-    for stream in store.streams():
+    for its, stream in map(store.locate, store.streams()):
         try:
-            records = store.read(stream)
+            records = its.read(stream)
             if stream.startswith(run_stream("")):
                 require_known_kernel(fold(records))
         except Unreadable as problem:
-            yield str(problem)
+            yield str(problem) if its.tenant == store.tenant else f"{problem} (tenant {its.tenant})"
 
 
 def require_unowned(store: Store, run_id: str) -> None:

@@ -1,22 +1,35 @@
-"""Erasing runs: from the log, from its projections, and from the database's files."""
+"""Erasing runs: from the log, from its projections, and from the database's files.
 
-from collections.abc import Sequence
+If it is interrupted, doing it again finishes the job.
+"""
+
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 from steadrun.errors import Refused, Unreadable
 from steadrun.events.base import Record, Value
-from steadrun.events.erasure import blanked, erased_ending
+from steadrun.events.erasure import ERASURES, RunsErased, blanked, erased_ending
+from steadrun.events.memory import memory_stream
 from steadrun.events.run import run_stream
+from steadrun.events.session import session_stream
 from steadrun.events.store import Conflict, Store
 from steadrun.events.tree import CHILD_MARK, MAX_CHILDREN, child_id, is_child
 from steadrun.projections import index, memory
 from steadrun.projections.children import unfinished
+from steadrun.projections.filters import Filter
+from steadrun.projections.memory import tables
 from steadrun.projections.quoting import Quote, quotes_of
 from steadrun.projections.runs import is_erased, is_owned, read_run
+from steadrun.projections.schedules import schedules
 from steadrun.projections.state import RunState, fold
-from steadrun.runtime import damage
-from steadrun.runtime.schedules import blanked_definitions
+from steadrun.runtime import damage, tokens
+from steadrun.runtime.schedules import blanked_definitions, change_schedule
+from steadrun.runtime.searching import Subject
+from steadrun.scheduler import due
+from steadrun.tenancy import SYSTEM
+
+RUNS_PER_NOTICE = 500
 
 
 class Erasure(Value):
@@ -26,36 +39,98 @@ class Erasure(Value):
 
 
 def erase_run(store: Store, run_id: str, dry_run: bool = False) -> Erasure:
-    """Erase a run and its children. If it is interrupted, doing it again finishes the job."""
+    """Erase a run and its children."""
     store.require_writable()
+    erasure = _erase(store, [_closed(store, run_id, dry_run)], dry_run)
+    return erasure if dry_run else _purged(store, erasure)
+
+
+def erase_older_than(
+    store: Store,
+    age: timedelta,
+    dry_run: bool = False,
+    most: int | None = None,
+    purges: bool = True,
+) -> Erasure:
+    """Erase the trees that have ended, and whose root's last event is at least that old."""
+    store.require_writable()
+    trees, moment = [], store.now() - age
+    for run_id in index.ended_by(store, moment, most):
+        tree, damaged = _tree_of(store, run_id)
+        if not damaged and all(state.ending for state in tree):
+            trees.append([state.run_id for state in tree])
+    if not dry_run and (old := list(blanked_definitions(store, lambda _, at: at <= moment))):
+        store.overwrite(old)
+    erasure = _erase(store, trees, dry_run)
+    return _purged(store, erasure) if purges and not dry_run else erasure
+
+
+def erase_subject(store: Store, subject: Subject, dry_run: bool = False) -> Erasure:
+    """Erase all of a session, a sender or the tenant, with the names that they went by."""
+    store.require_writable()
+    where = Filter(session=subject.session, sender=subject.sender, roots=True)
+    trees = [_closed(store, root, dry_run=True) for root in index.run_ids(store, where)]
+    if dry_run:
+        return _erase(store, trees, dry_run)
+    _stop_schedules(store, subject)
+    if subject.is_tenant:
+        for token in tokens.list_tokens(store):
+            tokens.revoke_token(store, token.name)
+    trees = [_closed(store, root, dry_run) for root in index.run_ids(store, where)]
+    memory.catch_up(store)
+    namespaces = {tables.namespace_of(store, run_id) for tree in trees for run_id in tree}
+    sessions = {subject.session, *(_session_of(store, tree[0]) for tree in trees)}
+    erasure = _erase(store, trees, dry_run, unlisted=True)
+    left = [name for name in namespaces if name and not tables.is_in_use(store, name)]
+    streams = [session_stream(name) for name in sessions if name and _is_empty(store, name)]
+    streams += map(memory_stream, left)
+    if subject.is_tenant:
+        streams = index.other_streams(store)
+        left += [it.partition(":")[2] for it in streams if it.startswith(memory_stream(""))]
+        _remove(store, store.of_tenant(SYSTEM), tokens.streams_of_tokens(store))
+    store.remove([], [tables.dropping(store, name) for name in left])
+    _remove(store, store, streams)
+    return _purged(store, erasure)
+
+
+def _stop_schedules(store: Store, subject: Subject) -> None:
+    for schedule in schedules(store):
+        if subject.covers(schedule.options):
+            change_schedule(store, schedule.name, "remove")
+    due.FOLLOWER.catch_up(store)
+    store.overwrite(list(blanked_definitions(store, lambda it, _: subject.covers(it.options))))
+
+
+def _session_of(store: Store, run_id: str) -> str | None:
+    return getattr(store.read(run_stream(run_id), limit=1)[0].event, "session", None)
+
+
+def _is_empty(store: Store, session: str) -> bool:
+    turns = (
+        getattr(record.event, "run_id", None) for record in store.read(session_stream(session))
+    )
+    return all(is_erased(store, run_id) for run_id in turns if run_id)
+
+
+def _remove(store: Store, holder: Store, streams: Iterable[str]) -> None:
+    while streams := [stream for stream in streams if holder.last(stream)]:
+        _give_notice(store, ())  # So that none of them holds the newest event.
+        holder.remove(streams, [index.forgetting(holder, stream) for stream in streams])
+
+
+def _closed(store: Store, run_id: str, dry_run: bool) -> list[str]:
+    """Return the runs of a tree, once nothing can carry any of them on."""
     while True:
         tree, damaged = _tree_of(store, run_id)
         _require_at_rest(store, run_id, tree)
         for other in damaged:
             damage.require_unowned(store, other)
-        try:
+        with suppress(Conflict):
             if not dry_run:
                 _end(store, tree)
-        except Conflict:
-            continue
-        return _erase(store, [[*(state.run_id for state in tree), *damaged]], dry_run, damaged)
-
-
-def erase_older_than(store: Store, age: timedelta, dry_run: bool = False) -> Erasure:
-    """Erase the trees that have ended, and whose root's last event is at least that old."""
-    store.require_writable()
-    now = datetime.now(UTC)
-    trees = []
-    for row in index.list_runs(store):
-        run_id = row.result.run_id
-        is_old = now - row.updated_at >= age and row.result.status != "unreadable"
-        if is_old and not is_child(run_id) and not is_erased(store, run_id):
-            tree, damaged = _tree_of(store, run_id)
-            if not damaged and all(state.ending for state in tree):
-                trees.append([state.run_id for state in tree])
-    if not dry_run and (definitions := list(blanked_definitions(store, now - age))):
-        store.overwrite(definitions)
-    return _erase(store, trees, dry_run)
+                for other in damaged:
+                    damage.make_readable(store, other)
+            return [*(state.run_id for state in tree), *damaged]
 
 
 def _tree_of(store: Store, run_id: str) -> tuple[list[RunState], list[str]]:
@@ -94,17 +169,33 @@ def _end(store: Store, tree: Sequence[RunState]) -> None:
 
 
 def _erase(
-    store: Store, trees: Sequence[Sequence[str]], dry_run: bool, damaged: Sequence[str] = ()
+    store: Store, trees: Sequence[Sequence[str]], dry_run: bool, unlisted: bool = False
 ) -> Erasure:
     run_ids = [run_id for tree in trees for run_id in tree]
-    quotes = quotes_of(store, run_ids)
-    if not dry_run:
-        for run_id in damaged:
-            damage.make_readable(store, run_id)
-        for tree in trees:
-            store.overwrite([one for run_id in tree for one in blanked(read_run(store, run_id))])
-        if store.has_remnants():
-            index.rebuild(store)
-            memory.rebuild(store)
-            store.purge()
+    quotes = quotes_of(store, run_ids) if run_ids else []
+    for start in () if dry_run else range(0, len(trees), RUNS_PER_NOTICE):
+        some = trees[start : start + RUNS_PER_NOTICE]
+        for tree in some:
+            logs = (read_run(store, run_id) for run_id in tree)
+            store.overwrite([record for log in logs for record in blanked(log, unlisted)])
+        _give_notice(store, [run_id for tree in some for run_id in tree])
     return Erasure(erased=run_ids, quoted_by=quotes)
+
+
+def _give_notice(store: Store, run_ids: Sequence[str]) -> None:
+    notice = RunsErased(runs=tuple(run_ids))
+    while True:
+        last = store.last(ERASURES)
+        with suppress(Conflict):
+            store.append(
+                [Record.new(ERASURES, last.seq + 1 if last else 1, notice, at=store.now())]
+            )
+            break
+    index.catch_up(store)
+    memory.catch_up(store)
+
+
+def _purged(store: Store, erasure: Erasure) -> Erasure:
+    if store.has_remnants():
+        store.purge()
+    return erasure

@@ -13,6 +13,7 @@ from steadrun.events.base import Record
 from steadrun.projections.result import Result
 from steadrun.runtime.background import Background
 from steadrun.scheduler.text import TextDelta
+from steadrun.tenancy import DEFAULT_TENANT
 
 Update = Record | TextDelta
 
@@ -29,8 +30,9 @@ class RunHandle:
         background: Background,
         task: asyncio.Task[Result],
         updates: Callable[[], AsyncGenerator[Update]],
+        tenant: str,
     ) -> None:
-        self.run_id = run_id
+        self.run_id, self.tenant = run_id, tenant
         self._background, self._task, self._updates = background, task, updates
 
     def __repr__(self) -> str:
@@ -44,7 +46,8 @@ class RunHandle:
             return self._background.wait(self._rested())
         except KeyboardInterrupt as interrupt:
             self.release()
-            interrupt.add_note(f"The run is saved. Carry it on with: {resume_command(self.run_id)}")
+            command = resume_command(self.run_id, self.tenant)
+            interrupt.add_note(f"The run is saved. Carry it on with: {command}")
             raise
 
     async def result_async(self) -> Result:
@@ -108,7 +111,8 @@ class RunHandle:
 
     def _outcome(self) -> Result:
         if self._task.cancelled():
-            raise SteadrunError(f"the run was released. Carry it on: {resume_command(self.run_id)}")
+            command = resume_command(self.run_id, self.tenant)
+            raise SteadrunError(f"the run was released. Carry it on: {command}")
         return self._task.result()
 
 
@@ -171,8 +175,9 @@ def release_all(handles: Iterable[RunHandle]) -> None:
         released.result()
 
 
-def resume_command(run_id: str) -> str:
-    return shlex.join(["steadrun", "resume", run_id])
+def resume_command(run_id: str, tenant: str) -> str:
+    whose = [] if tenant == DEFAULT_TENANT else ["--tenant", tenant]
+    return shlex.join(["steadrun", "resume", run_id, *whose])
 
 
 def _piece(delta: TextDelta, first: bool) -> str:

@@ -72,7 +72,7 @@ class AgentLoader:
         if state.root_id != state.run_id:
             return None
         served = self.served.get(state.profile.name)
-        return served.agent if served else _agents.get((self.store.address.location, state.run_id))
+        return served.agent if served else _agents.get(self._place_of(state.run_id))
 
     def hooks_of(self, state: RunState, loaded: LoadedAgent | None) -> HooksByPath:
         if loaded:
@@ -98,9 +98,12 @@ class AgentLoader:
             self.served[name] = found
 
     def remember(self, run_id: str, agent: Blueprint) -> None:
-        _agents[self.store.address.location, run_id] = agent
+        _agents[self._place_of(run_id)] = agent
         if len(_agents) > REMEMBERED_RUNS:
             _agents.pop(next(iter(_agents)), None)
+
+    def _place_of(self, run_id: str) -> tuple[str, str]:
+        return self.store.address.location, self.store.scoped(run_id)
 
     def _loaded(
         self,

@@ -9,9 +9,10 @@ import os
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from copy import copy
 from dataclasses import replace
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any, Unpack, cast
+from typing import TYPE_CHECKING, Any, Self, Unpack, cast
 
 from steadrun.actors.failover import caught_up
 from steadrun.actors.pool import Limits
@@ -26,6 +27,7 @@ from steadrun.kernel.decide import require_known_kernel
 from steadrun.profiles.compiler import Compiled, compile_agent
 from steadrun.profiles.modules import refuse_while_loading
 from steadrun.projections import index
+from steadrun.projections.allowance import Allowance, standing_of
 from steadrun.projections.filters import EVERY_RUN, Filter
 from steadrun.projections.result import STAY_SECONDS, Result, result_of
 from steadrun.projections.runs import is_owned, load_run
@@ -33,12 +35,14 @@ from steadrun.projections.schedules import Schedule, schedule_of
 from steadrun.projections.schedules import schedules as list_schedules
 from steadrun.projections.state import RunState
 from steadrun.runtime import forking, refs, starting
+from steadrun.runtime.allowances import AllowanceLimits, set_allowance
 from steadrun.runtime.background import Background
 from steadrun.runtime.client import Fork
 from steadrun.runtime.door import delivery_of, top_of
 from steadrun.runtime.handle import RunHandle, typed
 from steadrun.runtime.loading import AgentLoader
 from steadrun.runtime.refs import AgentOrRef, Found
+from steadrun.runtime.retention import Retention
 from steadrun.runtime.schedules import Change, Timing, change_schedule, fire, set_schedule
 from steadrun.runtime.starting import Asked, RunOptions
 from steadrun.runtime.telemetry import Telemetry
@@ -69,13 +73,25 @@ class LocalClient:
         self.scheduler = Scheduler(
             store,
             self.dispatcher,
-            self._assignment_when_due,
-            self._fire,
+            lambda its, state: self.of_tenant(its.tenant)._assignment_when_due(state),
+            lambda its, name: self.of_tenant(its.tenant)._fire(name),
             settings.retry_base_seconds / 2,
         )
         self._telemetry = Telemetry(store)
+        self.retention = Retention(store, settings.retention)
+        self._whole: Self | None = None
         self._closed, self._pid = False, os.getpid()
         self._close_first_at_exit()
+
+    def of_tenant(self, tenant: str) -> Self:
+        """Return a client of that tenant's runs, with this one's scheduler."""
+        if tenant == self.store.tenant:
+            return self
+        view = copy(self)
+        view._whole = self._whole or self
+        view.store = self.store.of_tenant(tenant)
+        view.agents = replace(self.agents, store=view.store)
+        return view
 
     @property
     def is_inherited(self) -> bool:
@@ -102,6 +118,7 @@ class LocalClient:
         self.agents.serve(agents or ())
         names = None if agents is None else list(self.agents.served)
         self.background.wait(self.scheduler.serve(names))
+        self.retention.start()
 
     def prepare(
         self, agent: AgentOrRef | Found, model: str | None, skill: str | None = None
@@ -224,7 +241,9 @@ class LocalClient:
         answer_type = self.agents.answer_type_of(state)
 
         async def rested() -> Result:
-            return typed(await self.scheduler.updates.rested(state, to_the_end), answer_type)
+            return typed(
+                await self.scheduler.updates.rested(self.store, state, to_the_end), answer_type
+            )
 
         return self._handle(run_id, rested(), run_id, places)
 
@@ -236,8 +255,17 @@ class LocalClient:
     ) -> list[index.Listing]:
         return with_liveness(self.store, index.list_runs(self.store, status, limit, offset, where))
 
-    def usage(self, by: str, where: Filter) -> dict[str, Usage]:
-        return index.usage_by(self.store, by, where)
+    def usage(self, by: str, where: Filter, of_all: bool = False) -> dict[str, Usage]:
+        return index.usage_by(self.store, by, where, of_all)
+
+    def tenants(self) -> list[str]:
+        return index.tenants(self.store)
+
+    def set_allowance(self, limits: AllowanceLimits) -> Allowance | None:
+        return set_allowance(self.store, limits)
+
+    def allowance(self) -> Allowance | None:
+        return standing.shown() if (standing := standing_of(self.store)) else None
 
     def set_schedule(
         self,
@@ -273,8 +301,10 @@ class LocalClient:
 
     def close(self, drain: float = 0) -> None:
         """Release the runs in progress, and stop every actor."""
+        if self._whole:
+            return self._whole.close(drain)
         if self._closed or self.is_inherited:
-            return
+            return None
         self._closed = True
         atexit.unregister(self.close)
         try:
@@ -283,12 +313,13 @@ class LocalClient:
         finally:
             self.scheduler.reservations.close()
             self.backend.stop()
+        self.retention.close()
         self._telemetry.close()
         if self._webhook:
             self._webhook.close()
         with suppress(StoreError):  # Any reader can do this, so it only saves the next one time.
             index.catch_up(self.store)
-        self.store.close()
+        return self.store.close()
 
     def _close_first_at_exit(self) -> None:
         # Exit handlers run last in, first out, and importing Ray adds one that disconnects.
@@ -342,7 +373,7 @@ class LocalClient:
     def _load_to_carry_on(self, run_id: str) -> RunState:
         last = self.store.last(run.run_stream(run_id)) if run_id.isprintable() else None
         if last and last.seq > LONG_RUN_EVENTS and not isinstance(last.event, run.RunEnded):
-            self.background.submit(self.dispatcher.prefetch(run_id))
+            self.background.submit(self.dispatcher.prefetch(self.store.scoped(run_id)))
         return load_run(self.store, run_id)
 
     def _resume(self, named: RunState, given: AgentOrRef | Found | None, stream: bool) -> RunHandle:
@@ -356,7 +387,7 @@ class LocalClient:
                 self.agents.remember(state.run_id, self.agents.agent_of(state, given))
             answer_type = self.agents.answer_type_of(state) if state.ending else None
             resting = self._result(
-                partial(self.scheduler.standing, state), named.run_id, answer_type
+                partial(self.scheduler.standing, self.store, state), named.run_id, answer_type
             )
             return self._handle(named.run_id, resting, state.run_id, after)
         # Following a run that is alive elsewhere needs no code, unless its owner dies.
@@ -366,7 +397,7 @@ class LocalClient:
         return self._launch(self._assignment(state, loaded, stream), loaded, after, named.run_id)
 
     def _is_attended(self, state: RunState) -> bool:
-        held = reservations.reserved(self.store, [state.run_id])
+        held = reservations.reserved(self.store, [self.store.scoped(state.run_id)])
         return bool(held) or is_owned(self.store, state)
 
     def _is_served_elsewhere(self, state: RunState) -> bool:
@@ -382,12 +413,13 @@ class LocalClient:
     @contextmanager
     def _reserving(self, root: str) -> Iterator[None]:
         """Ahead of the event that gives a run work, so that no worker takes it from its caller."""
+        key = self.store.scoped(root)
         try:
-            self.scheduler.reservations.take(root)
+            self.scheduler.reservations.take(key)
             yield
         finally:
             with suppress(SteadrunError):  # It has closed, which frees them all.
-                self.background.submit(self.scheduler.let_go(root))
+                self.background.submit(self.scheduler.let_go(key))
 
     def _fire(self, name: str) -> bool:
         def first_event(definition: ScheduleSet) -> run.RunStarted:
@@ -417,7 +449,7 @@ class LocalClient:
             return loaded or self.agents.for_run(load_run(self.store, state.root_id))
 
         hooks = partial(self.agents.hooks_of, state, loaded)
-        return Assignment(state, load, hooks, stream)
+        return Assignment(self.store, state, load, hooks, stream)
 
     def _launch(
         self,
@@ -446,8 +478,8 @@ class LocalClient:
         self, run_id: str, resting: Coroutine[Any, Any, Result], top: str, after: Places
     ) -> RunHandle:
         task = self.background.begin(resting)
-        updates = partial(self.scheduler.updates.of, top, after, task)
-        return RunHandle(run_id, self.background, task, updates)
+        updates = partial(self.scheduler.updates.of, self.store, top, after, task)
+        return RunHandle(run_id, self.background, task, updates, self.store.tenant)
 
 
 def _webhook_of(store: Store, settings: Settings) -> "Webhook | None":

@@ -5,7 +5,8 @@ import json
 import os
 from collections.abc import AsyncGenerator
 from contextlib import suppress
-from typing import Any, Unpack
+from copy import copy
+from typing import Any, Self, Unpack
 from urllib.parse import quote
 
 import httpx
@@ -18,6 +19,7 @@ from steadrun.events.spending import Usage
 from steadrun.events.workflows import MAX_RESULT_BYTES
 from steadrun.kernel.signals import CallRequest, Request, Send, choose_pending
 from steadrun.profiles.blueprint import Blueprint
+from steadrun.projections.allowance import Allowance
 from steadrun.projections.filters import EVERY_RUN, Filter
 from steadrun.projections.index import Listing
 from steadrun.projections.result import STAY_SECONDS, Result
@@ -25,6 +27,7 @@ from steadrun.projections.runs import load_run, read_run
 from steadrun.projections.schedules import Schedule
 from steadrun.projections.state import RunState
 from steadrun.runtime import refs, starting
+from steadrun.runtime.allowances import AllowanceLimits
 from steadrun.runtime.background import Background
 from steadrun.runtime.client import Fork
 from steadrun.runtime.handle import RunHandle, typed
@@ -59,6 +62,11 @@ class RemoteClient:
     @property
     def is_inherited(self) -> bool:
         return self._pid != os.getpid()
+
+    def of_tenant(self, tenant: str) -> Self:
+        view = copy(self)
+        view.store = self.store.of_tenant(tenant)
+        return view
 
     def warm_up(self) -> None:
         self.store.request("GET", "/v1/agents")
@@ -123,7 +131,9 @@ class RemoteClient:
     def watch(self, run_id: str, after: int | None, to_the_end: bool) -> RunHandle:
         seq = len(read_run(self.store, run_id)) if after is None else after
         task = self._background.begin(self._rested(run_id, None, to_the_end))
-        return RunHandle(run_id, self._background, task, lambda: self._updates(run_id, seq))
+        return RunHandle(
+            run_id, self._background, task, lambda: self._updates(run_id, seq), self.store.tenant
+        )
 
     def show(self, run_id: str) -> Result:
         return Result.model_validate_json(self.store.request("GET", path_of(run_id)).content)
@@ -165,9 +175,20 @@ class RemoteClient:
         listed = self.store.request("GET", "/v1/workers").content
         return TypeAdapter(list[Worker]).validate_json(listed)
 
-    def usage(self, by: str, where: Filter) -> dict[str, Usage]:
+    def usage(self, by: str, where: Filter, of_all: bool = False) -> dict[str, Usage]:
         found = self.store.request("GET", "/v1/usage", params={"by": by, **_query_of(where)})
         return TypeAdapter(dict[str, Usage]).validate_json(found.content)
+
+    def tenants(self) -> list[str]:
+        return list(self.store.request("GET", "/v1/tenants").json())
+
+    def set_allowance(self, limits: AllowanceLimits) -> Allowance | None:
+        found = self.store.request("PUT", "/v1/allowance", json=dict(limits)).json()
+        return Allowance.model_validate(found) if found else None
+
+    def allowance(self) -> Allowance | None:
+        found = self.store.request("GET", "/v1/allowance").json()
+        return Allowance.model_validate(found) if found else None
 
     def listings(
         self, status: str | None, limit: int | None, offset: int = 0, where: Filter = EVERY_RUN
@@ -239,7 +260,9 @@ class RemoteClient:
         )
         hint = getattr(agent, "result_hint", Any)
         task = self._background.begin(self._rested(run_id, shape if hint is Any else hint))
-        return RunHandle(run_id, self._background, task, lambda: self._updates(run_id, after))
+        return RunHandle(
+            run_id, self._background, task, lambda: self._updates(run_id, after), self.store.tenant
+        )
 
     async def _rested(self, run_id: str, shape: type | None, to_the_end: bool = False) -> Result:
         pauses = iter(RECONNECT_PAUSES)
@@ -250,7 +273,9 @@ class RemoteClient:
         with explaining_errors(self.store.address.location):
             while True:
                 try:
-                    response = await self._client.get(path_of(run_id), params=query)
+                    response = await self._client.get(
+                        path_of(run_id), params=query, headers=self.store.headers
+                    )
                 except httpx.TransportError:
                     if (pause := next(pauses, None)) is None:
                         raise
@@ -277,7 +302,7 @@ class RemoteClient:
         }
         with suppress(httpx.TransportError):
             async with self._client.stream(
-                "GET", path_of(run_id, "events"), params=query
+                "GET", path_of(run_id, "events"), params=query, headers=self.store.headers
             ) as response:
                 kind = ""
                 async for line in response.aiter_lines():

@@ -21,10 +21,13 @@ from steadrun.events.base import Record
 from steadrun.events.scrub import Scrubber
 from steadrun.events.store import Store, StoreAddress
 from steadrun.settings import Settings
+from steadrun.tenancy import DEFAULT_TENANT
 
+TENANT_HEADER = "steadrun-tenant"
 PATIENCE = httpx.Timeout(60, connect=5)
 
 _ERRORS: dict[int, type[SteadrunError]] = {
+    403: Refused,
     404: UnknownRun,
     409: Refused,
     429: Refused,
@@ -89,19 +92,30 @@ class RemoteStore(Store):
     shared = True
 
     def __init__(self, settings: Settings) -> None:
-        self.connection = connection_of(settings)
+        self.connection, self.tenant = connection_of(settings), DEFAULT_TENANT
         self.address, self.scrub = StoreAddress(str(settings.server)), Scrubber()
         with self._explaining_errors():
             self._client = httpx.Client(**self.connection)
 
+    @property
+    def headers(self) -> dict[str, str]:
+        """With no tenant named, the server goes by the token."""
+        return {} if self.tenant == DEFAULT_TENANT else {TENANT_HEADER: quote(self.tenant, safe="")}
+
     def request(self, method: str, path: str, **options: Any) -> httpx.Response:
+        headers = self.headers | options.pop("headers", {})
         with self._explaining_errors():
-            return checked(self._client.request(method, path, **options))
+            return checked(self._client.request(method, path, headers=headers, **options))
 
     def read(self, stream: str, after: int = 0, limit: int | None = None) -> list[Record]:
-        response = self.request(
-            "GET", path_of(stream.partition(":")[2], "log"), params={"after": after}
-        )
+        """A server gives out only the streams of runs."""
+        family, _, run_id = stream.partition(":")
+        if family != "run":
+            return []
+        try:
+            response = self.request("GET", path_of(run_id, "log"), params={"after": after})
+        except UnknownRun:
+            return []
         return [codec.from_line(line) for line in response.text.split("\n") if line][:limit]
 
     def last(self, stream: str) -> Record | None:

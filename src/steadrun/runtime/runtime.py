@@ -7,12 +7,14 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from copy import copy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, overload
 from zoneinfo import ZoneInfo
 
 from steadrun.durations import Duration, seconds_in
 from steadrun.errors import NEEDS_THE_STORE, Refused, SetupError, SteadrunError
+from steadrun.events.allowance import Period
 from steadrun.events.base import Record
 from steadrun.events.spending import Usage
 from steadrun.events.store import Store
@@ -20,22 +22,26 @@ from steadrun.events.workflows import MAX_PAYLOAD_BYTES
 from steadrun.kernel.signals import Answer, Approve, Cancel, Reject, Resolve, Retry, Send
 from steadrun.profiles.modules import refuse_while_loading
 from steadrun.projections import index, memory
+from steadrun.projections.allowance import Allowance
 from steadrun.projections.result import Result, Status
 from steadrun.projections.runs import read_run
 from steadrun.projections.schedules import Schedule
 from steadrun.runtime import archive, erasing, reading, refs
+from steadrun.runtime.allowances import AllowanceLimits
 from steadrun.runtime.batch import Batch, items_in_file, items_of
 from steadrun.runtime.client import Fork, RunClient
 from steadrun.runtime.handle import RunHandle, release_all, result_within, result_within_async
 from steadrun.runtime.local import LocalClient
 from steadrun.runtime.refs import AgentOrRef
 from steadrun.runtime.schedules import Timing
-from steadrun.runtime.searching import Search, filter_of
+from steadrun.runtime.searching import Search, filter_of, subject_of
 from steadrun.runtime.starting import RunOptions
+from steadrun.runtime.tokens import RIGHTS, Token, create_token, list_tokens, revoke_token
 from steadrun.scheduler import due
 from steadrun.scheduler.backends import Backend, RayBackend
 from steadrun.scheduler.reservations import Worker
 from steadrun.settings import Settings, load_settings
+from steadrun.tenancy import checked_tenant
 from steadrun.values import storable
 
 if TYPE_CHECKING:
@@ -67,6 +73,8 @@ class Runtime:
         ray_address: str | None = None,
         server: str | None = None,
         token: str | None = None,
+        tenant: str | None = None,
+        retention: Duration | None = None,
     ) -> None:
         if not isinstance(runs_per_actor, int) or runs_per_actor < 1:
             raise SetupError("runs_per_actor must be a whole number, at least 1")
@@ -80,10 +88,14 @@ class Runtime:
             ray_address=ray_address,
             server=server,
             token=token,
+            tenant=tenant,
+            retention=retention,
         )
         self.settings = settings.anchored()
         logging.getLogger("steadrun").setLevel(settings.log_level.upper())
         self._opened: RunClient | None = None
+        self._whole: Self | None = None
+        """The runtime of which this is one tenant's view."""
         self._closed = False
         self._lock = threading.Lock()
         if isinstance(serve, str) or not isinstance(serve, Iterable):
@@ -99,6 +111,10 @@ class Runtime:
     @property
     def client(self) -> RunClient:
         """The way to the store or the server, which is opened on first use."""
+        opened, tenant = (self._whole or self)._client_of_all(), self.settings.tenant
+        return opened.of_tenant(tenant) if tenant else opened
+
+    def _client_of_all(self) -> RunClient:
         with self._lock:
             if self._closed:
                 raise SteadrunError("this runtime is closed: make another")
@@ -128,6 +144,38 @@ class Runtime:
 
     def _open_store(self) -> Store:
         return reading.store_of(self.settings)
+
+    def tenant(self, name: str) -> Self:
+        """Return a runtime that sees this tenant alone. It shares this one's actors and its end."""
+        if self.settings.tenant not in (None, checked_tenant(name)):
+            raise Refused(f"this runtime sees only the tenant {self.settings.tenant!r}")
+        view = copy(self)
+        view._whole, view._opened = self._whole or self, None
+        view.settings = self.settings.model_copy(update={"tenant": name})
+        return view
+
+    def tenants(self) -> builtins.list[str]:
+        """Return the names of those that hold anything."""
+        return [name for name in self.client.tenants() if self.settings.tenant in (None, name)]
+
+    def set_allowance(
+        self, *, tokens: int | None = None, usd: float | None = None, per: Period | None = "month"
+    ) -> Allowance | None:
+        """Cap what all the tenant's runs may spend in a period. With neither limit, lift it."""
+        return self.client.set_allowance(AllowanceLimits.of(tokens=tokens, usd=usd, per=per))
+
+    def allowance(self) -> Allowance | None:
+        return self.client.allowance()
+
+    def create_token(self, name: str, can: str | Iterable[str] = RIGHTS) -> str:
+        """Return a token for the tenant's runs on any server of this store. It is not kept."""
+        return create_token(self.local.store, name, can)
+
+    def tokens(self) -> builtins.list[Token]:
+        return list_tokens(self.local.store)
+
+    def revoke_token(self, name: str) -> None:
+        revoke_token(self.local.store, name)
 
     def __enter__(self) -> Self:
         refuse_while_loading()
@@ -545,8 +593,12 @@ class Runtime:
         return [row.result for row in self.client.listings(status, limit, offset, where)]
 
     def usage(self, by: str = "agent", **search: Unpack[Search]) -> dict[str, Usage]:
-        """Add up what was spent, by "agent", "session", "model", "day" or a tag's key."""
-        return self.client.usage(by, filter_of(search, self.store.now()))
+        """Add up what was spent, by "agent", "session", "sender", "model", "day" or a tag's key.
+
+        By "tenant", a runtime that is no one tenant's covers them all.
+        """
+        of_all = by == "tenant" and self.settings.tenant is None
+        return self.client.usage(by, filter_of(search, self.store.now()), of_all)
 
     def events(self, run_id: str, *, follow: bool = False) -> Iterable[Record]:
         """Return the run's events. With `follow`, go on yielding new ones until it ends."""
@@ -558,17 +610,38 @@ class Runtime:
         found = None if agent is None else refs.find(agent, self.settings).agent
         return reading.replay(self.store, run_id, found, self.settings)
 
-    def export(self, run_id: str) -> builtins.list[str]:
-        """Return the JSON lines of a run, with its children and its session's earlier runs."""
-        return archive.export_run(self.store, run_id)
+    def export(
+        self,
+        run_id: str | None = None,
+        *,
+        session: str | None = None,
+        sender: str | None = None,
+        everything: bool = False,
+    ) -> builtins.list[str]:
+        """Return the JSON lines of a run, with its children and its session's earlier runs.
 
-    def import_(self, path: PathLike) -> archive.Imported:
+        Or else those of a session, of a sender, or of `everything` that the tenant holds.
+        """
+        if isinstance(subject := subject_of(run_id, session, sender, everything), str):
+            return archive.export_run(self.store, subject)
+        return [*archive.export_subject(self.store, subject)]
+
+    def import_(self, path: PathLike, *, everything: bool = False) -> archive.Imported:
         """Add an exported file's events to the store: all of them, or none."""
-        return archive.import_file(self.store, path)
+        return archive.import_file(self.store, path, everything)
 
-    def erase(self, run_id: str) -> erasing.Erasure:
-        """Overwrite the content of a run and its children, for good."""
-        return erasing.erase_run(self.store, run_id)
+    def erase(
+        self,
+        run_id: str | None = None,
+        *,
+        session: str | None = None,
+        sender: str | None = None,
+        everything: bool = False,
+    ) -> erasing.Erasure:
+        """Erase for good a run and its children, a session, a sender, or the whole tenant."""
+        if isinstance(subject := subject_of(run_id, session, sender, everything), str):
+            return erasing.erase_run(self.store, subject)
+        return erasing.erase_subject(self.store, subject)
 
     def rebuild(self) -> int:
         """Recreate the projections from the log, and return the number of runs."""

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from itertools import pairwise
 from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationError
@@ -113,22 +112,28 @@ def change_schedule(store: Store, name: str, change: Change) -> None:
     _commit(store, records)
 
 
-def blanked_definitions(store: Store, before: datetime) -> Iterator[Record]:
-    """For erasing: those that had been replaced or removed by then, without their words."""
+def blanked_definitions(
+    store: Store, is_to_go: Callable[[events.ScheduleSet, datetime], bool]
+) -> Iterator[Record]:
+    """For erasing: without their words, those that were replaced or removed, and are to go.
+
+    `is_to_go` is given each, with the time at which it was.
+    """
     blank = {"prompt": f"[{ERASED}]", "options": {}}
     for listed in store.read(events.CATALOG_STREAM):
         assert isinstance(listed.event, events.ScheduleListed)
-        changes = [
-            record
-            for record in store.read(events.schedule_stream(listed.event.name))
-            if isinstance(record.event, events.ScheduleSet | events.ScheduleRemoved)
-        ]
-        for record, ended in pairwise(changes):
-            if ended.at <= before and getattr(record.event, "prompt", None) not in (
-                None,
-                blank["prompt"],
-            ):
-                yield replace(record, event=record.event.model_copy(update=blank))
+        # From each definition back to the one before it, past however many firings.
+        stream, ended = events.schedule_stream(listed.event.name), None
+        latest = store.last(stream)
+        while latest and isinstance(latest.event, events.ScheduleEvent):
+            ended = latest.at if isinstance(latest.event, events.ScheduleRemoved) else ended
+            (record,) = store.read(stream, latest.event.definition - 1, 1)
+            definition = record.event
+            assert isinstance(definition, events.ScheduleSet)
+            if ended and definition.prompt != blank["prompt"] and is_to_go(definition, ended):
+                yield replace(record, event=definition.model_copy(update=blank))
+            ended = record.at
+            latest = store.read(stream, record.seq - 2, 1)[0] if record.seq > 1 else None
 
 
 def fire(store: Store, name: str, first_event: Callable[[events.ScheduleSet], RunStarted]) -> None:

@@ -54,12 +54,19 @@ def _news(store: Store, start: int, end: int) -> Iterator[Commit]:
     for change in store.changes(start, end, _NEWS):
         run_id, ended = change.stream.partition(":")[2], change.kind == run.RunEnded.kind
         with suppress(Unreadable):
-            for record in store.read(change.stream, change.seq - 1, 1):
+            its = store.of_tenant(change.tenant)
+            for record in its.read(change.stream, change.seq - 1, 1):
                 is_news = not is_child(run_id) if ended else record.event.begins_a_wait
                 if is_news and not record.inherited:
                     # Several calls of one round are one piece of news.
-                    subject = f"{change.seq if ended else 0} {root_of(run_id)}"
-                    rows[subject] = subject, change.position, run_id, change.seq, time.time()
+                    subject = f"{change.seq if ended else 0} {its.scoped(root_of(run_id))}"
+                    rows[subject] = (
+                        subject,
+                        change.position,
+                        its.scoped(run_id),
+                        change.seq,
+                        time.time(),
+                    )
     yield end, [(_POST, row) for row in rows.values()]
 
 
@@ -108,12 +115,13 @@ class Webhook:
             f"SELECT * FROM webhook_outbox WHERE {which} ORDER BY due, position LIMIT 1",
             [now if retries else 0],
         )
-        for subject, position, run_id, seq, attempts, since, due in rows:
+        for subject, position, key, seq, attempts, since, due in rows:
+            its, run_id = store.locate(key)
             # Until then no other process sends it, and after that any does, if this one has died.
             holding = f"UPDATE webhook_outbox SET due = ? WHERE {_THIS} AND due = ?"
             if not store.note(holding, [now + 2 * TIMEOUT_SECONDS, subject, position, due]):
                 continue
-            problem = self._deliver(client, run_id, seq)
+            problem = self._deliver(client, its, run_id, seq)
             if problem and now - since < KEPT_DAYS * 86_400:
                 pause = min(self._base * 2 ** min(attempts, 30), LONGEST_PAUSE_SECONDS)
                 again = f"UPDATE webhook_outbox SET due = ?, attempts = attempts + 1 WHERE {_THIS}"
@@ -126,10 +134,10 @@ class Webhook:
                 store.note(f"DELETE FROM webhook_outbox WHERE {_THIS}", [subject, position])
         return bool(rows)
 
-    def _deliver(self, client: httpx.Client, run_id: str, seq: int) -> str | None:
+    def _deliver(self, client: httpx.Client, store: Store, run_id: str, seq: int) -> str | None:
         """Return what went wrong, if it is worth another try."""
         try:
-            if (message := self._message(run_id, seq)) is None:
+            if (message := self._message(store, run_id, seq)) is None:
                 return None
             response = client.post(self._url, content=message[1], headers=self._headers(*message))
         except UnknownRun:
@@ -141,9 +149,8 @@ class Webhook:
             return type(error).__name__
         return None if response.is_success else f"status {response.status_code}"
 
-    def _message(self, run_id: str, seq: int) -> tuple[str, bytes] | None:
+    def _message(self, store: Store, run_id: str, seq: int) -> tuple[str, bytes] | None:
         """Return the id and body of the news about the run's root, if it is still news."""
-        store = self._store
         if is_erased(store, run_id):
             return None
         record = (records := read_until(store, run_id, seq))[-1]
@@ -155,7 +162,8 @@ class Webhook:
         kind = "run.ended" if ended else "run.waiting"
         # Files may be far more than a receiver takes. The run's own route has them.
         result = result.model_copy(update={"files": []})
-        body = {"type": kind, "timestamp": record.at, "agent": result.agent, "data": result}
+        whose = {"tenant": store.tenant, "agent": result.agent}
+        body = {"type": kind, "timestamp": record.at, **whose, "data": result}
         return f"msg_{record.id}", to_json(body)
 
     def _headers(self, message_id: str, body: bytes) -> dict[str, str]:

@@ -64,12 +64,13 @@ class Attendance:
         vacancies: Vacancies,
         updates: Updates,
     ) -> None:
-        self._context, self._store = context, context.store
+        self._context, self._store = context, context.assignment.store
         self._reservations, self._vacancies, self._updates = reservations, vacancies, updates
-        self._root = context.assignment.state.run_id
+        self._root, self._key = context.assignment.state.run_id, context.assignment.key
         self._driver: TreeDriver | None = None
         self._was_joined = False
         self.callers = 0
+        self.tenant = self._store.tenant
         self.is_looking_on = False
 
     def join(self, assignment: Assignment) -> None:
@@ -95,7 +96,7 @@ class Attendance:
     async def _reserve(self) -> bool:
         if self._context.assignment.yields_to_a_worker:
             return False
-        taking = asyncio.ensure_future(asyncio.to_thread(self._reservations.take, self._root))
+        taking = asyncio.ensure_future(asyncio.to_thread(self._reservations.take, self._key))
         try:
             return await asyncio.shield(taking)
         finally:
@@ -104,10 +105,10 @@ class Attendance:
     async def _look_on(self) -> Result | None:
         """Return None if the other scheduler has gone."""
         state = self._context.assignment.state
-        rested = asyncio.create_task(self._updates.rested(state, to_the_end=False))
+        rested = asyncio.create_task(self._updates.rested(self._store, state, to_the_end=False))
         waits: list[asyncio.Task[Any]] = [rested]
         if not self._context.assignment.yields_to_a_worker:
-            waits.append(asyncio.create_task(self._vacancies.wait_for(self._root)))
+            waits.append(asyncio.create_task(self._vacancies.wait_for(self._key)))
         patience = CANCEL_PATIENCE_SECONDS
         try:
             while not any(task.done() for task in waits):
@@ -143,6 +144,6 @@ class Attendance:
         return result if result.ended_at or result.status == driving.result().status else None
 
     async def _records(self, after: Places, until: asyncio.Future[Any]) -> AsyncIterator[Record]:
-        async for update in self._updates.of(self._root, after, until):
+        async for update in self._updates.of(self._store, self._root, after, until):
             if isinstance(update, Record):
                 yield update

@@ -11,14 +11,14 @@ from steadrun.scheduler.reservations import reserved, served_agents
 
 
 def with_liveness(store: Store, rows: Sequence[Listing]) -> list[Listing]:
-    roots = {root_of(row.result.run_id) for row in rows if _needs_a_scheduler(row)}
+    roots = {store.scoped(root_of(row.result.run_id)) for row in rows if _needs_a_scheduler(row)}
     if not (neglected := roots - reserved(store, sorted(roots))):
         return list(rows)
     is_alive, served = cache(store.is_alive), served_agents(store)
 
     def marked(row: Listing) -> Listing:
         result = row.result
-        if root_of(result.run_id) not in neglected or not _needs_a_scheduler(row):
+        if store.scoped(root_of(result.run_id)) not in neglected or not _needs_a_scheduler(row):
             return row
         if row.owner and is_alive(row.owner):
             return row

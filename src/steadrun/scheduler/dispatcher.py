@@ -117,35 +117,35 @@ class Dispatcher:
                 self._on_start()
                 self._listening.cancel()
 
-    async def run(self, run_id: str, agent: LoadedAgent, stream: bool) -> messages.JobDone:
+    async def run(self, key: str, agent: LoadedAgent, stream: bool) -> messages.JobDone:
         """Cancelling this releases the run, and returns when its writes in flight have."""
         supervisor = await self.start()
         models = {name: self._backend.model(route) for name, route in agent.routes.items()}
         done: asyncio.Future[messages.JobDone] = asyncio.get_running_loop().create_future()
-        self._waiting[run_id].append(done)
-        supervisor.send(messages.Job(run_id, agent.code, models, agent.workspace, stream))
+        self._waiting[key].append(done)
+        supervisor.send(messages.Job(key, agent.code, models, agent.workspace, stream))
         try:
             return await asyncio.shield(done)
         except asyncio.CancelledError:
             if self._drain is None and not done.done():
-                supervisor.send(messages.Release(run_id))
+                supervisor.send(messages.Release(key))
             await asyncio.wait([done])
             raise
 
     async def release_all(self, drain: float) -> None:
         self._drain, waits = drain, [done for some in self._waiting.values() for done in some]
         if self._supervisor and waits:
-            for run_id in self._waiting:
-                self._supervisor.send(messages.Release(run_id, drain, WRITE_GRACE_SECONDS))
+            for key in self._waiting:
+                self._supervisor.send(messages.Release(key, drain, WRITE_GRACE_SECONDS))
             await asyncio.wait(waits, timeout=drain + STOP_PATIENCE_SECONDS)
 
-    async def prefetch(self, run_id: str) -> None:
+    async def prefetch(self, key: str) -> None:
         if self._supervisor:
-            self._supervisor.send(messages.Prefetch(run_id))
+            self._supervisor.send(messages.Prefetch(key))
 
-    def withdraw(self, run_id: str) -> None:
+    def withdraw(self, key: str) -> None:
         if self._supervisor:
-            self._supervisor.send(messages.Withdraw(run_id))
+            self._supervisor.send(messages.Withdraw(key))
 
     async def stop(self) -> None:
         if self._checking:
@@ -174,19 +174,19 @@ class Dispatcher:
             self._supervisor = None
             with suppress(Exception):  # Its Ray may be gone.
                 supervisor.kill()
-            for run_id in list(self._waiting):
-                self._hear(messages.JobDone(run_id, error=failure))
+            for key in list(self._waiting):
+                self._hear(messages.JobDone(key, error=failure))
 
     def _hear(self, item: messages.Reply) -> None:
         match item:
             case messages.JobDone():
-                self.replies.pop(item.run_id, None)
-                for rested in self._waiting.pop(item.run_id, ()):
+                self.replies.pop(item.key, None)
+                for rested in self._waiting.pop(item.key, ()):
                     rested.set_result(item)
             case messages.Wrote():
-                _, text = self.replies.get(item.run_id, (0, ""))
-                self.replies[item.run_id] = item.seq, text[: item.offset] + item.text
-                for reader in self.readers.get(item.run_id, ()):
+                _, text = self.replies.get(item.key, (0, ""))
+                self.replies[item.key] = item.seq, text[: item.offset] + item.text
+                for reader in self.readers.get(item.key, ()):
                     reader.set()
             case messages.Ready() if item.owner:
                 self._is_warm.set()

@@ -1,24 +1,30 @@
 """What is due: a row for each tree or schedule that has work now, or will have at a known time.
 
-A tree that waits for a person, with no deadline, has no row and costs nothing.
+A tree that waits for a person, with no deadline, has no row and costs nothing. What is due now is
+served by `turn`, which counts each tenant's rows apart, so that tenants alternate.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 
 from steadrun.errors import UnknownRun, Unreadable
+from steadrun.events.allowance import AllowanceSet
 from steadrun.events.follower import Commit, Follower
 from steadrun.events.kinds import KNOWN, SCHEDULING_KINDS
 from steadrun.events.run import RunEnded, run_stream
 from steadrun.events.store import Appended, Statement, Store
 from steadrun.events.tree import root_of
+from steadrun.projections.allowance import has_changed_since
 from steadrun.projections.children import unfinished
 from steadrun.projections.runs import read_run
 from steadrun.projections.schedules import schedule_of
 from steadrun.projections.state import RunState, fold
+from steadrun.tenancy import scoped
 
 NOW = 0.0
 """Due whatever the clock says."""
+WHEN_RAISED = 1e18
+"""Due only once its tenant's allowance is changed."""
 EVENTS_PER_COMMIT = 20_000
 SCHEDULE_MARK = "\t"
 """Sets a schedule's name apart from the ids of runs, which are printable."""
@@ -28,13 +34,20 @@ _TABLE = f"due_runs_{KNOWN}"
 _SCHEMA = (
     f"DROP TABLE IF EXISTS {_TABLE}",
     f"CREATE TABLE {_TABLE} (run_id TEXT PRIMARY KEY, agent TEXT NOT NULL, "
-    "due DOUBLE PRECISION NOT NULL, position BIGINT NOT NULL)",
-    f"CREATE INDEX {_TABLE}_by_agent ON {_TABLE} (agent, due, position)",
-    f"CREATE INDEX {_TABLE}_by_time ON {_TABLE} (due, position)",
+    "due DOUBLE PRECISION NOT NULL, tenant TEXT NOT NULL, withheld INTEGER NOT NULL, "
+    "turn BIGINT NOT NULL)",
+    f"CREATE INDEX {_TABLE}_by_agent ON {_TABLE} (agent, due, turn)",
+    f"CREATE INDEX {_TABLE}_by_time ON {_TABLE} (due, turn)",
+    f"CREATE INDEX {_TABLE}_by_tenant ON {_TABLE} (tenant, due, turn)",
+)
+_NEXT_TURN = (
+    f"coalesce((SELECT max(turn) + 1 FROM {_TABLE} WHERE tenant = ? AND due = {NOW}), "
+    f"(SELECT min(turn) FROM {_TABLE} WHERE due = {NOW}), 0)"
 )
 _UPSERT = (
-    f"INSERT INTO {_TABLE} VALUES (?, ?, ?, ?) ON CONFLICT (run_id) DO UPDATE "
-    "SET agent = excluded.agent, due = excluded.due"
+    f"INSERT INTO {_TABLE} VALUES (?, ?, ?, ?, ?, {_NEXT_TURN}) ON CONFLICT (run_id) DO UPDATE "
+    "SET agent = excluded.agent, due = excluded.due, withheld = excluded.withheld, "
+    f"turn = CASE WHEN {_TABLE}.due = {NOW} THEN {_TABLE}.turn ELSE excluded.turn END"
 )
 
 
@@ -46,6 +59,8 @@ def due_time(store: Store, state: RunState, unread: frozenset[str] = frozenset()
     if not state.ownership.parked or state.ending:
         return None if state.ending else NOW
     if any(wait.signal in unread for wait in state.waits):
+        return NOW
+    if state.withheld and has_changed_since(store, state.withheld.definition):
         return NOW
     unread |= {signal.name for signal in state.inbox}
     times = [state.due_at.timestamp()] if state.due_at else []
@@ -61,51 +76,66 @@ def due_time(store: Store, state: RunState, unread: frozenset[str] = frozenset()
 
 
 def unreserved(
-    store: Store, agents: Collection[str] | None, by: float, limit: int
+    store: Store, agents: Collection[str] | None, by: float, limit: int, besides: Sequence[str] = ()
 ) -> list[tuple[str, float]]:
-    """Return the roots that are due by then and that no scheduler has, each with its time.
+    """Return the keys that are due by then and that no scheduler has, each with its time.
 
-    Those with a time come first, so that a long queue makes no timer late.
+    Those with a time come first, so that a long queue makes no timer late. `besides` are tenants.
     """
     FOLLOWER.catch_up(store)
     selects, parameters = [], list[object]()
     for agent in [None] if agents is None else agents:
         for times in (f"due > {NOW} AND due <= ?", f"due = {NOW}"):
             selects.append(
-                f"SELECT * FROM (SELECT run_id, due, position FROM {_TABLE} AS d "
+                f"SELECT * FROM (SELECT run_id, due, turn FROM {_TABLE} AS d "
                 f"WHERE {'' if agent is None else 'agent = ? AND '}{times} "
+                f"{'AND tenant <> ? ' * len(besides)}"
                 "AND NOT EXISTS (SELECT 1 FROM reservations AS r WHERE r.run_id = d.run_id) "
-                "ORDER BY due, position LIMIT ?) AS part"
+                "ORDER BY due, turn LIMIT ?) AS part"
             )
-            parameters += [agent] * (agent is not None) + [by] * ("?" in times) + [limit]
+            parameters += [agent] * (agent is not None) + [by] * ("?" in times)
+            parameters += [*besides, limit]
     rows = store.query(" UNION ALL ".join(selects), parameters)
     rows.sort(key=lambda row: (row[1] == NOW, row[1], row[2]))
     return [(run_id, due) for run_id, due, _ in rows]
 
 
 def _commits(store: Store, start: int, end: int) -> Iterator[Commit]:
-    latest: dict[str, Appended] = {}
+    latest: dict[str, Appended | None] = {}
     for change in store.changes(start, end, SCHEDULING_KINDS):
-        latest[key_of(change.stream)] = change
-    yield end, [_row(store, key, change) for key, change in latest.items()]
+        if change.kind == AllowanceSet.kind:
+            sql = f"SELECT run_id FROM {_TABLE} WHERE tenant = ? AND withheld = 1 ORDER BY turn"
+            latest |= {key: None for (key,) in store.query(sql, [change.tenant])}
+        else:
+            latest[key_of(change)] = change
+    yield end, [_row(*store.locate(key), change) for key, change in latest.items()]
 
 
-def key_of(stream: str) -> str:
-    """Return the id of the tree's root, or the schedule's name behind its mark."""
-    family, _, name = stream.partition(":")
-    return root_of(name) if family == "run" else SCHEDULE_MARK + name
+def key_of(change: Appended) -> str:
+    """Return the id of the tree's root, or the schedule's name behind its mark, scoped."""
+    family, _, name = change.stream.partition(":")
+    return scoped(change.tenant, root_of(name) if family == "run" else SCHEDULE_MARK + name)
 
 
-def _row(store: Store, key: str, latest: Appended) -> Statement:
+def _row(store: Store, name: str, latest: Appended | None) -> Statement:
+    def upsert(agent: str, due: float, withheld: bool = False) -> Statement:
+        return _UPSERT, (store.scoped(name), agent, due, store.tenant, int(withheld), store.tenant)
+
     with suppress(Unreadable, UnknownRun):  # The index lists such a run as unreadable.
-        if key.startswith(SCHEDULE_MARK):
-            if (found := schedule_of(store, key.removeprefix(SCHEDULE_MARK))) and found.next_at:
-                return _UPSERT, (key, found.agent, found.next_at.timestamp(), latest.position)
-        elif (latest.stream, latest.kind) != (run_stream(key), RunEnded.kind):
-            state = fold(read_run(store, key))
-            if (due := due_time(store, state)) is not None:
-                return _UPSERT, (key, state.profile.name, due, latest.position)
-    return f"DELETE FROM {_TABLE} WHERE run_id = ?", (key,)
+        if name.startswith(SCHEDULE_MARK):
+            if (found := schedule_of(store, name.removeprefix(SCHEDULE_MARK))) and found.next_at:
+                return upsert(found.agent, found.next_at.timestamp())
+        elif not latest or (latest.stream, latest.kind) != (run_stream(name), RunEnded.kind):
+            due = due_time(store, state := fold(read_run(store, name)))
+            withheld = due != NOW and _is_withheld(store, state)
+            if due is not None or withheld:
+                return upsert(state.profile.name, WHEN_RAISED if due is None else due, withheld)
+    return f"DELETE FROM {_TABLE} WHERE run_id = ?", (store.scoped(name),)
+
+
+def _is_withheld(store: Store, state: RunState) -> bool:
+    below = (fold(read_run(store, child.run_id)) for child in unfinished(state.children))
+    return state.withheld is not None or any(_is_withheld(store, child) for child in below)
 
 
 FOLLOWER = Follower(_TABLE, _commits, lambda: [(sql, ()) for sql in _SCHEMA], EVENTS_PER_COMMIT)

@@ -1,13 +1,15 @@
 """`Scheduler`: the one answer to what runs next.
 
 It carries on the trees that its callers ask for, wakes those again when they fall due, and takes
-the due runs of the agents that it serves. All that it holds in memory can be lost.
+the due runs of the agents that it serves. All that it holds in memory can be lost. It serves
+every tenant, and knows a tree by its key: its root's id, scoped.
 """
 
 import asyncio
 import logging
 import math
 import time
+from collections import Counter
 from collections.abc import Callable, Collection, Coroutine
 from contextlib import suppress
 from dataclasses import replace
@@ -16,8 +18,10 @@ from typing import Any
 
 from steadrun.actors.failover import caught_up
 from steadrun.errors import Refused, SteadrunError, StoreError, UnknownRun, explain
+from steadrun.events.allowance import AllowanceSet
 from steadrun.events.kinds import KINDS, SCHEDULING_KINDS
 from steadrun.events.run import RunEnded
+from steadrun.events.schedules import ScheduleEvent
 from steadrun.events.store import Appended, Store
 from steadrun.events.watcher import EVERY_STREAM, Watcher
 from steadrun.projections.result import STAY_SECONDS, Result, result_of
@@ -29,6 +33,7 @@ from steadrun.scheduler.dispatcher import Dispatcher
 from steadrun.scheduler.reservations import Reservations, Worker
 from steadrun.scheduler.tree import Assignment, TreeContext
 from steadrun.scheduler.updates import Updates
+from steadrun.tenancy import DEFAULT_TENANT, unscoped
 
 SWEEP_SECONDS = 1
 """Between looks for dead schedulers, whose going leaves no event."""
@@ -50,8 +55,8 @@ class Scheduler:
         self,
         store: Store,
         dispatcher: Dispatcher,
-        assign: Callable[[RunState], Assignment | None],
-        fire: Callable[[str], object],
+        assign: Callable[[Store, RunState], Assignment | None],
+        fire: Callable[[Store, str], object],
         first_pause: float,
     ) -> None:
         self._store, self._dispatcher, self._assign = store, dispatcher, assign
@@ -79,15 +84,18 @@ class Scheduler:
     async def carry_on(self, assignment: Assignment) -> Result:
         """See a tree to rest, and on through the timers that fall due soon."""
         result, state, woken = await self._to_rest(assignment), assignment.state, asyncio.Event()
+        store = assignment.store
         if (
             self._store.stopped_clock
             or result.wakes_within(STAY_SECONDS, self._store.now()) is None
         ):
             return result
-        with self._watcher.watching(state.stream, lambda _: woken.set(), with_children=True):
+        with self._watcher.watching(
+            store.scoped(state.stream), lambda _: woken.set(), with_children=True
+        ):
             while True:
                 woken.clear()
-                state = await asyncio.to_thread(caught_up, self._store, state)
+                state = await asyncio.to_thread(caught_up, store, state)
                 result = await self._to_rest(replace(assignment, state=state))
                 if (seconds := result.wakes_within(STAY_SECONDS, self._store.now())) is None:
                     return result
@@ -97,7 +105,7 @@ class Scheduler:
 
     async def _to_rest(self, assignment: Assignment) -> Result:
         """If its last caller cancels this, the tree is released, unless it is served."""
-        root, state = assignment.state.run_id, assignment.state
+        root, state = assignment.key, assignment.state
         while (attendance := self._attending.get(root)) and attendance.task.cancelling():
             await asyncio.wait([attendance.task])
         if attendance:
@@ -116,11 +124,11 @@ class Scheduler:
         finally:
             attendance.callers -= 1
 
-    async def standing(self, state: RunState) -> Result:
+    async def standing(self, store: Store, state: RunState) -> Result:
         """Return the result of a tree that has nothing to do just now."""
         if not state.ending:
-            self._keep_in_mind(state)
-        return await asyncio.to_thread(result_of, self._store, state)
+            self._keep_in_mind(store.scoped(state.run_id), state)
+        return await asyncio.to_thread(result_of, store, state)
 
     async def serve(self, agents: Collection[str] | None) -> None:
         """Take due runs of these agents from now on. With None, any whose code can be loaded."""
@@ -173,10 +181,8 @@ class Scheduler:
         return self.worker is not None and state.profile.name in (self.worker.agents or ())
 
     def _attend(self, assignment: Assignment) -> Attendance:
-        state, root = assignment.state, assignment.state.run_id
-        context = TreeContext(
-            self._store, self._dispatcher, self._watcher, self._first_pause, assignment
-        )
+        state, root = assignment.state, assignment.key
+        context = TreeContext(self._dispatcher, self._watcher, self._first_pause, assignment)
         attendance = Attendance(context, self.reservations, self._vacancies, self.updates)
 
         async def attend() -> Result:
@@ -188,7 +194,7 @@ class Scheduler:
                 del self._attending[root]
                 self._leave(root)
             if result.status == "waiting":
-                self._keep_in_mind(state)
+                self._keep_in_mind(root, state)
             return result
 
         attendance.task = self._spawn(attend())
@@ -229,10 +235,10 @@ class Scheduler:
             return True
         return False
 
-    def _keep_in_mind(self, state: RunState) -> None:
+    def _keep_in_mind(self, root: str, state: RunState) -> None:
         if not self._serves(state):
-            self._own.add(state.run_id)
-            self._own_due[state.run_id] = due.NOW  # For one look, which finds its time.
+            self._own.add(root)
+            self._own_due[root] = due.NOW  # For one look, which finds its time.
             self._spawn(self.look_now())
 
     def _forget(self, root: str) -> None:
@@ -250,18 +256,23 @@ class Scheduler:
             self._own_due[root] = due.NOW
         if not before and not is_told:
             cause = error if isinstance(error, SteadrunError) else explain(error)
-            what = "schedule" if root.startswith(due.SCHEDULE_MARK) else "run"
-            log.warning("%s %s cannot be carried on here just now: %s", what, root.strip(), cause)
+            tenant, name = unscoped(root)
+            what = f"{'schedule' if name.startswith(due.SCHEDULE_MARK) else 'run'} {name.strip()}"
+            whose = "" if tenant == DEFAULT_TENANT else f" of {tenant}"
+            log.warning("%s%s cannot be carried on here just now: %s", what, whose, cause)
 
     def _notice(self, change: Appended | None) -> None:
         if change is None:
             self._own_due |= dict.fromkeys(sorted(self._own), due.NOW)
+        elif change.kind == AllowanceSet.kind:
+            theirs = (root for root in sorted(self._own) if unscoped(root)[0] == change.tenant)
+            self._own_due |= dict.fromkeys(theirs, due.NOW)
         else:
-            root = due.key_of(change.stream)
+            root = due.key_of(change)
             if (
                 KINDS[change.kind].wakes
                 or change.kind == RunEnded.kind
-                or root.startswith(due.SCHEDULE_MARK)
+                or issubclass(KINDS[change.kind], ScheduleEvent)
             ):
                 self._setbacks.pop(root, None)
                 if root in self._own:
@@ -299,10 +310,12 @@ class Scheduler:
     async def _take_up_due(self, horizon: float) -> float:
         """Begin on what is due, and return when more will be, if that is by the `horizon`."""
         paused = {root for root, (_, end) in self._setbacks.items() if end > time.monotonic()}
-        rows, room = list(self._own_due.items()), 0
+        rows, room, brought = list(self._own_due.items()), 0, self._brought()
         if self.worker and (room := self._room()) > 0:
+            # A tenant whose callers fill this process waits for them, and keeps no other waiting.
+            full = [tenant for tenant, trees in brought.items() if trees >= room]
             limit = room + len(paused) + len(self._taking_up) + 1
-            found = partial(due.unreserved, self._store, self.worker.agents, horizon, limit)
+            found = partial(due.unreserved, self._store, self.worker.agents, horizon, limit, full)
             rows += await asyncio.to_thread(found)
         now, next_at = self._store.now().timestamp(), math.inf
         for root, at in rows:
@@ -310,7 +323,8 @@ class Scheduler:
                 next_at = min(next_at, at)
             elif root in paused or root in self._attending or root in self._taking_up:
                 continue
-            elif root in self._own or (room := room - 1) >= 0:
+            elif root in self._own or room > brought[unscoped(root)[0]]:
+                room -= root not in self._own
                 self._own_due.pop(root, None)
                 self._taking_up.add(root)
                 self._spawn(self._take_up(root))
@@ -318,9 +332,14 @@ class Scheduler:
 
     def _room(self) -> int:
         """It takes no more than it can host at once, and leaves the rest to other workers."""
-        driving = sum(not one.is_looking_on for one in self._attending.values())
+        taken = sum(not (one.is_looking_on or one.callers) for one in self._attending.values())
         places = 0 if self._dispatcher.problem else self._dispatcher.places
-        return places - driving - len(self._taking_up)
+        return places - taken - len(self._taking_up)
+
+    def _brought(self) -> Counter[str]:
+        """Count each tenant's trees that callers have brought."""
+        driven = (one for one in self._attending.values() if not one.is_looking_on)
+        return Counter(one.tenant for one in driven if one.callers)
 
     async def _take_up(self, root: str) -> None:
         try:
@@ -344,14 +363,15 @@ class Scheduler:
             await asyncio.wait([leaving])
         if root not in self._own and not await asyncio.to_thread(self.reservations.take, root):
             return None
-        if root.startswith(due.SCHEDULE_MARK):
-            if await asyncio.to_thread(self._fire, root.removeprefix(due.SCHEDULE_MARK)) is False:
+        store, name = self._store.locate(root)
+        if name.startswith(due.SCHEDULE_MARK):
+            if await asyncio.to_thread(self._fire, store, name[1:]) is False:
                 self._set_back(root, Refused("its agent is not served here"), is_told=True)
             return None
-        state = await asyncio.to_thread(load_run, self._store, root)
-        at = await asyncio.to_thread(due.due_time, self._store, state)
+        state = await asyncio.to_thread(load_run, store, name)
+        at = await asyncio.to_thread(due.due_time, store, state)
         if at is not None and at <= self._store.now().timestamp():
-            if not (assignment := await asyncio.to_thread(self._assign, state)):
+            if not (assignment := await asyncio.to_thread(self._assign, store, state)):
                 self._set_back(root, Refused("another worker serves its agent"), is_told=True)
             return assignment
         if state.ending:

@@ -8,18 +8,21 @@ import logging
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 from steadrun.actors.draft import Draft, signal, without_an_actor
 from steadrun.actors.failover import caught_up
 from steadrun.errors import Refused, SetupError
 from steadrun.events import run, tree
+from steadrun.events.allowance import ALLOWANCE_STREAM
 from steadrun.events.base import Event
 from steadrun.events.store import Appended, Store
 from steadrun.events.watcher import Watcher
 from steadrun.events.workflows import SignalPassedOn
 from steadrun.kernel.outages import resources_failed
 from steadrun.kernel.signals import Cancel, fallen_due
+from steadrun.projections.allowance import has_changed_since
 from steadrun.projections.children import Child, unfinished
 from steadrun.projections.result import Result, result_of
 from steadrun.projections.runs import is_owned, load_run
@@ -41,6 +44,8 @@ log = logging.getLogger(__name__)
 class Assignment:
     """A tree to carry on, from its root's `state`."""
 
+    store: Store
+    """Of the tree's tenant."""
     state: RunState
     load: Callable[[], LoadedAgent]
     """Called only if a run of the tree has to be hosted here."""
@@ -49,10 +54,13 @@ class Assignment:
     yields_to_a_worker: bool = False
     """It is a cancel, which a worker should see through if it is quick to."""
 
+    @property
+    def key(self) -> str:
+        return self.store.scoped(self.state.run_id)
+
 
 @dataclass
 class TreeContext:
-    store: Store
     dispatcher: Dispatcher
     watcher: Watcher
     first_pause: float
@@ -69,7 +77,7 @@ class TreeDriver:
     def __init__(
         self, context: TreeContext, run_id: str, parent: "TreeDriver | None" = None
     ) -> None:
-        self._context, self._store, self._run_id = context, context.store, run_id
+        self._context, self._store, self._run_id = context, context.assignment.store, run_id
         self._parent, self._root = parent, parent._root if parent else self
         self._ending: Result | None = None
         """The root's result, if its actor reported it. `state` is then left behind."""
@@ -83,9 +91,10 @@ class TreeDriver:
 
     async def to_rest(self, state: RunState) -> Result:
         """Return once the root has ended, or all that is left in its tree waits."""
-        self.state = state
+        self.state, allowance = state, self._store.scoped(ALLOWANCE_STREAM)
         while True:
-            await self._drive()
+            with self._context.watcher.watching(allowance, lambda _: self.stir()):
+                await self._drive()
             result = self._ending or await asyncio.to_thread(result_of, self._store, self.state)
             if result.status not in ("queued", "running"):
                 return result
@@ -104,7 +113,8 @@ class TreeDriver:
 
     async def _drive(self) -> None:
         """A root's driver returns when the tree is still, and a child's when its run has ended."""
-        with self._context.watcher.watching(run.run_stream(self._run_id), self._notice):
+        stream = self._store.scoped(run.run_stream(self._run_id))
+        with self._context.watcher.watching(stream, self._notice):
             try:
                 if self is not self._root:
                     self.state = await asyncio.to_thread(load_run, self._store, self._run_id)
@@ -142,7 +152,11 @@ class TreeDriver:
             await self._catch_up()
 
     async def _tell_the_time(self) -> bool:
-        if event := fallen_due(self.state, self._store.now()):
+        event, withheld = fallen_due(self.state, self._store.now()), self.state.withheld
+        if withheld:
+            changed = partial(has_changed_since, self._store, withheld.definition)
+            event = run.AllowanceChanged() if await asyncio.to_thread(changed) else event
+        if event:
             draft = Draft(self._store, self.state)
             draft.add(event)
             await self._commit(draft)
@@ -173,7 +187,7 @@ class TreeDriver:
         else:
             if self._hosting:
                 if state.halt:
-                    self._context.dispatcher.withdraw(state.run_id)
+                    self._context.dispatcher.withdraw(self._store.scoped(state.run_id))
             elif state.at_rest:
                 self._is_parked = not (state.outage and state.outage.brief)
                 if self._root._is_still:
@@ -240,7 +254,7 @@ class TreeDriver:
         assignment, is_root = self._context.assignment, self is self._root
         agent = await asyncio.to_thread(assignment.load)
         done = await self._context.dispatcher.run(
-            state.run_id, agent, assignment.stream and is_root
+            self._store.scoped(state.run_id), agent, assignment.stream and is_root
         )
         if done.error is None:
             self._ending = done.ending if is_root else None

@@ -31,28 +31,32 @@ def places_now(store: Store, state: RunState) -> dict[str, int]:
 class Updates:
     def __init__(self, store: Store, dispatcher: Dispatcher, milestones: Watcher) -> None:
         """`milestones` leaves out the events within a step, which cannot bring a run to rest."""
-        self._store, self._dispatcher, self._milestones = store, dispatcher, milestones
+        self._dispatcher, self._milestones = dispatcher, milestones
         self._watcher = Watcher(store)
 
     async def of(
-        self, run_id: str, after: Places, until: asyncio.Future[Any]
+        self, store: Store, run_id: str, after: Places, until: asyncio.Future[Any]
     ) -> AsyncGenerator[Record | TextDelta]:
         places, stirred, changed = dict(after), dict.fromkeys(after), asyncio.Event()
-        cursor, readers = TextCursor(0), self._dispatcher.readers
+        cursor, readers, key = TextCursor(0), self._dispatcher.readers, store.scoped(run_id)
 
         def notice(change: Appended | None) -> None:
             stirred.update(dict.fromkeys([change.stream.partition(":")[2]] if change else places))
             changed.set()
 
-        readers[run_id].add(changed)
+        readers[key].add(changed)
         until.add_done_callback(lambda _: changed.set())
         try:
-            with self._watcher.watching(run.run_stream(run_id), notice, with_children=True):
+            with self._watcher.watching(
+                store.scoped(run.run_stream(run_id)), notice, with_children=True
+            ):
                 while True:
                     changed.clear()
                     finished, due = until.done(), list(stirred)
                     stirred.clear()
-                    async for record in self._read(list(places) if finished else due, places):
+                    async for record in self._read(
+                        store, list(places) if finished else due, places
+                    ):
                         match record.event if record.run_id == run_id else None:
                             case run.ModelRequested(purpose=purpose):
                                 cursor = TextCursor(
@@ -64,52 +68,56 @@ class Updates:
                         yield record
                     if finished:
                         return
-                    seq, text = self._dispatcher.replies.get(run_id, (None, ""))
+                    seq, text = self._dispatcher.replies.get(key, (None, ""))
                     for delta in cursor.advance(text if seq == cursor.seq else "", whole=False):
                         yield delta
                     await changed.wait()
         finally:
             with suppress(KeyError):
-                readers[run_id].remove(changed)
-            if not readers[run_id]:
-                del readers[run_id]
+                readers[key].remove(changed)
+            if not readers[key]:
+                del readers[key]
 
-    async def rested(self, state: RunState, to_the_end: bool) -> Result:
+    async def rested(self, store: Store, state: RunState, to_the_end: bool) -> Result:
         """Wait until the run has ended or, unless `to_the_end`, waits for a person."""
         changed = asyncio.Event()
-        with self._milestones.watching(state.stream, lambda _: changed.set(), with_children=True):
+        with self._milestones.watching(
+            store.scoped(state.stream), lambda _: changed.set(), with_children=True
+        ):
             while True:
                 changed.clear()
-                state = await asyncio.to_thread(caught_up, self._store, state)
+                state = await asyncio.to_thread(caught_up, store, state)
                 if state.ending or (state.at_rest and not to_the_end):
-                    result = await asyncio.to_thread(result_of, self._store, state)
-                    if state.ending or (result.pending and await self._is_still(state)):
+                    result = await asyncio.to_thread(result_of, store, state)
+                    if state.ending or (result.pending and await self._is_still(store, state)):
                         return result
                 await changed.wait()
 
-    async def _is_still(self, state: RunState) -> bool:
+    async def _is_still(self, store: Store, state: RunState) -> bool:
         """Whether every child is parked, and none has an ending to report."""
         for child in unfinished(state.children):
-            below = await asyncio.to_thread(load_run, self._store, child.run_id)
-            if not below.ownership.parked or not await self._is_still(below):
+            below = await asyncio.to_thread(load_run, store, child.run_id)
+            if not below.ownership.parked or not await self._is_still(store, below):
                 return False
         return True
 
-    async def _read(self, run_ids: list[str], places: dict[str, int]) -> AsyncIterator[Record]:
+    async def _read(
+        self, store: Store, run_ids: list[str], places: dict[str, int]
+    ) -> AsyncIterator[Record]:
         """A child's events come after its start in the parent, and before its end there."""
         for run_id in run_ids:
             if run_id not in places:
                 continue
             for record in await asyncio.to_thread(
-                self._store.read, run.run_stream(run_id), places[run_id]
+                store.read, run.run_stream(run_id), places[run_id]
             ):
                 places[run_id] = record.seq
                 if isinstance(record.event, tree.ChildEnded):
-                    async for below in self._read([record.event.run_id], places):
+                    async for below in self._read(store, [record.event.run_id], places):
                         yield below
                     places.pop(record.event.run_id, None)
                 yield record
                 if isinstance(record.event, tree.ChildStarted):
                     places[child := tree.child_id(run_id, record.event.number)] = 0
-                    async for below in self._read([child], places):
+                    async for below in self._read(store, [child], places):
                         yield below

@@ -5,22 +5,27 @@ import hmac
 import os
 import secrets
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from urllib.parse import urlencode
+from urllib.parse import unquote, urlencode
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from steadrun.errors import SetupError
+from steadrun.errors import SetupError, StoreError
+from steadrun.events.store import Store
 from steadrun.runtime.health import LIVE, READY
 from steadrun.runtime.reading import make_home
-from steadrun.runtime.remote_store import saved_token
+from steadrun.runtime.remote_store import TENANT_HEADER, saved_token
+from steadrun.runtime.tokens import ADMINISTRATOR, PREFIX, digest_of, token_with
+from steadrun.server.callers import Administrator, Caller, TokenHolder
+from steadrun.server.routing import MAX_BODY_BYTES, TOO_LARGE, problem
 from steadrun.settings import Settings
 
-MAX_BODY_BYTES = 32_000_000
 LINGER_SECONDS = 5
+_CALLER = "steadrun.caller"
 HOW_TO_CALL = "send Authorization: Bearer TOKEN"
 HOW_TO_OPEN = "add ?token=TOKEN to this address"
 GUARDS = {
@@ -49,66 +54,107 @@ def token_of(settings: Settings) -> str:
     return token
 
 
+async def caller_of(request: Request) -> Caller:
+    caller: Caller = request.scope[_CALLER]
+    return caller
+
+
 class Gate:
-    def __init__(self, app: ASGIApp, token: str) -> None:
-        self._app, self._token = app, token
-        self._pass = hmac.digest(token.encode(), b"console", "sha256").hex()
+    def __init__(self, app: ASGIApp, token: str, store: Store) -> None:
+        self._app, self._token, self._store = app, token, store
         # Cookies are shared among ports, so servers with different tokens need different names.
-        self._cookie = f"steadrun-{hmac.digest(token.encode(), b'name', 'sha256').hex()[:8]}"
+        self._cookie = f"steadrun-{self._seal('name')[:8]}"
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         headers = Headers(scope=scope)
         send = partial(_send_guarded, send)
-        if refusal := self._refusal(Request(scope)):
-            return await _turn_away(refusal, receive, send)
+        try:
+            admitted = await self._admit(Request(scope))
+        except SetupError as error:
+            admitted = problem(str(error), 422)
+        except StoreError:
+            admitted = problem("the token cannot be checked just now: try again", 503)
+        if isinstance(admitted, Response):
+            return await _turn_away(admitted, receive, send)
         declared = headers.get("content-length", "0")
         body = await _body(receive) if int(declared) <= MAX_BODY_BYTES else None
         if body is None:
-            problem = {"detail": f"the body is over the limit of {MAX_BODY_BYTES:,} bytes"}
-            too_large = JSONResponse(problem, 413, {"connection": "close"})
+            too_large = JSONResponse({"detail": TOO_LARGE}, 413, {"connection": "close"})
             return await _turn_away(too_large, receive, send)
         unread: list[Message] = [{"type": "http.request", "body": body}]
 
         async def again() -> Message:
             return unread.pop() if unread else await receive()
 
-        # Routes match on the path as it was sent, so that an id may hold a slash.
-        return await self._app({**scope, "path": scope["raw_path"].decode("latin-1")}, again, send)
+        # Pages match on the path as it was sent, so that an id may hold a slash.
+        path = scope["raw_path"].decode("latin-1")
+        return await self._app({**scope, "path": path, _CALLER: admitted}, again, send)
 
-    def _refusal(self, request: Request) -> Response | None:
-        """Return the answer to a request that goes no further."""
+    async def _admit(self, request: Request) -> Caller | Response | None:
+        """Return the caller, or the answer to a request that goes no further."""
         reading, path = request.method == "GET", request.scope["path"]
-        scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
-        if (reading and path in (LIVE, READY)) or (
-            scheme.lower() == "bearer" and _same(bearer, self._token)
-        ):
+        if reading and path in (LIVE, READY):
             return None
+        scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer" and (found := await self._holder(self._digest_of(bearer))):
+            return _in_its_tenant(found, request)
         is_page = reading and not path.startswith("/v1/")
-        if is_page and _same(request.query_params.get("token", ""), self._token):
-            return self._welcome(request)
-        if not _same(request.cookies.get(self._cookie, ""), self._pass):
+        given = self._digest_of(request.query_params.get("token", "")) if is_page else None
+        if given and await self._holder(given):
+            return self._welcome(request, given)
+        digest, _, seal = request.cookies.get(self._cookie, "").partition(".")
+        if not (_same(seal, self._seal(digest)) and (found := await self._holder(digest))):
             remedy = HOW_TO_OPEN if is_page else HOW_TO_CALL
-            problem = {"detail": f"the token is missing or wrong: {remedy}"}
-            return JSONResponse(problem, 401, {"www-authenticate": "Bearer"})
+            refusal = {"detail": f"the token is missing or wrong: {remedy}"}
+            return JSONResponse(refusal, 401, {"www-authenticate": "Bearer"})
         # A browser sends the cookie for other pages too, even those on another port of this host.
-        if not reading and request.headers.get("origin", "").partition("://")[
-            2
-        ] != request.headers.get("host"):
-            return JSONResponse({"detail": "the request came from another origin"}, 403)
-        return None
+        origin = request.headers.get("origin", "").partition("://")[2]
+        if not reading and origin != request.headers.get("host"):
+            return problem("the request came from another origin", 403)
+        return _in_its_tenant(found, request)
 
-    def _welcome(self, request: Request) -> Response:
+    def _digest_of(self, token: str) -> str | None:
+        if _same(token, self._token):
+            return ADMINISTRATOR
+        return digest_of(token) if token.strip().startswith(PREFIX) else None
+
+    async def _holder(self, digest: str | None) -> Caller | None:
+        if digest == ADMINISTRATOR:
+            return Administrator(tenant=self._store.tenant)
+        if not (digest and (token := await asyncio.to_thread(token_with, self._store, digest))):
+            return None
+        return TokenHolder(
+            token.name,
+            token.tenant,
+            token.can,
+            is_valid=lambda: token_with(self._store, digest) is not None,
+        )
+
+    def _seal(self, text: str) -> str:
+        return hmac.digest(self._token.encode(), text.encode(errors="replace"), "sha256").hex()
+
+    def _welcome(self, request: Request, digest: str) -> Response:
         """Trade the token for a cookie, and take it out of the address bar."""
         rest = urlencode(
             [pair for pair in request.query_params.multi_items() if pair[0] != "token"]
         )
         path = "/" + request.scope["raw_path"].decode("latin-1").lstrip("/\\")
         response = RedirectResponse(f"{path}?{rest}" if rest else path, 303)
-        secure = request.scope["scheme"] == "https"
-        response.set_cookie(self._cookie, self._pass, httponly=True, samesite="lax", secure=secure)
+        secure, value = request.scope["scheme"] == "https", f"{digest}.{self._seal(digest)}"
+        response.set_cookie(self._cookie, value, httponly=True, samesite="lax", secure=secure)
         return response
+
+
+def _in_its_tenant(caller: Caller, request: Request) -> Caller | Response:
+    """Only the administrator may name another than the token's."""
+    named = unquote(request.headers.get(TENANT_HEADER, "")) or request.query_params.get("tenant")
+    if named and isinstance(caller, Administrator):
+        return replace(caller, tenant=named, chose_a_tenant=True)
+    if named and named != caller.tenant:
+        return problem(f"this token is for the tenant {caller.tenant!r} alone", 403)
+    return caller
 
 
 def _same(given: str, secret: str) -> bool:

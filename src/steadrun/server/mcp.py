@@ -33,6 +33,7 @@ from steadrun.projections.schedules import Schedule
 from steadrun.runtime.handle import RunHandle
 from steadrun.runtime.pending import named
 from steadrun.runtime.schedules import Change, Timing
+from steadrun.server.callers import Administrator
 from steadrun.server.elicitation import Form
 from steadrun.server.service import Service
 from steadrun.workflows.definition import Workflow
@@ -95,7 +96,8 @@ def mcp_server(service: Service, allow_decisions: bool = False) -> MCPServer[Any
 
 class _RunTools:
     def __init__(self, service: Service, allow_decisions: bool) -> None:
-        self._service, self._allow_decisions = service, allow_decisions
+        self._service = service.for_caller(Administrator(MODEL, service.store.tenant))
+        self._allow_decisions = allow_decisions
 
     def runner(self, name: str) -> Callable[..., Any]:
         async def run(
@@ -248,7 +250,7 @@ class _RunTools:
         return result
 
     async def _signal(self, run_id: str, request: Request) -> Result:
-        return await _rested(partial(self._service.signal, run_id, request, MODEL))
+        return await _rested(partial(self._service.signal, run_id, request))
 
 
 def _can_ask(context: Context) -> bool:

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Annotated, Any, Literal
 from urllib.parse import unquote
 
-from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
+from fastapi import Depends, Header, Path, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import create_model
 
@@ -15,26 +15,26 @@ from steadrun.events.spending import Usage
 from steadrun.kernel import signals
 from steadrun.projections.filters import Filter
 from steadrun.projections.result import Result, Status
-from steadrun.projections.runs import load_run
+from steadrun.projections.runs import load_run, require_run
 from steadrun.runtime.client import Fork
 from steadrun.runtime.handle import abandon
 from steadrun.runtime.searching import Search, filter_of, tags_in
 from steadrun.runtime.starting import RunOptions
 from steadrun.scheduler.reservations import Worker
 from steadrun.server import bodies
+from steadrun.server.callers import ADMINISTER, Administrator
+from steadrun.server.routing import needs, routes
 from steadrun.server.service import Service
 from steadrun.server.streams import frames, within
 
 MAX_PAGE = 1000
 MAX_WAIT_SECONDS = 50
 CANCEL_WAIT_SECONDS = 5
-ADMINISTRATOR = "admin"
-"""The name of the server's token."""
 LAST_SEQ = 2**31 - 1
 
 
 async def _service(request: Request) -> Service:
-    service: Service = request.app.state.service
+    service: Service = request.state.steadrun
     return service
 
 
@@ -61,19 +61,19 @@ def _filter(
     tag: Annotated[list[str] | None, Query(description="KEY=VALUE. May be repeated.")] = None,
     agent: str | None = None,
     session: str | None = None,
+    sender: str | None = None,
     since: Annotated[str | None, Query(description=TIME)] = None,
     until: Annotated[str | None, Query(description=TIME)] = None,
     roots: Annotated[bool, Query(description="Leave out children.")] = False,
 ) -> Filter:
-    search = Search(
-        tags=tags_in(tag), agent=agent, session=session, since=since, until=until, roots=roots
-    )
+    search = Search(tags=tags_in(tag), agent=agent, session=session, sender=sender, roots=roots)
+    search |= {"since": since, "until": until}
     return filter_of(search, service.store.now())
 
 
 Where = Annotated[Filter, Depends(_filter)]
 
-router = APIRouter(prefix="/v1")
+router = routes()
 
 
 @router.get("/agents")
@@ -97,7 +97,7 @@ def agents(
     ]
 
 
-@router.post("/runs")
+@router.post("/runs", **needs("run"))
 def start(
     service: Served,
     body: bodies.Start,
@@ -126,7 +126,7 @@ def page(
     rows = service.client.listings(status, limit + 1, offset, where)
     if len(rows) > limit:
         query = request.url.include_query_params(limit=limit, offset=offset + limit).query
-        response.headers["link"] = f'</v1/runs?{query}>; rel="next"'
+        response.headers["link"] = f'<{request.url.path}?{query}>; rel="next"'
     return [row.result for row in rows[:limit]]
 
 
@@ -134,10 +134,14 @@ def page(
 def usage(
     service: Served,
     where: Where,
-    by: Annotated[str, Query(description="agent, session, model, day or a tag's key.")] = "agent",
+    by: Annotated[
+        str, Query(description="agent, session, sender, model, day, tenant or a tag's key.")
+    ] = "agent",
 ) -> dict[str, Usage]:
     """What was spent, with nothing counted twice. `since` and `until` are the calls' times."""
-    return service.client.usage(by, where)
+    who = service.caller
+    of_all = by == "tenant" and isinstance(who, Administrator) and not who.chose_a_tenant
+    return service.client.usage(by, where, of_all)
 
 
 @router.get("/runs/{id}")
@@ -156,8 +160,10 @@ async def show(
         watch = await asyncio.to_thread(service.client.watch, run_id, None, until == "end")
         rested = asyncio.ensure_future(watch.result_async())
         try:
-            if await within(service, rested, wait):
-                return rested.result()
+            has_rested = await within(service, rested, wait)
+            await asyncio.to_thread(service.require_caller)
+            if has_rested:
+                return service.shown(rested.result())
         finally:
             rested.cancel()
             abandon(watch)
@@ -204,6 +210,8 @@ def events(
 def log(service: Served, run_id: RunId, after: Seq = 0) -> Response:
     """The run's events so far, as the JSON lines that `export` writes."""
     records = service.store.read(run_stream(run_id), after) if run_id.isprintable() else []
+    if not records:
+        require_run(service.store, run_id)
     return Response(
         "".join(f"{codec.to_line(record)}\n" for record in records),
         media_type="application/x-ndjson",
@@ -218,28 +226,32 @@ def _add_route(kind: type[signals.Request]) -> None:
         given = body or body_type()
         state = await asyncio.to_thread(load_run, service.store, run_id)
         response.headers["steadrun-after"] = str(state.seq)
-        await asyncio.to_thread(service.signal, run_id, given, ADMINISTRATOR, given.stream)
+        await asyncio.to_thread(service.signal, run_id, given, given.stream)
         return await show(service, run_id, CANCEL_WAIT_SECONDS if kind is signals.Cancel else 0)
 
     route.__annotations__["body"] = body_type | None
     if any(field.is_required() for field in kind.model_fields.values()):
         route.__annotations__["body"], route.__defaults__ = body_type, None
-    router.post(f"/runs/{{id}}/{kind.verb}", name=kind.verb, description=kind.__doc__)(route)
+    right = needs("decide" if issubclass(kind, signals.CallRequest) else "run")
+    router.post(f"/runs/{{id}}/{kind.verb}", name=kind.verb, description=kind.__doc__, **right)(
+        route
+    )
 
 
 for _kind in signals.REQUESTS:
     _add_route(_kind)
 
 
-@router.post("/runs/{id}/signals/{name}")
+# A signal may stand for a payment or an approval.
+@router.post("/runs/{id}/signals/{name}", **needs("decide"))
 def send(service: Served, run_id: RunId, name: Name, body: bodies.Signal | None = None) -> Result:
     """Record a signal for a workflow, which reads it whenever it comes to wait for that name."""
     given = body or bodies.Signal()
-    request = signals.Send.of(**dict(given) | {"name": name, "by": given.by or ADMINISTRATOR})
-    return service.client.send(run_id, request)
+    signed = {"name": name, "by": service.caller.signature(given.by)}
+    return service.shown(service.client.send(run_id, signals.Send.of(**dict(given) | signed)))
 
 
-@router.post("/runs/{id}/resume")
+@router.post("/runs/{id}/resume", **needs("run"))
 def resume(
     service: Served, run_id: RunId, response: Response, body: bodies.Carry | None = None
 ) -> Result:
@@ -250,9 +262,13 @@ def resume(
     return service.result(run_id)
 
 
-@router.post("/runs/{id}/fork")
+@router.post("/runs/{id}/fork", **needs("run"))
 def fork(service: Served, run_id: RunId, body: bodies.Fork) -> Result:
     """Start a new run from the first events of this one."""
+    service.caller.require("read")
+    # A fork may keep an approval that a person gave, or make up a tool's result.
+    if body.allow_writes or body.tool_result is not None:
+        service.caller.require("decide")
     own = service.agent_of(load_run(service.store, run_id)) if body.agent is None else None
     other = None if body.agent is None else service.named(body.agent).agent
     asked = Fork(**body.model_dump(exclude={"agent", "stream"}), agent=other)
@@ -260,7 +276,7 @@ def fork(service: Served, run_id: RunId, body: bodies.Fork) -> Result:
     return service.result(handle.run_id)
 
 
-@router.get("/workers")
+@router.get("/workers", **needs(ADMINISTER))
 def workers(service: Served) -> list[Worker]:
     """The living processes that take runs from the store, this server among them."""
     return service.client.workers()

@@ -2,22 +2,21 @@
 
 from typing import Any
 
-from fastapi import APIRouter
-
 from steadrun.projections.schedules import Schedule
 from steadrun.server import bodies
 from steadrun.server.routes import Limit, Name, Served
+from steadrun.server.routing import needs, routes
 
-router = APIRouter(prefix="/v1/schedules")
+router = routes("/v1/schedules")
 
 
 @router.get("")
 def schedules(service: Served) -> list[Schedule]:
-    """Every schedule in the store, by name."""
+    """The tenant's schedules, by name."""
     return service.client.schedules()
 
 
-@router.post("")
+@router.post("", **needs("run"))
 def set_schedule(service: Served, body: bodies.NewSchedule) -> Schedule:
     """Have workers start a run of a served agent at each due time."""
     return service.schedule(body.name, body.agent, body.prompt, body, body.options)
@@ -29,19 +28,19 @@ def schedule_history(service: Served, name: Name, limit: Limit = 100) -> list[di
     return service.client.schedule_history(name, limit)
 
 
-@router.post("/{name}/pause", status_code=204)
+@router.post("/{name}/pause", status_code=204, **needs("run"))
 def pause_schedule(service: Served, name: Name) -> None:
     """Start no runs until it is resumed."""
     service.client.change_schedule(name, "pause")
 
 
-@router.post("/{name}/resume", status_code=204)
+@router.post("/{name}/resume", status_code=204, **needs("run"))
 def resume_schedule(service: Served, name: Name) -> None:
     """Go on from now. The times that passed while it was paused are not made up."""
     service.client.change_schedule(name, "resume")
 
 
-@router.delete("/{name}", status_code=204)
+@router.delete("/{name}", status_code=204, **needs("run"))
 def unschedule(service: Served, name: Name) -> None:
     """The runs that it has started go on."""
     service.client.change_schedule(name, "remove")

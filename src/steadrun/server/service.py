@@ -2,11 +2,15 @@
 
 import logging
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Sequence
+from copy import copy
+from typing import Any, Self
 
 from steadrun.errors import Refused
 from steadrun.events.profile import Profile
 from steadrun.events.schedules import schedule_stream
+from steadrun.events.spending import Usage
 from steadrun.kernel.signals import CallRequest, Cancel, Request
 from steadrun.profiles.blueprint import Blueprint
 from steadrun.profiles.compiler import compile_agent
@@ -20,6 +24,8 @@ from steadrun.runtime.local import LocalClient
 from steadrun.runtime.pending import named
 from steadrun.runtime.schedules import Timing
 from steadrun.runtime.starting import RunOptions, checked_id, private_namespace
+from steadrun.server.callers import Administrator, Caller, TokenHolder
+from steadrun.server.logs import Logs
 from steadrun.settings import DEFAULT_NAMESPACE
 
 log = logging.getLogger(__name__)
@@ -27,6 +33,10 @@ log = logging.getLogger(__name__)
 
 class NotServed(Refused):
     """The server was not given that agent."""
+
+
+class Unauthorized(Refused):
+    """Nobody knows the caller."""
 
 
 class Overloaded(Refused):
@@ -38,8 +48,21 @@ class Service:
         self.client, self.store = client, client.store
         client.agents.serve(agents)
         self.agents = client.agents.served
-        self.stopping = threading.Event()
-        self._carrying: set[RunHandle] = set()
+        self.stopping, self.logs = threading.Event(), Logs()
+        self.caller: Caller = Administrator(tenant=self.store.tenant)
+        self._carrying: dict[str, set[RunHandle]] = defaultdict(set)
+        """By tenant."""
+
+    def for_caller(self, caller: Caller) -> Self:
+        """Return the service as that caller has it: with no way to another tenant's data."""
+        view = copy(self)
+        view.client, view.caller = self.client.of_tenant(caller.tenant), caller
+        view.store = view.client.store
+        return view
+
+    def require_caller(self) -> None:
+        if isinstance(self.caller, TokenHolder) and not self.caller.is_valid():
+            raise Unauthorized("the token has been revoked")
 
     def __enter__(self) -> "Service":
         self.client.serve(() if self.agents else None)
@@ -71,14 +94,25 @@ class Service:
         self, name: str, prompt: object, id: str | None, stream: bool, options: RunOptions
     ) -> RunHandle:
         found, run_id = self.named(name), checked_id(id)
-        options = self._apart(options, run_id)
+        options = self._apart(self._pinned(options), run_id)
         return self.admit(lambda: self.client.start(found, prompt, run_id, stream, **options))
 
     def schedule(
         self, name: str, agent: str, prompt: object, timing: Timing, options: RunOptions
     ) -> Schedule:
-        options = self._apart(options, schedule_stream(name))
+        options = self._apart(self._pinned(options), schedule_stream(name))
         return self.client.set_schedule(name, self.named(agent), prompt, timing, options)
+
+    def _pinned(self, options: RunOptions) -> RunOptions:
+        """What the application knows of its caller outweighs what the caller says."""
+        caller, pinned = self.caller, options.copy()
+        if caller.sender is not None:
+            pinned |= {"sender": caller.sender, "namespace": None}
+        if caller.variables is not None:
+            pinned["variables"] = caller.variables
+        if caller.tags:
+            pinned["tags"] = {**(options.get("tags") or {}), **caller.tags}
+        return pinned
 
     def _apart(self, options: RunOptions, owner: str) -> RunOptions:
         """Callers who do not say who they are may be anyone, so they share no memory."""
@@ -87,33 +121,40 @@ class Service:
             return options | {"namespace": private_namespace(options.get("session"), owner)}
         return options
 
-    def signal(self, run_id: str, request: Request, by: str, stream: bool = False) -> RunHandle:
-        agent = None
+    def signal(self, run_id: str, request: Request, stream: bool = False) -> RunHandle:
+        agent, by = None, self.caller.signature(request.by)
         if not isinstance(request, Cancel):
             agent = self.agent_of(load_run(self.store, run_id))
         if isinstance(request, CallRequest):
             request = named(self.store, run_id, request)
-        signed = request.model_copy(update={"by": request.by or by})
+        signed = request.model_copy(update={"by": by})
         return self.keep(self.client.signal(run_id, signed, agent, stream))
 
     def result(self, run_id: str) -> Result:
-        return self.client.show(run_id)
+        return self.shown(self.client.show(run_id))
+
+    def shown(self, result: Result) -> Result:
+        """One who may only act learns how a run stands, and nothing that is in it."""
+        if self.caller.may("read"):
+            return result
+        empty: dict[str, Any] = {"pending": [], "children": [], "warnings": [], "diagnostics": {}}
+        return Result(run_id=result.run_id, status=result.status, usage=Usage(), **empty)
 
     def admit(self, begin: Callable[[], RunHandle]) -> RunHandle:
         limit = self.client.settings.max_queue
         if self.stopping.is_set():
             raise Overloaded("the server is stopping: try again")
-        if len(self._carrying) >= limit:
-            raise Overloaded(f"the server has its limit of {limit:,} runs in progress: try again")
+        if len(self._carrying[self.store.tenant]) >= limit:
+            raise Overloaded(f"the tenant has its limit of {limit:,} runs in progress: try again")
         return self.keep(begin())
 
     def keep(self, handle: RunHandle) -> RunHandle:
-        self._carrying.add(handle)
+        self._carrying[handle.tenant].add(handle)
         on_rest_of(handle, self._rested)
         return handle
 
     def _rested(self, handle: RunHandle) -> None:
-        self._carrying.discard(handle)
+        self._carrying[handle.tenant].discard(handle)
         if failure := failure_of(handle):
             log.warning("run %s could not be carried on: %s", handle.run_id, failure)
 

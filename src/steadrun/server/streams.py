@@ -12,6 +12,7 @@ from steadrun.errors import SteadrunError
 from steadrun.events import codec
 from steadrun.events.base import Record
 from steadrun.runtime.handle import RunHandle, Update, abandon
+from steadrun.server.callers import TokenHolder
 from steadrun.server.service import Service
 
 KEEP_ALIVE_SECONDS = 15
@@ -28,6 +29,14 @@ async def within(service: Service, task: asyncio.Future[Any], seconds: float) ->
     return task.done()
 
 
+async def may_go_on(service: Service) -> bool:
+    if not isinstance(service.caller, TokenHolder):
+        return True
+    with suppress(SteadrunError):
+        return await asyncio.to_thread(service.caller.is_valid)
+    return False
+
+
 async def frames(
     service: Service, watch: RunHandle, live: bool, stored: bool
 ) -> AsyncIterator[str]:
@@ -36,7 +45,10 @@ async def frames(
     coming = asyncio.ensure_future(anext(updates, None))
     try:
         while not service.stopping.is_set():
-            if not await within(service, coming, KEEP_ALIVE_SECONDS):
+            has_come = await within(service, coming, KEEP_ALIVE_SECONDS)
+            if not await may_go_on(service):
+                return
+            if not has_come:
                 yield ": still here\n\n"
                 continue
             if (update := coming.result()) is None:

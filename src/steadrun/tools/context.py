@@ -12,6 +12,7 @@ from steadrun.events.store import Store
 from steadrun.projections.past import Past
 from steadrun.projections.quota import Quota
 from steadrun.projections.state import RunState
+from steadrun.tenancy import DEFAULT_TENANT
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +33,7 @@ class ToolContext:
     """Those that came with the run's prompt."""
     variables: Any = field(default_factory=dict)
     """The run's, as the agent's type."""
+    tenant: str = DEFAULT_TENANT
     sender: str | None = None
     session: str | None = None
     """In a child, its root's."""

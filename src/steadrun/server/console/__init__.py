@@ -1,1 +1,1 @@
-"""The web console: its pages, and the views of the log that they show."""
+"""The web console: its pages and their files."""

@@ -16,6 +16,7 @@ from steadrun.credentials import secrets_among
 from steadrun.events.authored import GrantRequest
 from steadrun.events.scrub import Scrubber
 from steadrun.settings import load_settings
+from steadrun.tenancy import scoped
 from steadrun.tools.context import ToolContext
 from steadrun.tools.function import tool
 from steadrun.tools.output.compression import compress
@@ -190,7 +191,7 @@ def _run(
         variables |= git_identity(project.root)
     beyond, more = Beyond(_mounts(terms), network=False, cache=None, lent={}), dict[str, str]()
     if access != "read":
-        cache = _cache_of(project)
+        cache = _cache_of(project, context.tenant)
         kept = caches(CACHE if sandbox else cache, sandbox is not None, terms.network)
         beyond = Beyond(beyond.mounts, terms.network, cache, kept.lent)
         more = kept.variables | _passed(terms)
@@ -214,8 +215,8 @@ def _passed(terms: Terms) -> dict[str, str]:
     return {name: value for name, value in given.items() if value is not None}
 
 
-def _cache_of(project: Project) -> Path:
-    name = hashlib.sha256(bytes(project.root)).hexdigest()[:16]
+def _cache_of(project: Project, tenant: str) -> Path:
+    name = hashlib.sha256(os.fsencode(scoped(tenant, str(project.root)))).hexdigest()[:16]
     (folder := load_settings().anchored().home / "commands" / name).mkdir(
         parents=True, exist_ok=True
     )

@@ -5,8 +5,9 @@ function el(tag, properties = {}, ...children) {
   node.classList.add(...classes);
   for (const [key, value] of Object.entries(properties)) {
     if (key.includes("-") || key === "role") node.setAttribute(key, value);
-    else node[key] = value;
+    else node[key] = key === "href" ? inTenant(value) : value;
   }
+  if (name === "form" && !properties.onsubmit && query.has("tenant")) children.push(el("input", { type: "hidden", name: "tenant", value: query.get("tenant") }));
   return fill(node, ...children);
 }
 
@@ -29,6 +30,8 @@ const stringify = (value, indent) => JSON.stringify(value, null, indent).replace
 
 const shared = parse(document.getElementById("shared")?.textContent ?? "null");
 const query = new URLSearchParams(location.search);
+// The administrator's address names the tenant, and so does every address that it leads to.
+const inTenant = (path) => (query.has("tenant") && path.startsWith("/") ? `${path}${path.includes("?") ? "&" : "?"}tenant=${encodeURIComponent(query.get("tenant"))}` : path);
 const runPath = (id) => `/runs/${encodeURIComponent(id)}`;
 const runLink = (id, text = id, at) =>
   shared ? el("span", {}, text) : el("a", { href: runPath(id) + (at ? `?at=${at}` : "") }, text);
@@ -72,7 +75,7 @@ async function api(path, body) {
   const post = body && { method: "POST", headers: { "content-type": "application/json" }, body: stringify(body) };
   let response, answer;
   try {
-    response = await fetch(`/v1${path}`, post ?? {});
+    response = await fetch(inTenant(`/v1${path}`), post ?? {});
     answer = parse(await response.text());
   } catch {
     throw new Unreachable("No answer came from the server, so this was not sent, or not confirmed. Try again.");

@@ -42,7 +42,7 @@ function startForm(agents) {
   const problem = el("p.problem", { role: "alert" });
   const onsubmit = guarded(problem, async () => {
     const { run_id } = await api("/runs", { agent: agent.value, prompt: prompt.value, stream: true });
-    location.assign(runPath(run_id));
+    location.assign(inTenant(runPath(run_id)));
   });
   return el("form.card", { onsubmit }, el("div.actions", {}, agent, prompt, el("button.primary", {}, "Start a run")), problem);
 }

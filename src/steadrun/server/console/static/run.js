@@ -35,7 +35,7 @@ function runPage(main, runId) {
       due = true;
     };
     // From the last entry, so that a reply which is being written is not missed.
-    listening = new EventSource(`/v1${runPath(runId)}/events?live=true&after=${view.entries.at(-1)?.seq ?? 0}`);
+    listening = new EventSource(inTenant(`/v1${runPath(runId)}/events?live=true&after=${view.entries.at(-1)?.seq ?? 0}`));
     listening.onmessage = listening.onopen = soon;
     listening.addEventListener("child", soon);
     listening.addEventListener("text", (event) => story.write(JSON.parse(event.data)));

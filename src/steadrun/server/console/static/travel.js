@@ -54,7 +54,7 @@ class Travel {
       const changes = Object.entries(inputs).filter(([name, input]) => input.value !== untouched[name]);
       const body = { at: event.seq, allow_writes: writes.checked, stream: true };
       const fork = await api(`${runPath(this.runId)}/fork`, { ...body, ...Object.fromEntries(changes.map(([name, input]) => [name, input.value])) });
-      location.assign(runPath(fork.run_id));
+      location.assign(inTenant(runPath(fork.run_id)));
     });
     return el("form.stack", { onsubmit },
       field("Model", inputs.model),

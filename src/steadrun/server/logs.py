@@ -14,22 +14,22 @@ REMEMBERED_RUNS = 8
 
 
 class Logs:
-    def __init__(self, store: Store) -> None:
-        self._store, self._lock = store, threading.Lock()
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
         self._folded: OrderedDict[str, tuple[list[Record], RunState]] = OrderedDict()
 
-    def of(self, run_id: str) -> tuple[list[Record], RunState]:
+    def of(self, store: Store, run_id: str) -> tuple[list[Record], RunState]:
         with self._lock:
-            known = self._folded.pop(run_id, None)
+            known = self._folded.pop(key := store.scoped(run_id), None)
         # Erasing rewrites a log in place, and its first record with it.
-        if known and self._store.read(known[1].stream, limit=1) == known[0][:1]:
-            new = self._store.read(known[1].stream, known[1].seq)
+        if known and store.read(known[1].stream, limit=1) == known[0][:1]:
+            new = store.read(known[1].stream, known[1].seq)
             known = [*known[0], *new], reduce(evolve, new, known[1])
         else:
             with collector_paused():
-                known = (records := read_run(self._store, run_id)), fold(records)
+                known = (records := read_run(store, run_id)), fold(records)
         with self._lock:
-            self._folded[run_id] = known
+            self._folded[key] = known
             while len(self._folded) > REMEMBERED_RUNS:
                 self._folded.popitem(last=False)
         return known

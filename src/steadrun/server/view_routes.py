@@ -4,7 +4,7 @@ import time
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Path, Query, Request
+from fastapi import Path, Query
 from pydantic import BaseModel
 
 from steadrun.authored import registry
@@ -16,14 +16,16 @@ from steadrun.projections.views import RunView, view_of
 from steadrun.providers.provider import ProviderStatus
 from steadrun.runtime.starting import check_name
 from steadrun.runtime.time_travel import Moment, moment_of
+from steadrun.server.callers import ADMINISTER
 from steadrun.server.routes import LAST_SEQ, Limit, Offset, RunId, Served, Where
+from steadrun.server.routing import routes
 
 Words = Annotated[str, Query(max_length=200)]
 
-views = APIRouter(prefix="/v1")
+router = routes()
 
 
-@views.get("/listings")
+@router.get("/listings")
 def listings(
     service: Served,
     where: Where,
@@ -42,44 +44,46 @@ class Inbox(BaseModel):
     runs: list[index.Listing]
 
 
-@views.get("/inbox")
+@router.get("/inbox")
 def inbox(service: Served, limit: Limit = 100, offset: Offset = 0) -> Inbox:
     """A page of the roots that wait for a person, oldest first."""
     calls, runs = index.inbox(service.store, limit, offset)
     return Inbox(calls=calls, runs=runs)
 
 
-@views.get("/runs/{id}/view")
+@router.get("/runs/{id}/view")
 def view(
     service: Served,
     run_id: RunId,
-    request: Request,
     before: Annotated[int | None, Query(ge=1, le=LAST_SEQ)] = None,
 ) -> RunView:
     """A run's page: its latest entries, or those before an event."""
-    records, state = request.app.state.logs.of(run_id)
+    records, state = service.logs.of(service.store, run_id)
     return view_of(service.store, records, state, before)
 
 
-@views.get("/runs/{id}/at/{seq}")
+@router.get("/runs/{id}/at/{seq}")
 def moment(service: Served, run_id: RunId, seq: Annotated[int, Path(ge=1, le=LAST_SEQ)]) -> Moment:
     """The state, the memory and the latest request, as they were at an event."""
     return moment_of(service.store, run_id, seq)
 
 
-@views.get("/diff")
+@router.get("/diff")
 def diff(service: Served, a: str, b: str) -> Comparison:
     """Two runs, from where they part."""
     return compare(service.store, a, b)
 
 
-@views.get("/providers")
+@router.get("/providers")
 def providers(service: Served) -> list[ProviderStatus]:
-    """The queue, cooldown and breaker of each endpoint that this server has called."""
-    return service.client.backend.providers()
+    """The queue, cooldown and breaker of each endpoint that this server has called.
+
+    All tenants share them, so only the administrator is told of any.
+    """
+    return service.client.backend.providers() if service.caller.may(ADMINISTER) else []
 
 
-@views.get("/memory")
+@router.get("/memory")
 def memory(
     service: Served, namespace: Words = "", q: Words = "", limit: Limit = 100
 ) -> list[dict[str, Any]]:
@@ -94,7 +98,7 @@ def memory(
     return [entry.to_dict(now) for entry in persistent.list_entries(store, name, now, limit)]
 
 
-@views.get("/tools")
+@router.get("/tools")
 def tools(service: Served) -> list[dict[str, Any]]:
     """The authored tools, with their revisions and the grants in force."""
     now = datetime.now(UTC)

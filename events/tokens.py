@@ -1,0 +1,31 @@
+"""The events of tokens. Each has a stream under its hash, so checking one is one read."""
+
+from typing import ClassVar, Literal
+
+from steadrun.events.base import Event
+
+Right = Literal["read", "run", "decide"]
+
+
+def token_stream(digest: str) -> str:
+    return f"token:{digest}"
+
+
+def catalog_stream(tenant: str) -> str:
+    return f"tokens:{tenant}"
+
+
+class TokenListed(Event):
+    kind: ClassVar = "token_listed"
+    digest: str
+
+
+class TokenCreated(Event):
+    kind: ClassVar = "token_created"
+    name: str
+    tenant: str
+    can: tuple[Right, ...]
+
+
+class TokenRevoked(Event):
+    kind: ClassVar = "token_revoked"
