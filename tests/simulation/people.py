@@ -12,7 +12,6 @@ from simulation.machine import Backend
 from simulation.scheduler import Process, sleep
 from simulation.witness import INTRUDER, root_of
 from steadrun import Refused, SteadrunError, UnknownRun
-from steadrun.events.allowance import ALLOWANCE_STREAM
 from steadrun.kernel.signals import Approve, Cancel, Reject, Resolve, Retry, Send
 from steadrun.runtime.allowances import AllowanceLimits, set_allowance
 from steadrun.runtime.client import Fork
@@ -61,7 +60,7 @@ class People:
             self._open_client()
         if random.random() < 0.3:
             self._world.witness.allowance = 0
-            while not self._world.store.last(ALLOWANCE_STREAM):
+            while not self._world.reached["there was an allowance"]:
                 self._do(self._raise_the_allowance, "r0", 0)
                 sleep(0.3)
         for run_id in self._world.agents:
@@ -82,11 +81,16 @@ class People:
         if witness.allowance is not None:
             witness.allowance += self._random.choice([1500, 3000, 6000])
             control.set_allowance(AllowanceLimits(tokens=witness.allowance))
+            self._world.reached["there was an allowance"] = 1
 
     def lift_the_allowance(self):
         if self._world.witness.allowance is not None:
             self._world.witness.allowance = None
-            set_allowance(self._world.store, AllowanceLimits())
+            while True:
+                with suppress(SteadrunError):  # An outage may not be over yet.
+                    return set_allowance(self._world.store, AllowanceLimits())
+                sleep(0.2)
+        return None
 
     def resume_all(self, client=None):
         for run_id in list(self._world.agents):
