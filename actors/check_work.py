@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from inspect import signature
 from typing import Any
@@ -62,16 +62,23 @@ class Checker:
                     _verdict_as_data,
                     await call(gate, result, *[self.store] * isinstance(gate, LogGate)),
                 )
+            case "verdict":
+                if code.gate is None:
+                    raise Raised("the agent no longer has one")
+                usage = (await self._facts(state)).usage
+                answer = StageResult(state.profile.name, state.run_id, usage=usage, **question)
+                return await call(_verdict_as_data, await call(code.gate, answer))
             case "skill":
                 skill = _still_there(code.skills, question["name"], "skill")
-                return skill.loaded_for([*state.setup.given.tools, *state.setup.authored])
+                return skill.loaded_for([*state.setup.speaking.tools, *state.setup.authored])
             case "recall":
                 try:
                     return await asyncio.to_thread(recall_for, self.store, state, time.time())
                 except SteadrunError as error:
                     raise Raised(explain(error)) from None
         facts = await self._facts(state)
-        if check == "round":
+        if check in ("round", "message"):
+            facts = replace(facts, prompt=question["text"]) if check == "message" else facts
             objections = [await call(policy.check_run, facts) for policy in code.policies]
             return next(map(str, filter(None, objections)), None)
         said = [

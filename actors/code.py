@@ -49,6 +49,7 @@ def _pieces(code: Code) -> Iterator[tuple[str, object]]:
     yield from ((f"tool {tool.spec.name!r}", tool) for tool in code.tools)
     yield from ((f"policy {type(policy).__name__}", policy) for policy in code.policies)
     yield from ((f"the gate of stage {name!r}", gate) for name, gate in code.gates.items())
+    yield "the gate", code.gate
     yield from (("the resources factory", code.resources), ("the scripted model", code.script))
     yield from (("the output type", code.output), ("the variables' type", code.variables))
     yield "the workflow, or something that it refers to,", code.workflow

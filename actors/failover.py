@@ -10,12 +10,14 @@ from contextlib import suppress
 from dataclasses import replace
 
 from steadrun.events.base import Record
+from steadrun.events.conversation import TurnCame
 from steadrun.events.run import RunRestored, ToolStarted, run_stream
-from steadrun.events.session import SessionContinued, session_stream
+from steadrun.events.session import SessionContinued
 from steadrun.events.store import Conflict, Store
 from steadrun.kernel.children import first_event
 from steadrun.projections.context import head_and_tail
 from steadrun.projections.runs import load_run
+from steadrun.projections.sessions import head_of
 from steadrun.projections.state import RunState, advanced, begin, evolve
 
 ARGUMENT_CHARACTERS = 200
@@ -26,6 +28,8 @@ log = logging.getLogger(__name__)
 def caught_up(store: Store, state: RunState) -> RunState:
     records = store.read(state.stream, state.seq - 1)
     if records and records[0].id == state.trail.record.id:
+        if state.hearing.is_held and any(isinstance(r.event, TurnCame) for r in records):
+            return load_run(store, state.run_id)  # Only now is its history whole.
         return advanced(state, records[1:])
     ours = list(state.trail)[::-1]
     while missing := _missing(store, state, ours):
@@ -60,11 +64,9 @@ def _lost_children(store: Store, state: RunState) -> Iterator[Record]:
 
 def _lost_turn(store: Store, state: RunState, shared: int) -> Iterator[Record]:
     started = state.setup.started
-    if started.session and not shared:
-        last = store.last(stream := session_stream(started.session))
-        if (getattr(last.event, "run_id", None) if last else None) == started.follows:
-            turn = SessionContinued(run_id=state.run_id)
-            yield Record.new(stream, last.seq + 1 if last else 1, turn)
+    head = head_of(store, started.session) if started.session and not shared else None
+    if head and head.run_id == started.follows:
+        yield from head.followed_by(store, SessionContinued(run_id=state.run_id))
 
 
 def _writes(records: Sequence[Record], shared: int) -> Iterator[str]:

@@ -18,15 +18,16 @@ from steadrun.actors.runner import ActorContext, RunContext, Runner
 from steadrun.actors.workflow_work import Turns, require_same_kind
 from steadrun.errors import Diverged, SetupError, SteadrunError, UnknownRun, explain
 from steadrun.events.base import Outcome
+from steadrun.events.conversation import HandedOff
 from steadrun.events.kinds import FOREIGN_KINDS
-from steadrun.events.run import ToolReturned, ToolReturnedLate, ToolStarted
+from steadrun.events.run import ModelReplied, ToolReturned, ToolReturnedLate, ToolStarted
 from steadrun.events.store import Store
 from steadrun.events.watcher import Watcher
 from steadrun.features import feature
 from steadrun.profiles.code import Code
 from steadrun.projections.result import result_of
 from steadrun.projections.runs import load_run
-from steadrun.projections.state import RunState
+from steadrun.projections.state import RunState, begin, evolve
 from steadrun.providers.endpoints import FAKE
 from steadrun.providers.routing import Router
 from steadrun.providers.scripted import fake_model
@@ -127,21 +128,29 @@ class Host:
         except OSError as error:
             raise SetupError(f"the run's working directory is unusable: {error}") from None
         self._store.scrub.learn(secrets_in_reach())
-        code, toolbox = await self._loader.load(store, job.code, state.setup.started)
-        context = RunContext(
+        context_for = partial(self._context_for, job, store)
+        runner = Runner(self._actor, await context_for(state), state, context_for)
+        self._runners[job.key] = runner
+        if job.key not in self._released:
+            await runner.run()
+        return runner.state
+
+    async def _context_for(self, job: messages.Job, store: Store, state: RunState) -> RunContext:
+        code, toolbox = await self._loader.load(store, job.code, state)
+        script = code.script or fake_model()
+        if turns := _others_replies(state, code, self._loader.opened(job.code)):
+            script = script.skipping(turns)
+        return RunContext(
             store=store,
-            model=Router({**job.models, FAKE: code.script or fake_model()}, state.profile.limits),
+            model=Router({**job.models, FAKE: script}, state.profile.limits),
             toolbox=toolbox,
             checker=Checker(store, code, self._loader, toolbox.variables),
             on_abandon=partial(self._abandoned, job),
             on_deposed=partial(self._expect_late, job),
             on_text=partial(self._wrote, job.key) if job.stream else None,
             turns=self._turns_of(store, code, state),
+            speaker=state.setup.speaker,
         )
-        runner = self._runners[job.key] = Runner(self._actor, context, state)
-        if job.key not in self._released:
-            await runner.run()
-        return runner.state
 
     def _turns_of(self, store: Store, code: Code, state: RunState) -> Turns | None:
         require_same_kind(code, state)
@@ -197,6 +206,18 @@ class Host:
         await self._loader.close_resources()
         self._flush_prints()
         asyncio.get_running_loop().call_soon(self.outbox.post, messages.Stopped())
+
+
+def _others_replies(state: RunState, code: Code, root: Code) -> int:
+    """A script counts its own replies, and not those of the agents that had the run before."""
+    if not (code.script and any(isinstance(record.event, HandedOff) for record in state.trail)):
+        return 0
+    first, *rest = reversed(list(state.trail))
+    then, others = begin(first), 0
+    for record in rest:
+        others += isinstance(record.event, ModelReplied) and root.of(then).script is not code.script
+        then = evolve(then, record)
+    return others
 
 
 def _load_if_possible(store: Store, run_id: str) -> RunState | None:

@@ -10,10 +10,10 @@ from typing import Any
 from steadrun.actors.code import PickledCode
 from steadrun.actors.resources import Opened, as_factory
 from steadrun.errors import SetupError, explain
-from steadrun.events.run import RunStarted
 from steadrun.events.store import Store
 from steadrun.profiles.code import Code
 from steadrun.profiles.variables import as_declared
+from steadrun.projections.state import RunState
 from steadrun.projections.telemetry.tool_spans import provide_for_tools
 from steadrun.tools.toolbox import Toolbox
 from steadrun.tools.workers import Workers
@@ -53,13 +53,13 @@ class Loader:
         self._lock = asyncio.Lock()
 
     async def load(
-        self, store: Store, sent: Code | PickledCode, started: RunStarted
+        self, store: Store, sent: Code | PickledCode, state: RunState
     ) -> tuple[Code, Toolbox]:
         doing = "the agent's code"
         try:
             async with self._lock:
                 root: Code = sent if isinstance(sent, Code) else await self.call(self._open, sent)
-                code, doing = root.of(started.lineage), "the resources factory"
+                code, doing = root.of(state), "the resources factory"
                 if code.resources is not None and code.resources_key not in self._resources:
                     built = await self.call(as_factory(code.resources))
                     self._resources[code.resources_key] = await self.call(self._opened.enter, built)
@@ -72,11 +72,15 @@ class Loader:
             )
             kind = ResourcesDown if may_pass else SetupError
             raise kind(f"{doing} failed in the actor: {error}") from None
-        variables: Any = started.variables
+        variables: Any = state.setup.started.variables
         if code.variables is not None:
             variables = await self.start(partial(as_declared, variables, code.variables))
         resources = self._resources.get(code.resources_key)
         return code, Toolbox(code.tools, resources, self._workers, store, variables)
+
+    def opened(self, sent: Code | PickledCode) -> Code:
+        """Once it has been loaded."""
+        return sent if isinstance(sent, Code) else self._open(sent)
 
     async def close_resources(self) -> None:
         await self._opened.close()

@@ -7,8 +7,8 @@ before it runs, and its result before the model, a policy or a validator sees wh
 import asyncio
 import math
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -17,6 +17,7 @@ from steadrun.actors.check_work import Checker
 from steadrun.actors.draft import Draft
 from steadrun.actors.failover import caught_up
 from steadrun.actors.journal import Journal
+from steadrun.actors.reporting import Reporter
 from steadrun.actors.tool_work import OnAbandon, call_tool, screen_call
 from steadrun.actors.workflow_work import Turns
 from steadrun.errors import explain
@@ -24,7 +25,7 @@ from steadrun.events import run
 from steadrun.events.base import Outcome
 from steadrun.events.checks import CheckReturned
 from steadrun.events.failures import Failure
-from steadrun.events.run import CallScreened
+from steadrun.events.run import CallScreened, ToolProgressed
 from steadrun.events.store import Appended, Conflict, Lease, Store
 from steadrun.events.watcher import POLL_SECONDS, Watcher
 from steadrun.kernel.asking import with_distinct_ids
@@ -67,10 +68,20 @@ class RunContext:
     """Takes the `seq` of the request, then what `OnText` takes."""
     turns: Turns | None = None
     """Only a workflow has them."""
+    speaker: str | None = None
+    """The agent whose code this is."""
 
 
 class Runner:
-    def __init__(self, actor: ActorContext, context: RunContext, state: RunState) -> None:
+    def __init__(
+        self,
+        actor: ActorContext,
+        context: RunContext,
+        state: RunState,
+        context_for: Callable[[RunState], Awaitable[RunContext]],
+    ) -> None:
+        """`context_for` is asked again whenever the run is handed to another agent."""
+        self._context_for = context_for
         self._actor, self._context, self._store = actor, context, context.store
         self.state = state
         self._outcomes: list[Outcome] = []
@@ -139,6 +150,8 @@ class Runner:
         if not await self._commit(draft):
             return None
         self._recorded(taken)
+        if self.is_owner and self.state.setup.speaker != self._context.speaker:
+            self._context = await self._context_for(self.state)
         for seq, command in draft.work:
             self._start(seq, command, committing_at)
         if not self.is_owner:
@@ -165,7 +178,8 @@ class Runner:
 
     def _recorded(self, count: int) -> None:
         for outcome in self._outcomes[:count]:
-            self._writes.pop(getattr(outcome, "call", ""), None)
+            if not isinstance(outcome, run.ToolProgressed):
+                self._writes.pop(getattr(outcome, "call", ""), None)
         del self._outcomes[:count]
 
     async def _commit(self, draft: Draft) -> bool:
@@ -251,10 +265,23 @@ class Runner:
         task.add_done_callback(self._finished)
 
     async def _call_model(self, seq: int, command: CallModel, state: RunState) -> Outcome:
-        on_text = partial(self._context.on_text, seq) if self._context.on_text else None
-        ask = partial(self._context.model.ask, seconds=command.seconds, on_text=on_text)
+        said, show = "", self._context.on_text
+        show = None if command.event.private or state.progress.is_aside else show
+
+        def on_text(offset: int, text: str) -> None:
+            nonlocal said
+            said = said[:offset] + text
+            if show:
+                show(seq, offset, text)
+
+        ask = partial(
+            self._context.model.ask, seconds=command.seconds, on_text=on_text if show else None
+        )
         request = replace(command.request, tenant=self._store.tenant)
-        outcome = await self._actor.accounts.pay_for(self._store, state, request, ask)
+        try:
+            outcome = await self._actor.accounts.pay_for(self._store, state, request, ask)
+        except asyncio.CancelledError:
+            return run.ModelFailed(failure=CANCELLED, partial=said)
         if not isinstance(outcome, run.ModelReplied):
             return outcome
         message = with_distinct_ids(outcome.message, command.request)
@@ -265,9 +292,13 @@ class Runner:
             await asyncio.sleep(command.delay)
         if _is_write(command) and not await self._is_still_mine(state, since):
             return run.ToolReturned(call=command.call.id, output=NOT_BEGUN, failure="unavailable")
-        return await call_tool(
-            command, state, self._toolbox_for(command.call), self._context.on_abandon
-        )
+        toolbox, on_abandon = self._toolbox_for(command.call), self._context.on_abandon
+        with closing(Reporter(command.call.id, self._progressed)) as reporter:
+            return await call_tool(command, state, toolbox, on_abandon, reporter.report)
+
+    def _progressed(self, event: ToolProgressed) -> None:
+        self._outcomes.append(event)
+        self._stirred.set()
 
     def _toolbox_for(self, call: Call) -> Toolbox:
         turns, toolbox = self._context.turns, self._context.toolbox

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from copy import deepcopy
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -33,7 +34,11 @@ OnAbandon = Callable[[ToolStarted, Awaitable[Outcome]], None]
 
 
 async def call_tool(
-    command: CallTool, state: RunState, toolbox: Toolbox, on_abandon: OnAbandon
+    command: CallTool,
+    state: RunState,
+    toolbox: Toolbox,
+    on_abandon: OnAbandon,
+    on_progress: Callable[[Any], object],
 ) -> ToolReturned | ToolInterrupted:
     """Cancelling this stops the tool, and it still returns how the call ended."""
     call, started = command.call, command.event
@@ -47,7 +52,7 @@ async def call_tool(
             text = verdict.refusal.message if verdict.refusal else "its grant no longer holds."
             return ToolReturned(call=call.id, output=text, failure="permission-denied")
     judged = call.judged if call.screening and call.screening.exact else None
-    context = _context(call, state, toolbox, started)
+    context = replace(_context(call, state, toolbox, started), _on_progress=on_progress)
     variables = variables_for(toolbox.store, state, started)
     execution = toolbox.start(call.tool, call.arguments, judged, context, variables)
     output = asyncio.wrap_future(execution.output)

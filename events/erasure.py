@@ -51,6 +51,7 @@ def _blank(event: Event, unlisted: bool) -> Event:
                 kernel=event.kernel,
                 session=None if unlisted else event.session,
                 follows=event.follows,
+                queued=event.queued,
                 lineage=lineage
                 and lineage.model_copy(update={"session": None} if unlisted else {}),
                 unlisted=unlisted,

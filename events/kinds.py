@@ -7,6 +7,7 @@ from steadrun.events import (
     allowance,
     authored,
     checks,
+    conversation,
     erasure,
     flows,
     knowledge,
@@ -39,6 +40,7 @@ KINDS: dict[str, type[Event]] = {
         schedules,
         allowance,
         tokens,
+        conversation,
     )
     for member in vars(module).values()
     if isinstance(member, type) and issubclass(member, Event) and "kind" in vars(member)
@@ -58,12 +60,14 @@ RunEvent = (
     | workflows.WorkflowAdvanced | workflows.UndoStarted | workflows.SignalReceived
     | workflows.SignalPassedOn
     | tree.StrategyChosen | erasure.Erased | run.ModelWithheld | run.AllowanceChanged
+    | conversation.TurnCame | conversation.MessageReceived | conversation.MessageRead
+    | conversation.HandedOff | run.ToolProgressed
 )  # fmt: skip
 """All that a run's stream can hold. A match over it that ends in `assert_never` misses no kind."""
 
 FAMILIES: dict[str, tuple[type[Event], ...]] = {
     "run": get_args(RunEvent),
-    "session": (session.SessionContinued,),
+    "session": (session.SessionContinued, session.MessagesAdded, session.SessionRewound),
     "memory": (memory.MemoryForgotten, memory.MemoryLimitSet),
     "knowledge": (knowledge.RecipeEvent,),
     "schedule": (schedules.ScheduleEvent,),

@@ -92,6 +92,17 @@ def files_in(message: Message) -> tuple[Attachment, ...]:
     return message.attachments if isinstance(message, UserMessage) else message.files
 
 
+class AddedMessage(Value):
+    """A message that was added to a conversation, and that no run's model or caller wrote."""
+
+    role: Literal["user", "assistant"]
+    text: str
+
+    @property
+    def message(self) -> Message:
+        return Prompt(text=self.text) if self.role == "user" else AssistantMessage(text=self.text)
+
+
 Finish = Literal["stop", "length", "refusal"]
 """Why the model stopped writing. A reply that calls tools also ends with `stop`."""
 

@@ -18,6 +18,10 @@ NO_MODEL = "none"
 PORTABLE_TOOL_NAME = r"^[A-Za-z_][A-Za-z0-9_-]{0,63}$"
 
 
+def handoff_part(agent: str) -> str:
+    return f"handoff:{agent}"
+
+
 class ToolSpec(Value):
     name: Annotated[str, Field(pattern=PORTABLE_TOOL_NAME)]
     description: str
@@ -34,6 +38,10 @@ class ToolSpec(Value):
     """A call starts a child run of this part of the profile."""
     revision: str | None = Field(default=None, exclude_if=lambda revision: revision is None)
     """Set if the tool is an authored one, whose code is in the registry."""
+    final: bool = rare(False)
+    """Its result is the run's answer."""
+    handoff: str | None = rare(None)
+    """The agent that takes the run over after a call."""
 
 
 class Sampling(Value):
@@ -110,9 +118,11 @@ class Profile(Value):
     """The mix of memory's tiers in the prompt. None recalls nothing."""
     outage: PositiveFloat | None = rare(None)
     """For how many seconds it sits out an outage."""
+    gated: bool = rare(False)
+    """A gate judges its answer."""
     strategy: StrategySpec = Field(default_factory=SingleSpec)
     parts: dict[str, "Profile"] = Field(default_factory=dict)
-    """The profiles of its children."""
+    """The profiles of its children, and of all the agents that its run can be handed to."""
 
     def tree(self) -> Iterator["Profile"]:
         yield self

@@ -8,7 +8,7 @@ from steadrun.events.authored import Chains, DirectCall, GrantRequest
 from steadrun.events.base import Decision, Event, Outcome, Signal, Signed, Value, rare
 from steadrun.events.failures import Failure, FailureKind
 from steadrun.events.memory import Judgement
-from steadrun.events.messages import AssistantMessage, Attachment, Finish, Tokens
+from steadrun.events.messages import AddedMessage, AssistantMessage, Attachment, Finish, Tokens
 from steadrun.events.profile import Effect, Profile, ToolSpec
 from steadrun.events.spending import Budget, Cost
 
@@ -48,6 +48,10 @@ class Lineage(Value):
     restored: bool = rare(False)
     session: str | None = rare(None)
     """The root's."""
+    gated: bool = rare(False)
+    """A run above it has a gate, so none of its text is streamed."""
+    speaks: bool = rare(False)
+    """Its answer is its root's."""
 
 
 # The life of a run
@@ -84,6 +88,14 @@ class RunStarted(Event):
     variables_given: str = rare("")
     """A digest of them as they were given, by which the same request is known again."""
     tags: dict[str, str] = rare({})
+    preface: tuple[AddedMessage, ...] = rare(())
+    """What was added to the conversation since the run that it follows."""
+    queued: bool = rare(False)
+    """Its session was busy, so it waits for `turn_came`."""
+    steers: str | None = rare(None)
+    """The earlier turn that was sent its prompt."""
+    speaker: str | None = rare(None)
+    """The agent that answered last, if the conversation was handed to it."""
 
     @property
     def tree_session(self) -> str | None:
@@ -226,6 +238,8 @@ class ModelRequested(Decision):
     """The most that the call can cost. If its reply is lost, that is what it costs."""
     rationed: bool = rare(False)
     """Its output limit is less than the budget could pay for. A reply cut by it is discarded."""
+    private: bool = rare(False)
+    """A gate has yet to pass what comes of it, so the reply is shown to nobody."""
 
 
 class ModelOutcome(Outcome):
@@ -269,6 +283,8 @@ class ModelFailed(ModelOutcome):
     """Whether the vendor may have charged for it. None leaves that to the failure's kind."""
     window: int | None = rare(None)
     """The model's, if an overflow named it."""
+    partial: str = rare("")
+    """What had been streamed of the reply when it was cancelled."""
 
 
 class ModelDeferred(Deferral, Decision):
@@ -386,6 +402,14 @@ class ToolReturned(Outcome):
     tools: tuple[ToolSpec, ...] = rare(())
     """Authored tools that the run may call from now on."""
     files: tuple[Attachment, ...] = rare(())
+
+
+class ToolProgressed(Outcome):
+    """A running tool's word to whoever watches. No model sees it."""
+
+    kind: ClassVar = "tool_progressed"
+    call: str
+    progress: JsonValue
 
 
 class ToolInterrupted(Outcome):

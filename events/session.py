@@ -3,6 +3,7 @@
 from typing import ClassVar
 
 from steadrun.events.base import Event
+from steadrun.events.messages import AddedMessage
 
 
 def session_stream(name: str) -> str:
@@ -12,3 +13,18 @@ def session_stream(name: str) -> str:
 class SessionContinued(Event):
     kind: ClassVar = "session_continued"
     run_id: str
+
+
+class MessagesAdded(Event):
+    """The session's next run takes them into its own start."""
+
+    kind: ClassVar = "messages_added"
+    messages: tuple[AddedMessage, ...]
+
+
+class SessionRewound(Event):
+    kind: ClassVar = "session_rewound"
+    back_to: str | None
+    """The last turn that stays."""
+    runs: tuple[str, ...]
+    """Those that are dropped, with their children."""

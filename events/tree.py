@@ -54,6 +54,8 @@ class ChildStarted(Decision):
     """The number of a sibling whose conversation it continues."""
     call: str | None = None
     """The tool call that it answers."""
+    speaks: bool = rare(False)
+    """Its answer will be its parent's."""
 
 
 class ChildStopped(Decision):

@@ -41,7 +41,9 @@ Phase = Literal[
     "in_doubt",
     "done",
 ]
-PendingKind = Literal["approval", "in_doubt", "question", "outage", "timer", "signal", "allowance"]
+PendingKind = Literal[
+    "approval", "in_doubt", "question", "outage", "timer", "signal", "allowance", "turn"
+]
 PENDING_KINDS: Mapping[Phase, PendingKind] = {
     "awaiting_approval": "approval",
     "in_doubt": "in_doubt",

@@ -99,6 +99,14 @@ def without_native(message: Message) -> Message:
     return message
 
 
+def without_files(message: Message) -> Message:
+    if not (files := files_in(message)):
+        return message
+    notes = (f"[{file.name} was attached, and is left out.]" for file in files)
+    field = "files" if isinstance(message, ToolMessage) else "attachments"
+    return message.model_copy(update={"text": "\n".join([message.text, *notes]), field: ()})
+
+
 def _trimmed(history: History, turns: list[Turn]) -> Iterator[Message]:
     own = False
     for message in (message for turn in turns for message in turn):
@@ -107,6 +115,8 @@ def _trimmed(history: History, turns: list[Turn]) -> Iterator[Message]:
         if isinstance(message, ToolMessage) and message.files:
             text = f"{message.text}\n[No longer shown.]"
             message = message.model_copy(update={"text": text, "files": ()})
+        if history.room is not None and not own:
+            message = without_files(message)
         if isinstance(message, ToolMessage) and is_long:
             yield shortened(message, TRIMMED_RESULT, history.pageable and own)
         else:
@@ -216,6 +226,8 @@ def _cut_to(history: History, limit: int) -> Iterator[Message]:
         if isinstance(message, Recap) and history.is_told(message):
             yield recap(head_and_tail(message.account, limit), message.told, limit)
             continue
+        if history.room is not None and isinstance(message, UserMessage):
+            message = without_files(message)
         shorten = abridged if history.is_told(message) else head_and_tail
         update: dict[str, object] = {"text": shorten(message.text, limit)}
         if isinstance(message, AssistantMessage):

@@ -20,6 +20,8 @@ def evolve_context(context: Transcript, event: Event) -> Transcript:
     match event:
         case run.ModelReplied() if not event.message.is_empty:
             return context.plus(event.message)
+        case run.ModelFailed() if event.partial.strip():
+            return context.plus(AssistantMessage(text=event.partial))
         case run.Nudged():
             return context.plus(UserMessage(text=event.text))
         case run.RunEnded() if not isinstance(context.last, AssistantMessage):

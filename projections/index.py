@@ -15,7 +15,6 @@ from steadrun.events.kinds import KNOWN
 from steadrun.events.run import RunReleased, run_stream
 from steadrun.events.spending import Usage
 from steadrun.events.store import Appended, Statement, Store
-from steadrun.events.tokens import catalog_stream
 from steadrun.events.tree import CHILD_MARK, ChildEnded, is_child
 from steadrun.projections import sources, usage
 from steadrun.projections.filters import EVERY_RUN, Condition, Filter, column_text, where_of
@@ -61,7 +60,9 @@ _SCHEMA = (
     "CREATE TABLE run_tags (run_id TEXT NOT NULL, name TEXT NOT NULL, value TEXT NOT NULL, "
     "tenant TEXT NOT NULL, PRIMARY KEY (run_id, name))",
     "CREATE INDEX run_tags_by_value ON run_tags (name, value, tenant, run_id)",
-    "CREATE TABLE other_streams (tenant TEXT, stream TEXT, PRIMARY KEY (tenant, stream))",
+    "CREATE TABLE other_streams (tenant TEXT, stream TEXT, family TEXT NOT NULL, "
+    "position BIGINT NOT NULL, PRIMARY KEY (tenant, stream))",
+    "CREATE INDEX other_streams_by_position ON other_streams (tenant, family, position)",
     *usage.SCHEMA,
     *sources.SCHEMA,
 )
@@ -70,7 +71,10 @@ _UPSERT = (
     f"DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in list(_COLUMNS)[4:])}"
 )
 _TAG = "INSERT INTO run_tags VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
-_STREAM = "INSERT INTO other_streams VALUES (?, ?) ON CONFLICT DO NOTHING"
+_STREAM = (
+    "INSERT INTO other_streams VALUES (?, ?, ?, ?) ON CONFLICT (tenant, stream) "
+    "DO UPDATE SET position = excluded.position"
+)
 
 
 @dataclass(frozen=True)
@@ -83,6 +87,7 @@ class Listing:
     started_at: datetime
     under_way: bool = False
     """Someone was working on it, when it was last written to."""
+    awaits_turn: bool = False
 
     @classmethod
     def of(cls, store: Store, state: RunState) -> "Listing":
@@ -90,7 +95,14 @@ class Listing:
         was_left = isinstance(state.trail.record.event, (RunReleased, ChildEnded))
         under_way = ownership.owner is not None or ownership.parked or was_left
         times = state.trail.record.at, ownership.owner, state.setup.first.at
-        return cls(result, result.agent, result.prompt[:PROMPT_PREVIEW], *times, under_way)
+        return cls(
+            result,
+            state.entry,
+            result.prompt[:PROMPT_PREVIEW],
+            *times,
+            under_way and not state.awaits_turn,
+            state.awaits_turn,
+        )
 
 
 def list_runs(
@@ -136,6 +148,17 @@ def other_streams(store: Store) -> list[str]:
     return [stream for (stream,) in store.query(sql, [store.tenant])]
 
 
+def names_in(store: Store, family: str, limit: int | None = None, offset: int = 0) -> list[str]:
+    """Return the names of the tenant's sessions, or the like, the latest to change first."""
+    catch_up(store)
+    rows = store.query(
+        "SELECT stream FROM other_streams WHERE tenant = ? AND family = ? "
+        "ORDER BY position DESC LIMIT ? OFFSET ?",
+        [store.tenant, family, 2**62 if limit is None else limit, offset],
+    )
+    return [stream.partition(":")[2] for (stream,) in rows]
+
+
 def forgetting(store: Store, stream: str) -> Statement:
     return "DELETE FROM other_streams WHERE tenant = ? AND stream = ?", (store.tenant, stream)
 
@@ -151,9 +174,7 @@ def tenants(store: Store) -> list[str]:
     )
     tables = "run_index", "other_streams"
     found = {name for table in tables for (name,) in store.query(names.format(table))} - {SYSTEM}
-    sql = "SELECT stream FROM other_streams WHERE tenant = ? AND stream LIKE ?"
-    catalogs = store.query(sql, [SYSTEM, catalog_stream("%")])
-    return sorted(found | {stream.partition(":")[2] for (stream,) in catalogs})
+    return sorted(found.union(names_in(store.of_tenant(SYSTEM), "tokens")))
 
 
 def usage_by(store: Store, by: str, where: Filter, of_all: bool = False) -> dict[str, Usage]:
@@ -212,12 +233,14 @@ def catch_up(store: Store) -> None:
 
 def _rows(store: Store, start: int, end: int) -> Iterator[Statement]:
     positions: dict[tuple[str, str], int] = {}
+    others: dict[tuple[str, str], int] = {}
     for change in store.changes(start, end):
         for stream in _runs_changed_by(store, change):
             positions.setdefault((change.tenant, stream), change.position)
-        is_other = not change.stream.startswith(run_stream("")) and change.stream != ERASURES
-        if is_other and change.seq == 1:
-            yield _STREAM, (change.tenant, change.stream)
+        if not change.stream.startswith(run_stream("")) and change.stream != ERASURES:
+            others[change.tenant, change.stream] = change.position
+    for (tenant, stream), position in others.items():
+        yield _STREAM, (tenant, stream, stream.partition(":")[0], position)
     for (tenant, stream), position in list(positions.items()):
         # A parent's row shows what its children wait for, and have spent.
         while (stream := stream.rpartition(CHILD_MARK)[0]) and (tenant, stream) not in positions:

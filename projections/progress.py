@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from steadrun.events import checks, run, tree
 from steadrun.events.base import NO_ENTRIES, Event
+from steadrun.events.conversation import HandedOff, MessageRead
 from steadrun.events.failures import Failure
 from steadrun.events.knowledge import PhaseEntered
 from steadrun.features import feature
@@ -13,7 +14,10 @@ from steadrun.projections.calls import Call
 
 REMEMBERED_ROUNDS = 24
 BROKEN_CALL_RETRIES = 3
+SENT_BACK = "gate"
+"""The reason of the nudge that sends an answer back."""
 
+_PER_AGENT = ("skill", "recall")
 _canonical = json.JSONEncoder(sort_keys=True).encode
 
 
@@ -56,6 +60,12 @@ class Progress(NamedTuple):
     """Failures in a row that were charged to a cap, so that each retry had to be paid for anew."""
     withheld: run.ModelWithheld | None = None
     """Set until the tenant's allowance is changed or renewed."""
+    closed: tuple[Call, ...] = ()
+    """The round that has just finished, until the run has gone on from it."""
+    is_new_speaker: bool = False
+    """The run was handed over, and the agent that took it has yet to be asked."""
+    sent_back: int = 0
+    """How many answers its gate has."""
 
     @property
     def is_aside(self) -> bool:
@@ -79,6 +89,9 @@ def evolve_progress(progress: Progress, event: Event, finished: tuple[Call, ...]
     match event:
         case run.ModelRequested(purpose="memory"):  # The answer is in hand, and stays so.
             return progress._replace(asking=True, purpose="memory", aside=None, rationed=False)
+        case run.ModelRequested(purpose="round") if progress.closed or progress.is_new_speaker:
+            begun = progress._replace(closed=(), is_new_speaker=False)
+            return evolve_progress(begun, event, finished)
         case run.ModelRequested():
             return progress._replace(
                 asking=True, purpose=event.purpose, aside=None, reply=None, rationed=event.rationed
@@ -108,7 +121,17 @@ def evolve_progress(progress: Progress, event: Event, finished: tuple[Call, ...]
         case run.Nudged():
             closing = event.reason if event.stop else None
             nudges = progress.nudges | {event.reason}
-            return progress._replace(reply=None, nudges=nudges, closing=closing)
+            sent_back = progress.sent_back + (event.reason == SENT_BACK)
+            return progress._replace(
+                reply=None, nudges=nudges, closing=closing, closed=(), sent_back=sent_back
+            )
+        case MessageRead():
+            return progress._replace(reply=None, closed=(), recent_rounds=(), empty_replies=0)
+        case HandedOff():
+            kept = {name: it for name, it in progress.findings.items() if name not in _PER_AGENT}
+            return progress._replace(
+                reply=None, aside=None, closed=(), is_new_speaker=True, findings=kept
+            )
         case run.TimeReached() if progress.failure and progress.failure.retryable:
             return progress._replace(failure=None, broken_calls=0)
         case run.ContextCompressed():
@@ -143,4 +166,6 @@ def _after_round(progress: Progress, calls: tuple[Call, ...]) -> Progress:
     for call in calls:
         if call.attempt:
             used[call.tool] = used.get(call.tool, 0) + 1
-    return progress._replace(recent_rounds=rounds[-REMEMBERED_ROUNDS:], tools_used=used)
+    return progress._replace(
+        recent_rounds=rounds[-REMEMBERED_ROUNDS:], tools_used=used, closed=calls
+    )

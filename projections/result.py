@@ -265,6 +265,8 @@ def _own_output(state: RunState) -> Any:
         return None
     # A workflow or a tool that is called directly may return None, and a shape may allow it.
     is_shaped = state.profile.output and not state.progress.closing and ending.status == "success"
+    if state.hearing.answered:
+        return _output(ending)
     return ending.value if is_shaped or ending.reason == "returned" else _output(ending)
 
 

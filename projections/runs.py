@@ -3,12 +3,13 @@
 from contextlib import suppress
 
 from steadrun.errors import Refused, UnknownRun, Unreadable
-from steadrun.events.base import Record
+from steadrun.events.base import Event, Record
 from steadrun.events.erasure import RunErased
 from steadrun.events.run import RunStarted, run_stream
 from steadrun.events.store import Store
 from steadrun.events.transcript import EMPTY, Transcript
 from steadrun.garbage import collector_paused
+from steadrun.projections.snapshots import TURNS_BETWEEN_SNAPSHOTS, Snapshots
 from steadrun.projections.state import RunState, fold
 from steadrun.projections.turns import conversation_after
 from steadrun.tenancy import DEFAULT_TENANT
@@ -46,22 +47,38 @@ def load_run(store: Store, run_id: str) -> RunState:
         return fold(records, history_before(store, records[0]))
 
 
-def history_before(store: Store, first: Record) -> Transcript:
-    """Rebuild the conversation of the session's earlier runs, less those that were erased."""
-    if isinstance(first.event, RunErased):
+def history_before(store: Store, first: Record, keep: bool = False) -> Transcript:
+    """Rebuild the conversation that a run continues, less the turns that were erased.
+
+    With `keep`, a long walk back leaves a snapshot for the next.
+    """
+    if isinstance(started := first.event, RunErased):
         raise UnknownRun(f"run {first.run_id} was erased")
+    if not isinstance(started, RunStarted):
+        return EMPTY
+    session = started.tree_session if started.kernel >= 2 and started.follows else None
+    snapshots = Snapshots(store, session) if session else None
     earlier: list[list[Record]] = []
-    started = first.event
-    leaves_out = isinstance(started, RunStarted) and started.session and started.kernel >= 2
-    while isinstance(first.event, RunStarted) and first.event.follows:
-        earlier.append(read_run(store, first.event.follows))
-        first = earlier[-1][0]
-    history = EMPTY
+    history, follows = EMPTY, started.follows
+    while follows:
+        records = read_run(store, follows)
+        if snapshots and (found := snapshots.after(records[-1])) is not None:
+            history = found
+            break
+        earlier.append(records)
+        follows = getattr(records[0].event, "follows", None)
     for records in reversed(earlier):
-        if not isinstance(records[0].event, RunErased):
-            turn = fold(records, history)
-            history = conversation_after(turn, history) if leaves_out else turn.context
-    return history
+        if not isinstance(begun := records[0].event, RunErased):
+            turn = fold(records, history := _prefaced(history, begun))
+            is_turn = started.kernel >= 2 and turn.setup.started.session
+            history = conversation_after(turn, history) if is_turn else turn.context
+    if keep and snapshots and len(earlier) >= TURNS_BETWEEN_SNAPSHOTS:
+        snapshots.save(earlier[0][-1], history)
+    return _prefaced(history, started)
+
+
+def _prefaced(history: Transcript, started: Event) -> Transcript:
+    return history.plus(*(added.message for added in getattr(started, "preface", ())))
 
 
 def is_owned(store: Store, state: RunState) -> bool:

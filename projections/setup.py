@@ -6,8 +6,9 @@ from fnmatch import fnmatchcase
 
 from steadrun.events import checks, run
 from steadrun.events.base import Record
+from steadrun.events.conversation import HandedOff, TurnCame
 from steadrun.events.messages import Prompt
-from steadrun.events.profile import Profile, ToolSpec
+from steadrun.events.profile import Profile, ToolSpec, handoff_part
 from steadrun.events.request import Preamble
 from steadrun.events.workflows import WorkflowAdvanced
 
@@ -28,6 +29,22 @@ class Setup:
     authored: tuple[ToolSpec, ...] = ()
     restored: run.RunRestored | None = None
     forked_at: datetime | None = None
+    speaker: str | None = None
+    """The agent that has the run, if that is not the one it was started with."""
+
+    @property
+    def speaking(self) -> Profile:
+        """The speaker's profile as it was given, under the run's own budget."""
+        if self.speaker is None:
+            return self.given
+        theirs = self.given.parts[handoff_part(self.speaker)]
+        return theirs.model_copy(update={"budget": self.given.budget})
+
+    @property
+    def path(self) -> tuple[str, ...]:
+        """The parts that lead from the root's agent to the speaker."""
+        above = self.started.lineage.path if self.started.lineage else ()
+        return above if self.speaker is None else (*above, handoff_part(self.speaker))
 
 
 def begin_setup(first: Record, started: run.RunStarted) -> Setup:
@@ -41,7 +58,9 @@ def begin_setup(first: Record, started: run.RunStarted) -> Setup:
     )
     if started.lineage and started.lineage.restored:
         setup = replace(setup, restored=run.RunRestored())
-    return _derived(replace(setup, authored=started.authored)) if started.authored else setup
+    if not (started.authored or started.speaker):
+        return setup
+    return _derived(replace(setup, authored=started.authored, speaker=started.speaker))
 
 
 def evolve_setup(setup: Setup, record: Record) -> Setup:
@@ -66,12 +85,18 @@ def evolve_setup(setup: Setup, record: Record) -> Setup:
                 setup, given=given.model_copy(update={"budget": event.budget or given.budget})
             )
         case run.ModelFailed(window=int(window)):
-            limits = setup.given.limits
+            limits = setup.speaking.limits
             limits = limits.model_copy(update={"window": min(window, limits.window or window)})
-            setup = replace(setup, given=setup.given.model_copy(update={"limits": limits}))
+            given = setup.speaking.model_copy(update={"limits": limits})
+            if setup.speaker:
+                parts = {**setup.given.parts, handoff_part(setup.speaker): given}
+                given = setup.given.model_copy(update={"parts": parts})
+            setup = replace(setup, given=given)
         case WorkflowAdvanced() if event.parts:
             parts = {**setup.given.parts, **event.parts}
             setup = replace(setup, given=setup.given.model_copy(update={"parts": parts}))
+        case HandedOff(agent=speaker) | TurnCame(speaker=str(speaker)):
+            setup = replace(setup, speaker=speaker, skill=None, recalled="")
         case checks.SkillLoaded():
             setup = replace(setup, skill=event)
         case checks.MemoryRecalled():
@@ -85,9 +110,12 @@ def evolve_setup(setup: Setup, record: Record) -> Setup:
 
 
 def _derived(setup: Setup) -> Setup:
-    given, skill = setup.given, setup.skill
+    if setup.speaker and handoff_part(setup.speaker) not in setup.given.parts:
+        setup = replace(setup, speaker=None)
+    given, skill = setup.speaking, setup.skill
     texts = given.instructions, skill.instructions if skill else "", setup.recalled
-    tools = (*given.tools, *(spec for spec in setup.authored if not given.tool(spec.name)))
+    authored = () if setup.speaker else setup.authored
+    tools = (*given.tools, *(spec for spec in authored if not given.tool(spec.name)))
     if skill and skill.allowed_tools is not None:
         tools = tuple(spec for spec in tools if is_allowed(spec.name, skill.allowed_tools))
     update = {"instructions": "\n\n".join(filter(None, texts)), "tools": tools}

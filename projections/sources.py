@@ -5,6 +5,7 @@ from typing import Literal
 
 from steadrun.events.base import Record
 from steadrun.events.checks import MemoryRecalled
+from steadrun.events.conversation import MessageReceived
 from steadrun.events.memory import FACTS_KEY, MemoryFacts
 from steadrun.events.run import RunForked, RunStarted, ToolReturned
 from steadrun.events.store import Statement, Store
@@ -49,6 +50,8 @@ def _sources(record: Record) -> Iterator[tuple[How, str]]:
                 yield "child", event.lineage.parent
         case ChildStarted() if not record.inherited:
             yield "parent", child_id(record.run_id, event.number)
+        case MessageReceived():
+            yield "session", event.turn
         case MemoryRecalled():
             yield from (("memory", entry) for entry in event.entries)
         case ToolReturned(failure=None) if FACTS_KEY in event.facts:

@@ -14,6 +14,8 @@ from typing import NamedTuple
 from steadrun.errors import Unreadable
 from steadrun.events import run, tree, workflows
 from steadrun.events.base import NO_ENTRIES, Event, Record
+from steadrun.events.conversation import HandedOff, MessageRead
+from steadrun.events.messages import Prompt
 from steadrun.events.profile import Profile
 from steadrun.events.transcript import EMPTY, Transcript, transcript_of
 from steadrun.garbage import collector_paused
@@ -25,6 +27,7 @@ from steadrun.projections.compression import History, compressed, without_native
 from steadrun.projections.context import PAGING_TOOL, evolve_context, results_of
 from steadrun.projections.diagnostics import Diagnostics, count, troubles
 from steadrun.projections.gauge import Gauge
+from steadrun.projections.hearing import Hearing, evolve_hearing
 from steadrun.projections.instructions import room_for_instructions
 from steadrun.projections.outage import Outage, evolve_outage
 from steadrun.projections.ownership import MAX_TAKEOVERS, Ownership, evolve_ownership
@@ -98,6 +101,7 @@ class RunState(NamedTuple):
     """As it was when it began, or was last retried. None in that very state."""
     workflow: WorkflowState | None = None
     inbox: Inbox = ()
+    hearing: Hearing = Hearing()
 
     @property
     def run_id(self) -> str:
@@ -120,6 +124,21 @@ class RunState(NamedTuple):
     @property
     def profile(self) -> Profile:
         return self.setup.profile
+
+    @property
+    def entry(self) -> str:
+        """The name of the agent that it was started with, whose code holds all that it needs."""
+        return self.setup.given.name
+
+    @property
+    def is_private(self) -> bool:
+        """Whether a gate stands between its model's words and its readers."""
+        lineage = self.setup.started.lineage
+        return self.profile.gated or (lineage is not None and lineage.gated)
+
+    @property
+    def awaits_turn(self) -> bool:
+        return self.hearing.is_held and not (self.ending or self.is_cancelled)
 
     @property
     def context(self) -> Transcript:
@@ -190,11 +209,10 @@ def begin(first: Record, history: Transcript = EMPTY) -> RunState:
         raise Unreadable(f"{first.stream} is corrupt: it begins with {first.kind}")
     setup = begin_setup(first, first.event)
     conversation = Conversation(history.plus(setup.prompt))
-    ownership = Ownership(kernel=first.event.kernel)
+    ownership = Ownership(parked=first.event.queued, kernel=first.event.kernel)
     flow = WorkflowState() if setup.profile.is_workflow else None
-    return RunState(
-        first.seq, Trail(first), setup, conversation, ownership=ownership, workflow=flow
-    )
+    state = RunState(first.seq, Trail(first), setup, conversation, ownership=ownership)
+    return state._replace(workflow=flow, hearing=Hearing(is_held=first.event.queued))
 
 
 def evolve(state: RunState, record: Record) -> RunState:
@@ -257,6 +275,7 @@ def evolve(state: RunState, record: Record) -> RunState:
         state.restart or state,
         flow,
         inbox,
+        state.hearing if routine else evolve_hearing(state.hearing, event),
     )
 
 
@@ -283,6 +302,14 @@ def _evolve_conversation(state: RunState, event: Event) -> Conversation:
         messages = map(without_native, compressed(state.history, event.stage))
         past = replace(state.past, compressed_through=state.progress.calls)
         return Conversation(transcript_of(*messages), replace(gauge, size=None), past)
+    if isinstance(event, MessageRead):
+        heard = state.hearing.unread[0]
+        prompt = Prompt(text=heard.text, attachments=heard.attachments)
+        return before._replace(messages=state.context.plus(prompt))
+    if isinstance(event, HandedOff):
+        # Vendors bind reasoning to its model, and the count was of other instructions and tools.
+        messages = map(without_native, state.context)
+        return Conversation(transcript_of(*messages), replace(gauge, size=None), state.past)
     if isinstance(event, run.ModelReplied):
         if state.progress.is_aside or state.progress.discards(event):
             return before
@@ -344,6 +371,7 @@ def _retried(state: RunState, record: Record, event: run.RunRetried) -> RunState
         retries.unsettled_without(earlier.unsettled, children),
         workflow=earlier.workflow,
         inbox=earlier.inbox,
+        hearing=state.hearing._replace(unread=()),
     )
 
 

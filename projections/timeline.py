@@ -7,7 +7,7 @@ from typing import Literal, assert_never, cast
 
 from pydantic import BaseModel
 
-from steadrun.events import authored, checks, run, tree, workflows
+from steadrun.events import authored, checks, conversation, run, tree, workflows
 from steadrun.events.base import Event, Record, Signed
 from steadrun.events.erasure import Erased
 from steadrun.events.kinds import RunEvent
@@ -164,6 +164,24 @@ def lines_of(recorded: Event) -> Iterator[Line]:
                 "runtime",
                 f"Waits {event.seconds:.3g} s for {what}",
                 getattr(event, "message", ""),
+            )
+        case conversation.TurnCame():
+            yield (
+                "runtime",
+                "An earlier turn has read it" if event.answered else "Its turn came",
+                "",
+            )
+        case conversation.MessageReceived():
+            yield "user", "A message came", event.text
+        case conversation.MessageRead():
+            yield "runtime", "The model is given the message", ""
+        case conversation.HandedOff():
+            yield "runtime", f"Handed to {event.agent}", ""
+        case run.ToolProgressed():
+            yield (
+                "runtime",
+                f"Progress of {event.call}",
+                json.dumps(event.progress, ensure_ascii=False),
             )
         case run.ModelWithheld():
             yield "runtime", "Waits for its tenant's allowance", event.reason

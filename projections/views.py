@@ -52,7 +52,7 @@ def view_of(
         result=result_of(store, state),
         agent=state.profile.name,
         model=state.profile.model,
-        instructions=state.setup.given.instructions,
+        instructions=state.setup.speaking.instructions,
         parent=lineage.parent if lineage else None,
         seq=state.seq,
         started_at=records[0].at,

@@ -37,16 +37,25 @@ class ScriptedModel:
     def __init__(self, *steps: Step, repeat_last: bool = False) -> None:
         self._steps = steps
         self._repeat_last = repeat_last
+        self._skipped = 0
         self.requests: list[ModelRequest] = []
         """What it was asked in this process."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "requests": []}
 
+    def skipping(self, turns: int) -> "ScriptedModel":
+        """Return the script for a run in which so many replies were another's."""
+        late = object.__new__(type(self))
+        vars(late).update(vars(self), _skipped=turns)
+        return late
+
     async def ask(
         self, request: ModelRequest, seconds: float | None, on_text: OnText | None
     ) -> ModelReplied | ModelFailed:
         began = time.monotonic()
+        if self._skipped:
+            request = replace(request, turn=request.turn - self._skipped)
         self.requests.append(request)
         line = await self._line(request)
         worked = round(time.monotonic() - began, 4)

@@ -16,6 +16,7 @@ from steadrun.events.memory import (
     MemoryLimitSet,
     memory_stream,
 )
+from steadrun.events.session import SessionRewound
 from steadrun.events.store import Appended, Statement, Store
 from steadrun.events.tree import CHILD_MARK
 from steadrun.projections.memory import session
@@ -30,8 +31,9 @@ from steadrun.tenancy import unscoped
 _OPENINGS = (run.RunStarted, run.RunForked)
 OPENING_KINDS = tuple(event.kind for event in _OPENINGS)
 _OF_A_NAMESPACE = (MemoryForgotten, MemoryLimitSet)
+_DROPPING = (RunsErased, SessionRewound)
 _OF_A_RUN = (run.ToolReturned, run.RunEnded, MemoryRecalled)
-KINDS = tuple(event.kind for event in (*_OPENINGS, *_OF_A_NAMESPACE, *_OF_A_RUN, RunsErased))
+KINDS = tuple(event.kind for event in (*_OPENINGS, *_OF_A_NAMESPACE, *_OF_A_RUN, *_DROPPING))
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Fold:
     def statements(self, change: Appended, opens: bool) -> list[Statement]:
         """`opens` says that the event starts or forks a run."""
         name = change.stream.partition(":")[2]
-        if change.kind == RunsErased.kind:
+        if change.kind in (event.kind for event in _DROPPING):
             return list(self._erasing(change))
         of_namespace = change.stream == memory_stream(name)
         member = None if opens or of_namespace else self._member(name)
@@ -76,9 +78,11 @@ class Fold:
         return self._members[run_id]
 
     def _erasing(self, change: Appended) -> Iterator[Statement]:
-        (record,) = self._store.read(change.stream, change.seq - 1, 1)
+        if not (found := self._store.read(change.stream, change.seq - 1, 1)):
+            return
+        (record,) = found
         by_namespace = defaultdict[str, set[str]](set)
-        for run_id in record.data["runs"]:
+        for run_id in getattr(record.event, "runs", ()):
             if member := self._member(run_id):
                 by_namespace[member.namespace].add(run_id)
                 self._members[run_id] = None

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from steadrun.events.base import Record
     from steadrun.events.files import File
     from steadrun.events.spending import Budget
+    from steadrun.profiles.blueprint import handoff
     from steadrun.profiles.hooks import Hooks
     from steadrun.profiles.policies import Policy, Quality, RunFacts, Safety, Sandbox
     from steadrun.profiles.strategies import (
@@ -80,6 +81,7 @@ __all__ = [
     "UnknownRun",
     "Verdict",
     "Workflow",
+    "handoff",
     "tool",
     "workflow",
 ]
@@ -118,6 +120,7 @@ _HOMES = {
     "ToolContext": "steadrun.tools.context",
     "UnknownRun": "steadrun.errors",
     "tool": "steadrun.tools.function",
+    "handoff": "steadrun.profiles.blueprint",
     "Run": "steadrun.workflows.run",
     "StepFailed": "steadrun.errors",
     "Workflow": "steadrun.workflows.definition",

@@ -1,12 +1,14 @@
 """What is judged, and counted, once a schedule has come to rest."""
 
 from collections import Counter
+from dataclasses import replace
 
 from simulation.witness import (
     BROKE,
     DISOBEYED,
     DIVERGED,
     LOST,
+    MESSAGED,
     SIGNALLED,
     STUCK,
     TWO_OWNERS,
@@ -31,6 +33,9 @@ NOTABLE = {
     "time_reached",
     "undo_started",
     "model_withheld",
+    "turn_came",
+    "message_read",
+    "handed_off",
     "allowance_changed",
     "signal_received",
 }
@@ -38,9 +43,11 @@ NOTABLE = {
 
 def waits_for(logs, run):
     """Return the calls that a resting tree waits on, or None if some part of it has work to do."""
-    kinds = [record.kind for record in logs[run] if record.kind != "run_restored"]
+    kinds = [r.kind for r in logs[run] if r.kind not in ("run_restored", "message_received")]
     if _ending(logs[run]):
         return []
+    if kinds == ["run_started"] and logs[run][0].event.queued:
+        return [(run, None, "turn")]
     if not kinds or kinds[-1] != "run_parked":
         return None
     calls, skipped, children, started = {}, {}, {}, {}
@@ -108,6 +115,10 @@ def audit(world):
         world.reached.update(_states(log))
         if log[0].event.profile.is_workflow and _ending(log):
             _audit_workflow(world, run, log)
+    for session in {
+        log[0].event.session for log in logs.values() if log[0].event.profile.name == "chat"
+    }:
+        _audit_conversation(world, logs, session)
     for result in witness.results:
         endings = [record.event for record in logs[result.run_id] if record.kind == "run_ended"]
         if result.reason:
@@ -126,6 +137,30 @@ def _ending(log):
     """A late result may come after it."""
     marks = [record for record in log if record.kind in ("run_ended", "run_retried")]
     return marks[-1].event if marks and marks[-1].kind == "run_ended" else None
+
+
+def _audit_conversation(world, logs, session):
+    """As a next turn would have it. Only a message that was cancelled in line may be missing."""
+    turns = [turn for turn in world.witness.turns if logs[turn][0].event.session == session]
+    first = logs[turns[-1]][0]
+    after = replace(first, event=first.event.model_copy(update={"follows": turns[-1]}))
+    history = history_before(world.store, after)
+    read = {r.event.turn for turn in turns for r in logs[turn] if r.kind == "message_read"}
+
+    def was_withdrawn(turn):
+        kinds = {record.kind for record in logs[turn]}
+        return logs[turn][0].event.queued and "turn_came" not in kinds and turn not in read
+
+    expected = [turn for turn in turns if not was_withdrawn(turn)]
+    said = [message.text for message in history if message.text in turns]
+    world.require(said == expected, MESSAGED, f"{said} of {expected}")
+    world.require(
+        {m for m in world.witness.messages if m.endswith(session)} <= set(turns), MESSAGED, session
+    )
+    world.witness.history_sent(history)
+    world.reached["a steering message became a turn"] += any(
+        logs[turn][0].event.steers and turn not in read for turn in turns
+    )
 
 
 def _audit_workflow(world, run, log):

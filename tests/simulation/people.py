@@ -56,13 +56,11 @@ class People:
     def begin(self):
         random = self._random
         self._world.reached["the clients are workers"] += self.are_workers
+        if random.random() < 0.3:
+            self._world.reached["there was an allowance"] += 1
+            self._allow(random.choice([1500, 3000, 6000]))
         for _ in range(random.choice([1, 2, 2, 3])):
             self._open_client()
-        if random.random() < 0.3:
-            self._world.witness.allowance = 0
-            while not self._world.reached["there was an allowance"]:
-                self._do(self._raise_the_allowance, "r0", 0)
-                sleep(0.3)
         for run_id in self._world.agents:
             for _ in range(random.choice([1, 1, 1, 2])):
                 self._do(self._carry_on, run_id, random.uniform(0, 0.02))
@@ -71,6 +69,7 @@ class People:
                 (self._cancel, 0.2),
                 (self._release, 0.1),
                 (self._fork, 0.2),
+                (self._say, 0.75 * (self._world.agents[run_id].name == "chat")),
                 (self._signal, 0.7 * (self._world.agents[run_id].name == "process")),
             ):
                 while random.random() < chance:
@@ -81,16 +80,17 @@ class People:
         if witness.allowance is not None:
             witness.allowance += self._random.choice([1500, 3000, 6000])
             control.set_allowance(AllowanceLimits(tokens=witness.allowance))
-            self._world.reached["there was an allowance"] = 1
 
     def lift_the_allowance(self):
         if self._world.witness.allowance is not None:
-            self._world.witness.allowance = None
-            while True:
-                with suppress(SteadrunError):  # An outage may not be over yet.
-                    return set_allowance(self._world.store, AllowanceLimits())
-                sleep(0.2)
-        return None
+            self._allow(None)
+
+    def _allow(self, tokens):
+        self._world.witness.allowance = tokens
+        while True:
+            with suppress(SteadrunError):  # An outage may not be over yet.
+                return set_allowance(self._world.store, AllowanceLimits(tokens=tokens))
+            sleep(0.2)
 
     def resume_all(self, client=None):
         for run_id in list(self._world.agents):
@@ -114,6 +114,8 @@ class People:
 
     def notify(self, run_id, call, kind):
         """As a webhook would: up to three people hear at once, even before the run has parked."""
+        if kind == "turn":
+            return
         if kind == "allowance":
             if self._random.random() >= self.unattended:
                 self._do(self._raise_the_allowance, run_id, self._random.uniform(0, 0.3))
@@ -193,6 +195,8 @@ class People:
         agent, options = self._world.agents[run_id], {}
         if run_id in self._world.witness.forked:
             return control.resume(run_id, agent)
+        if agent.name == "chat":
+            options = {"session": run_id.rpartition("-")[2], "busy": "queue"}
         if agent.name == "policed":
             options = {"session": run_id}
             turn = control.start(
@@ -239,6 +243,25 @@ class People:
         accepted = partial(world.witness.accepted, run_id, payment, "signal")
         with suppress(Refused):
             self._tell(control, run_id, request, world.agents[run_id], accepted)
+
+    def _say(self, session, control):
+        """A client that dies first may or may not have left its message."""
+        world, busy = self._world, self._random.choice(["queue", "steer", "steer", "interrupt"])
+        name, options = (
+            f"m{next(world.scheduler.serial)}-{session}",
+            {"session": session, "busy": busy},
+        )
+        submits = self.are_workers and self._random.random() < 0.7
+        begin = control.submit if submits else control.start
+        try:
+            handle = begin(world.agents[session], name, name, **options)
+        except SteadrunError:
+            self.resume_all()
+            raise
+        world.witness.accepted(name, None, "start")
+        world.witness.messages.add(name)
+        if not submits:
+            world.witness.was_told(handle.result())
 
     def _cancel(self, run_id, control):
         accepted = partial(self._world.witness.accepted, run_id, None, "cancel")

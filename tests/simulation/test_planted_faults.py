@@ -110,6 +110,11 @@ def give_a_dead_actors_reservation_back(patch):
     patch(accounts._Account, "_lost", lambda *it: dict.fromkeys(lost(*it), Cost()))
 
 
+def answer_a_steering_message_twice(patch):
+    turn_for = tree.turn_for
+    patch(tree, "turn_for", lambda *it: (came := turn_for(*it)) and type(came)())
+
+
 @pytest.mark.parametrize(
     ("plant", "promise"),
     [
@@ -120,6 +125,7 @@ def give_a_dead_actors_reservation_back(patch):
         (forget_a_lost_calls_reservation, witness.OVERSPENT),
         (overlook_others_reservations, witness.OVERSPENT),
         (give_a_dead_actors_reservation_back, witness.OVERSPENT),
+        (answer_a_steering_message_twice, witness.MESSAGED),
         (take_a_rivals_commit_for_ones_own, witness.LOST),
         (judge_the_arguments_as_the_model_wrote_them, witness.DISOBEYED),
         (keep_a_blocked_turn_in_its_session, witness.LEAKED),

@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 
 from simulation.scheduler import current
 from steadrun.events.base import Decision, Outcome
+from support.runs import assert_paired
 
 LOST = "no acknowledged event is lost"
 UNLOGGED = "nothing is done before it is logged"
@@ -21,6 +22,8 @@ OFF_DISK = "no users' code runs while a result is off disk"
 LEAKED = "a blocked prompt reaches no model"
 UNDONE = "exactly what took effect is undone"
 SIGNALLED = "no signal is lost or taken twice"
+MESSAGED = "each message is read once, in order"
+UNFIT = "every history is one that strict servers accept"
 BROKE = "nothing raises unexpectedly"
 
 INTRUDER = "intruder"
@@ -44,6 +47,8 @@ class Witness:
         self._licences = Counter()
         """Each start that a process committed lets it act once."""
         self._asked, self._begun, self._keys, self.billed = Counter(), Counter(), {}, Counter()
+        self.turns, self.messages = [], set()
+        """Those of all sessions, in their order, and the messages that were acknowledged."""
         self.allowance = None
         """The most tokens that anyone has asked the tenant to have."""
         self._lost, self.forked, self.rewritten = set(), set(), set()
@@ -51,6 +56,8 @@ class Witness:
 
     def committed(self, record, writer):
         run, event, kind = record.run_id, record.event, record.kind
+        if kind == "session_continued" and event.run_id not in self.turns:
+            self.turns.append(event.run_id)
         if not record.stream.startswith("run:"):
             return self._on_disk.add(record.id)
         self._require(record.seq == len(self.logs[run]) + 1, LOST, f"{run} has a hole")
@@ -83,6 +90,8 @@ class Witness:
             # A cancelled fan-out still opens a log for each of its items.
             if event.lineage and event.lineage.parent in self._cancelled:
                 self._cancelled.add(run)
+        elif kind == "message_read":
+            self._runs_by_prompt[event.turn] = run
         elif kind == "cancel_requested":
             self._cancelled.add(run)
         elif kind == "run_retried":
@@ -142,12 +151,21 @@ class Witness:
         is_claimed = self._asked[run, step, "result"]
         self._require(self._begun[run, step] or is_claimed, UNDONE, f"{step} of {run} never ran")
 
+    def history_sent(self, messages):
+        try:
+            assert_paired(messages)
+        except (AssertionError, IndexError):
+            self._require(False, UNFIT, list(messages))
+
     def model_asked(self, prompt, messages, results, cost):
         run = self._runs_by_prompt[prompt]
         self._acted(run, None)
         for text in results:
             known = not text.startswith("receipt") or (run, text) in self._outputs
             self._require(known, UNLOGGED, f"the model of {run} saw {text}")
+        heard = [text for text in messages if text in self.turns and text not in self.forked]
+        in_order = heard == [turn for turn in self.turns if turn in heard]
+        self._require(in_order, MESSAGED, f"the model of {run} read {heard}")
         self._require(INTRUDER not in messages, LEAKED, f"the model of {run} saw it")
         self.billed["tenant"] += cost["tokens"]
         holds = self.allowance is None or self.billed["tenant"] <= self.allowance

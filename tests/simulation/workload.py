@@ -16,6 +16,7 @@ from steadrun import (
     Run,
     StepFailed,
     ToolContext,
+    handoff,
     tool,
     workflow,
 )
@@ -137,6 +138,7 @@ class Model(ScriptedModel):
         shown = [m.text for m in request.messages if isinstance(m, ToolMessage)]
         usd = (tokens.input * INPUT_USD + tokens.output * OUTPUT_USD) / 1e6
         cost = {"tokens": tokens.input + tokens.output, "usd": usd}
+        world.witness.history_sent(request.messages)
         world.witness.model_asked(prompt, said, shown, cost)
         world.faults.strike("during a model call", eagerness=2)
         await asyncio.sleep(worked := world.random.uniform(0, 0.05))
@@ -154,7 +156,9 @@ def _reply(choices, prompt, request):
     if not request.allow_tools or request.turn >= choices.choice([1, 1, 2] if is_child else [2, 3]):
         return AssistantMessage(text="Done.")
     offered = [spec.name for spec in request.preamble.tools]
-    names = choices.choices(offered, [WEIGHTS[n] for n in offered], k=choices.choice([1, 1, 2, 3]))
+    names = choices.choices(
+        offered, [WEIGHTS.get(n, 4) for n in offered], k=choices.choice([1, 1, 2, 3])
+    )
     amount = choices.choice([{}, {"cents": "700"}, {"cents": 100}])
     calls = [
         call(name, prompt=f"{prompt} {request.turn}.{place}")
@@ -208,6 +212,9 @@ def agent_of(shape, tokens, usd, seconds, outage):
         return Agent(name, model=Model(), max_output_tokens=MOST_OUTPUT, outage=outage, **options)
 
     clerk, budget = agent("clerk", tools=TOOLS), Budget(tokens=tokens, usd=usd, seconds=seconds)
+    if shape == "chat":
+        other = agent("other", tools=[*TOOLS, handoff("chat")])
+        return agent(shape, tools=[*TOOLS, other.as_handoff()], budget=budget)
     if shape == "loop":
         return agent(shape, tools=TOOLS, budget=budget)
     if shape == "policed":
@@ -225,9 +232,10 @@ def agent_of(shape, tokens, usd, seconds, outage):
 
 
 def draw_agent(random):
-    shapes = ["loop", "policed", "delegating", "fan-out", "three levels", "process"]
-    shape = random.choices(shapes, [7, 6, 5, 2, 1, 7])[0]
+    shapes = ["loop", "policed", "delegating", "fan-out", "three levels", "process", "chat"]
+    shape = random.choices(shapes, [7, 6, 5, 2, 1, 7, 7])[0]
     cap = random.choice([None, None, 3000, 4500, 6000])
+    cap = None if shape == "chat" else cap
     cap = cap if cap is None or shape in shapes[:2] else 3 * cap
     caps = (None, 1.5 * cap * INPUT_USD / 1e6) if cap and random.random() < 0.4 else (cap, None)
     return agent_of(

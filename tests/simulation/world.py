@@ -65,6 +65,8 @@ class World:
             call = getattr(record.event, "call", None) or ""
             self.log(f"commits {record.run_id} {record.seq} {record.kind} {call}", writer)
             self.witness.committed(record, writer)
+            if record.kind == "run_started" and record.event.profile.name == "chat":
+                self.agents[record.run_id] = self.agents[record.event.session]
             if record.kind == "run_forked":
                 self.agents[record.run_id] = self.agents[record.event.source]
             if record.kind == "run_ended" and record.event.status in FAILED:
@@ -83,7 +85,7 @@ class World:
         self.people.unattended = 0
         self.people.lift_the_allowance()
         # A decision can be lost with its client, so this may take more than one turn.
-        for _ in range(5):
+        for _ in range(12):
             waits = {run: waits_for(self.witness.logs, run) for run in self.agents}
             if all(items == [] for items in waits.values()):
                 break
@@ -109,6 +111,10 @@ class World:
             is_left = self.faults.struck or "run_released" in tree
             excused = is_woken and is_left and not self.people.are_workers
             waits = waits_for(logs, run)
+            # A client that interrupts, and dies, leaves the rest of the line to the next.
+            excused = excused or (
+                is_left and not self.people.are_workers and self.agents[run].name == "chat"
+            )
             self.require(waits is not None or excused, STUCK, f"{run} has work, and nobody does it")
             self.reached["a run was left waiting"] += bool(waits)
 

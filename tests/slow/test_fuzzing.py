@@ -15,6 +15,11 @@ def test_schemathesis_finds_no_server_error(http):
     document["components"]["schemas"]["Start"]["properties"]["model"] = {
         "enum": [None, "fake", "?"]
     }
+    document["components"]["schemas"]["Start"]["required"] = ["agent", "prompt"]
+    document["components"]["schemas"]["Start"]["properties"]["prompt"] = {
+        "type": "string",
+        "minLength": 1,
+    }
     document["components"]["schemas"]["Fork"]["properties"]["model"] = {"enum": [None, "fake", "?"]}
     for operation in (
         operation for path in document["paths"].values() for operation in path.values()

@@ -29,7 +29,7 @@ def ui(
     browser: Annotated[bool, typer.Option("--open/--no-open", help="Open it in a browser.")] = True,
 ) -> None:
     """Open the web console on the local store."""
-    require_extra("server", "fastapi", "uvicorn")
+    require_extra("server", "ag_ui", "fastapi", "uvicorn")
     from steadrun.server.app import Server, listen
 
     with (

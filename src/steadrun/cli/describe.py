@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from steadrun.cli.options import chosen_tenant
 from steadrun.events import authored, checks, run, tree
 from steadrun.events.base import Event
+from steadrun.events.conversation import HandedOff
 from steadrun.events.spending import Usage
 from steadrun.events.workflows import SignalReceived, UndoStarted, WorkflowAdvanced
 from steadrun.projections.result import Pending, Result
@@ -29,6 +30,10 @@ def step(event: Event) -> str | None:
             return f"model calls {', '.join(calls)}"
         case run.ModelFailed():
             return f"model failed: {event.failure.message}"
+        case run.ToolProgressed():
+            return f"{event.call} progress: {brief(json.dumps(event.progress, ensure_ascii=False))}"
+        case HandedOff():
+            return f"handed to {event.agent}"
         case run.Nudged():
             return f"model nudged: {event.reason}"
         case run.ToolStarted(continued=False):
@@ -145,6 +150,8 @@ def standing(result: Result) -> Iterator[str]:
             at = f"{item.due_at.astimezone():%H:%M:%S}"
             yield f"    The next try is due at {at}. A worker makes it, or from then on:"
             yield f"    steadrun resume {named}"
+        elif item.kind == "turn":
+            yield f"  {item.reason}"
         elif item.kind == "allowance":
             renewal = f", or at {item.due_at.astimezone():%Y-%m-%d %H:%M}" if item.due_at else ""
             yield f"  {item.reason} It goes on once the allowance is raised{renewal}:"

@@ -22,6 +22,7 @@ from steadrun.tenancy import checked_tenant
 
 COMMANDS = {
     "runs": ("run", "resume", "approve", "reject", "resolve", "answer", "cancel", "fork", "wait"),
+    "watching": ("watch_run",),
     "retry": ("retry",),
     "coder": ("undo", "grants"),
     "workflows": ("signal", "check"),
@@ -41,7 +42,13 @@ COMMANDS = {
     "demo": ("demo",),
 }
 """Functions, by their modules."""
-GROUPS = {"schedules": "schedule", "memory": "memory", "authored": "tools", "tokens": "token"}
+GROUPS = {
+    "schedules": "schedule",
+    "memory": "memory",
+    "authored": "tools",
+    "tokens": "token",
+    "sessions": "session",
+}
 """Modules whose `app` is a group of commands, and its name."""
 FEATURES = ("flows", "knowledge", "console")
 """Modules that register their own commands."""

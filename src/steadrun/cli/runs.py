@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 from pydantic_core import from_json, to_json
@@ -38,7 +38,7 @@ from steadrun.projections.result import Result
 from steadrun.runtime.client import Fork, RunClient
 from steadrun.runtime.handle import RunHandle
 from steadrun.runtime.searching import tags_in
-from steadrun.runtime.starting import RunOptions
+from steadrun.runtime.starting import Busy, RunOptions
 
 
 def run(
@@ -47,6 +47,9 @@ def run(
     model: Model = None,
     run_id: Id = None,
     session: Session = None,
+    busy: Annotated[
+        str | None, typer.Option(help="If the session is busy: refuse, queue, steer or interrupt.")
+    ] = None,
     attach: Annotated[
         list[str] | None, typer.Option(metavar="FILE", help="An image or a PDF. May be repeated.")
     ] = None,
@@ -62,6 +65,7 @@ def run(
     """Run an agent until it ends or waits. An id that exists joins that run."""
     options = RunOptions(
         session=session,
+        busy=cast(Busy | None, busy and busy.lower()),
         model=model,
         attachments=attach,
         skill=skill,

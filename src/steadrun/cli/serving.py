@@ -14,6 +14,10 @@ from steadrun.errors import SetupError
 from steadrun.runtime.runtime import Runtime
 from steadrun.server.service import Service
 
+AllowDecisions = Annotated[
+    bool, typer.Option("--allow-decisions", help="Let an MCP client's model approve, unasked.")
+]
+
 
 def serve(
     agent: Agents,
@@ -21,9 +25,10 @@ def serve(
     host: Annotated[str, typer.Option(help="Beyond loopback, put TLS in front.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
     runs_per_actor: RunsPerActor = 1,
+    allow_decisions: AllowDecisions = False,
 ) -> int:
-    """Serve agents over HTTP, and be a worker for them."""
-    require_extra("server", "fastapi", "uvicorn")
+    """Serve agents over HTTP, AG-UI and MCP, and be a worker for them."""
+    require_extra("server", "ag_ui", "fastapi", "uvicorn")
     from steadrun.server.app import Server, listen
     from steadrun.server.gate import token_of
 
@@ -32,7 +37,7 @@ def serve(
         _service([*agent, *(more or ())], runs_per_actor) as service,
     ):
         settings = service.client.settings
-        server = Server(service, token_of(settings))
+        server = Server(service, token_of(settings), allow_decisions)
         service.client.warm_up()
         where = "STEADRUN_TOKEN" if settings.token else settings.home / "token"
         address = f"[{host}]" if ":" in host else host
@@ -47,9 +52,7 @@ def mcp(
     agent: Agents,
     more: MoreAgents = None,
     runs_per_actor: RunsPerActor = 1,
-    allow_decisions: Annotated[
-        bool, typer.Option("--allow-decisions", help="Let the client's model approve, unasked.")
-    ] = False,
+    allow_decisions: AllowDecisions = False,
 ) -> None:
     """Serve agents as MCP tools, over standard input and output."""
     require_extra("mcp", "mcp")

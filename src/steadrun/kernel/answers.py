@@ -28,18 +28,22 @@ def conclude(state: RunState, reply: ModelReplied) -> Command | None:
         return held
     if not steering.may_answer(state):
         return None
-    ending = RunEnded(status="success", reason="answered", output=message.text)
+    return answer_with(state, message.text)
+
+
+def answer_with(state: RunState, text: str) -> Command:
+    ending = RunEnded(status="success", reason="answered", output=text)
     if shape := state.profile.output:
         is_judged = state.progress.purpose == "memory"  # Then the shape has passed already.
         calls = state.progress.findings["output"][0] if is_judged else state.spend.tally.model_calls
-        found = consult(state, "output", calls, text=message.text)
+        found = consult(state, "output", calls, text=text)
         if isinstance(found, Check):
             return found
         if found.problem and RESHAPE in state.progress.nudges:
             return Note(endings.misshapen(shape.name, found.problem).ending())
         if found.problem:
-            text = RESHAPE_NUDGE.format(name=shape.name, problem=found.problem)
-            return Note(Nudged(reason=RESHAPE, text=text))
+            nudge = RESHAPE_NUDGE.format(name=shape.name, problem=found.problem)
+            return Note(Nudged(reason=RESHAPE, text=nudge))
         ending = ending.model_copy(update={"value": found.value})
     judged = with_judgement(state, ending)
     return with_warnings(state, judged) if isinstance(judged, RunEnded) else judged
@@ -48,7 +52,7 @@ def conclude(state: RunState, reply: ModelReplied) -> Command | None:
 def with_warnings(state: RunState, ending: RunEnded) -> Command:
     if ending.status != "success" or not state.profile.has_policy("answer"):
         return Note(ending)
-    found = consult(state, "answer", text=ending.output)
+    found = consult(state, "answer", state.progress.sent_back or "", text=ending.output)
     if isinstance(found, Check):
         return found
     warnings = found.value if isinstance(found.value, list) else [found.problem]

@@ -55,7 +55,13 @@ def _command(
         return None
     request, reserved, rationed = affordable
     rationed &= purpose in ("round", "summary")  # An aside that is cut is done without.
-    event = ModelRequested(hash=request.hash, purpose=purpose, reserved=reserved, rationed=rationed)
+    event = ModelRequested(
+        hash=request.hash,
+        purpose=purpose,
+        reserved=reserved,
+        rationed=rationed,
+        private=state.is_private,
+    )
     return CallModel(event, request, state.spend.seconds_left(state.profile.budget))
 
 

@@ -24,10 +24,13 @@ def start_child(
     role: Role | None = None,
     follows: str | None = None,
     call: str | None = None,
+    speaks: bool = False,
 ) -> Note:
     """`ways` is how many, this child included, are yet to share the funds."""
     profile = _profile(state, part, role)
-    funds = funds_of(state).share(ways, at_least=useful_grant(profile, prompt))
+    funds = funds_of(state).share(
+        ways, at_least=useful_grant(profile, prompt, 0 if call else _history_size(state))
+    )
     started = ChildStarted(
         number=len(state.children) + 1,
         key=key,
@@ -37,6 +40,7 @@ def start_child(
         role=role,
         follows=None if follows is None else state.children[follows].started.number,
         call=call,
+        speaks=speaks and state.kernel >= 2,
     )
     return Note(started)
 
@@ -44,12 +48,21 @@ def start_child(
 def can_fund(state: RunState, part: str | None, prompt: str) -> bool:
     if not state.profile.budget.is_capped:
         return True
-    return funds_of(state).covers(useful_grant(_profile(state, part, None), prompt))
+    return funds_of(state).covers(
+        useful_grant(_profile(state, part, None), prompt, _history_size(state))
+    )
 
 
-def useful_grant(profile: Profile, prompt: str) -> Cost:
+def _history_size(state: RunState) -> int:
+    """A strategy's children read the conversation that their parent continues."""
+    started = state.setup.started
+    has_one = state.kernel >= 2 and (started.follows or started.preface)
+    return state.context.size if has_one else 0
+
+
+def useful_grant(profile: Profile, prompt: str, history: int) -> Cost:
     """Return what lets a child answer. Equal shares below that would all be wasted."""
-    reading = Preamble.of(profile).size + len(prompt.encode()) + overhead(profile)
+    reading = Preamble.of(profile).size + len(prompt.encode()) + overhead(profile) + history
     first_call = price(profile, reading, USEFUL_REPLY)
     # With tools, its first reply may be a call, and it needs another to say what it found.
     return first_call + closing_price(profile, reading) if profile.tools else first_call
@@ -58,7 +71,7 @@ def useful_grant(profile: Profile, prompt: str) -> Cost:
 def first_event(state: RunState, child: ChildStarted) -> RunStarted:
     """`state` is the parent's."""
     parent, above = state.setup.started, state.setup.started.lineage
-    path = above.path if above else ()
+    path, continues = state.setup.path, state.kernel >= 2 and not (child.call or child.follows)
     earlier = (c.run_id for c in state.children.values() if c.started.number == child.follows)
     inherits = child.part is None and child.role is None
     return RunStarted(
@@ -66,7 +79,8 @@ def first_event(state: RunState, child: ChildStarted) -> RunStarted:
         profile=_profile(state, child.part, child.role).model_copy(update={"budget": child.budget}),
         origin=state.setup.origin,
         kernel=state.kernel,
-        follows=next(earlier, None),
+        follows=parent.follows if continues else next(earlier, None),
+        preface=parent.preface if continues else (),
         attachments=() if child.call or child.follows else parent.attachments,
         lineage=Lineage(
             parent=state.run_id,
@@ -76,6 +90,8 @@ def first_event(state: RunState, child: ChildStarted) -> RunStarted:
             writes_need_approval=state.setup.writes_need_approval,
             restored=state.setup.restored is not None,
             session=parent.tree_session,
+            gated=state.is_private,
+            speaks=child.speaks and (above is None or above.speaks),
         ),
         skill=parent.skill if inherits else None,
         sender=parent.sender,
@@ -87,12 +103,14 @@ def first_event(state: RunState, child: ChildStarted) -> RunStarted:
 
 
 def _profile(state: RunState, part: str | None, role: Role | None) -> Profile:
-    given = state.setup.given
+    given = state.setup.speaking
     if part is None and given.is_workflow and role is None:
         return given
     if part is None:
         parts = {spec.part: given.parts[spec.part] for spec in given.tools if spec.part}
-        profile = given.model_copy(update={"strategy": SingleSpec(), "parts": parts})
+        profile = given.model_copy(
+            update={"strategy": SingleSpec(), "parts": parts, "gated": False}
+        )
     else:
         profile = given.parts[part]
     if role is None:
@@ -101,6 +119,7 @@ def _profile(state: RunState, part: str | None, role: Role | None) -> Profile:
         "strategy": SingleSpec(),
         "parts": {},
         "skills": (),
+        "gated": False,
         "policies": tuple(
             policy for policy in profile.policies if {"call", "decision"} & {*policy.moments}
         ),

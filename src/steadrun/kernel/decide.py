@@ -5,10 +5,12 @@ resuming, replaying and forking are all this.
 """
 
 from steadrun.errors import Unreadable
+from steadrun.events.conversation import STEERED
 from steadrun.events.run import CancelRequested, HostFailed, RunParked
 from steadrun.events.tree import ChildStopped
 from steadrun.kernel import direct, endings, strategies, workflow
 from steadrun.kernel.commands import Command, Note, Wait
+from steadrun.kernel.gating import gated
 from steadrun.kernel.rounds import abandon, advance
 from steadrun.projections.children import unfinished
 from steadrun.projections.ownership import MAX_TAKEOVERS
@@ -24,6 +26,10 @@ def decide(state: RunState) -> Command:
         return Wait()
     progress = state.progress
     stop = _reason_to_stop(state)
+    if state.awaits_turn:
+        return Note(RunParked())
+    if (answered := state.hearing.answered) and not stop:
+        return Note(answered.model_copy(update={"reason": STEERED}))
     if state.workflow and (stop is None or stop.status == "timeout"):
         return workflow.proceed(state, state.workflow, stop)
     if stop:
@@ -37,7 +43,7 @@ def decide(state: RunState) -> Command:
     if state.calls:
         return advance(state)
     called = state.setup.started.direct
-    return direct.proceed(state, called) if called else strategies.proceed(state)
+    return direct.proceed(state, called) if called else gated(state, strategies.proceed(state))
 
 
 def _wind_down(state: RunState, stop: endings.Stop) -> Command:

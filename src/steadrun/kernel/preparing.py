@@ -20,7 +20,7 @@ CHOICE_INSTRUCTIONS = (
 
 
 def prepare(state: RunState) -> Command | None:
-    if state.spend.rounds or state.progress.closing:
+    if (state.spend.rounds and not state.progress.is_new_speaker) or state.progress.closing:
         return None
     if command := choose_skill(state):
         return command
@@ -31,7 +31,8 @@ def prepare(state: RunState) -> Command | None:
 
 
 def choose_skill(state: RunState) -> Command | None:
-    profile, progress, name = state.profile, state.progress, state.setup.started.skill
+    profile, progress = state.profile, state.progress
+    name = None if state.setup.speaker else state.setup.started.skill
     if "skill" in progress.findings:
         name = progress.findings["skill"][0]
     elif name is None and profile.skills and progress.purpose != "compression":

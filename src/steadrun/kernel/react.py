@@ -9,6 +9,7 @@ from steadrun.kernel.asking import ask
 from steadrun.kernel.checks import police
 from steadrun.kernel.commands import Command, Note
 from steadrun.kernel.compressing import make_room, overflowed
+from steadrun.kernel.conversing import after_round, can_go_on, read_next
 from steadrun.kernel.funds import funds_of
 from steadrun.kernel.outages import sit_out
 from steadrun.kernel.preparing import prepare
@@ -39,9 +40,13 @@ def react(state: RunState) -> Command:
         return _close(state, stop) if stop else _sum_up(state)
     if progress.failure:
         return sit_out(state) or Note(endings.model_failed(progress.failure).ending())
+    if progress.closed and (outcome := after_round(state)):
+        return outcome
+    if state.hearing.unread and can_go_on(state) and (reading := read_next(state)):
+        return reading
     if progress.reply and (conclusion := conclude(state, progress.reply)):
         return conclusion
-    first = police(state) or prepare(state) or _nudge(state)
+    first = police(state) or prepare(state) or read_next(state) or _nudge(state)
     if first is None and (nudge := steering_of(state).steer(state)):
         return Note(nudge)
     return first or make_room(state) or _round(state)

@@ -1,6 +1,7 @@
 """Taking the calls of one reply to their results."""
 
 import json
+from itertools import takewhile
 
 from steadrun.events.authored import QuestionAsked, RevisionCalled
 from steadrun.events.failures import Failure
@@ -56,6 +57,10 @@ def next_step(state: RunState, call: Call) -> Command:
         return Note(
             CallSkipped(call=call.id, failure=Failure(kind="capability-mismatch", message=refusal))
         )
+    if spec.handoff and (first := _earlier_handoff(state, call)):
+        refusal = f"only one agent can take over, and you have called {first.tool}."
+        failure = Failure(kind="invalid-input", message=refusal)
+        return Note(CallSkipped(call=call.id, failure=failure))
     if call.problem:
         return Note(CallSkipped(call=call.id, failure=call.problem))
     if spec.revision and call.revision is None:
@@ -85,6 +90,11 @@ def next_step(state: RunState, call: Call) -> Command:
     return CallTool(
         started, call, spec.timeout, state.progress.step.delay if state.progress.step else 0
     )
+
+
+def _earlier_handoff(state: RunState, call: Call) -> Call | None:
+    earlier = takewhile(lambda other: other.id != call.id, state.calls)
+    return next((it for it in earlier if getattr(it.spec_in(state.profile), "handoff", None)), None)
 
 
 def _retry_after(call: Call, spec: ToolSpec, effect: Effect) -> float | None:

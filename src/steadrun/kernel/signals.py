@@ -217,6 +217,8 @@ class Retry(Request):
             raise Refused(f"{name} is a child: retry its root, {state.root_id}")
         if ending is None:
             raise Refused(f"{name} has not ended, so there is nothing to retry: resume it")
+        if state.hearing.answered:
+            raise Refused(f"{name} was read by run {state.setup.started.steers}: retry that")
         if ending.status not in run.FAILED:
             raise Refused(f"{name} did not fail ({ending.status}): fork it to run it again")
         if state.workflow and state.workflow.undos:

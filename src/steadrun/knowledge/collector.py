@@ -9,6 +9,7 @@ from steadrun.events.knowledge import Citation
 from steadrun.events.memory import FACTS_KEY, MemoryFacts, NotedFinding
 from steadrun.events.store import Store
 from steadrun.events.strategies import PipelineSpec
+from steadrun.events.tree import is_child
 from steadrun.knowledge.ledger import Evidence, entries_of
 from steadrun.projections.past import PastCall
 from steadrun.projections.runs import load_run
@@ -86,7 +87,7 @@ def citations_of(call: PastCall) -> tuple[Citation, ...]:
 def attempt_of(store: Store, state: RunState) -> Collection:
     """A stage's run, with those of the same stage that it continues."""
     runs = [state]
-    while (started := runs[0].setup.started).lineage and started.follows:
+    while (started := runs[0].setup.started).follows and is_child(started.follows):
         runs.insert(0, load_run(store, started.follows))
     return Collection(tuple(runs))
 

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from functools import partial
 from typing import Annotated, Any, Self
 
 from pydantic import Field, PydanticUserError, TypeAdapter, ValidationError
@@ -15,7 +16,7 @@ from steadrun.events.profile import Compression, OutputSpec, Sampling
 from steadrun.events.spending import Budget
 from steadrun.profiles.hooks import Hook
 from steadrun.profiles.policies import Policy
-from steadrun.profiles.strategies import Single, Strategy, Wired
+from steadrun.profiles.strategies import Gate, Single, Strategy, Wired
 from steadrun.profiles.variables import check_type
 from steadrun.providers.cards import OUTPUT_LIMITS
 from steadrun.providers.scripted import ScriptedModel
@@ -58,6 +59,7 @@ class Blueprint:
         memory: bool | str = False,
         resources: Callable[[], Any] | Manager | None = None,
         hooks: Iterable[Hook] = (),
+        gate: Gate | None = None,
     ) -> None:
         caller = sys._getframe(1)
         self._declared_in = caller.f_globals
@@ -78,7 +80,7 @@ class Blueprint:
         self.outage = None if outage is None else seconds_in(outage, "Agent: outage")
         self.strategy, self.policies = strategy or Single(), tuple(policies)
         self.skills, self.memory = tuple(skills), MEMORY_MIXES[0] if memory is True else memory
-        self.resources, self.hooks = resources, tuple(hooks)
+        self.resources, self.hooks, self.gate = resources, tuple(hooks), gate
         self.variables = usable(variables)
         if variables is not None:
             check_type(self.variables)
@@ -113,6 +115,7 @@ class Blueprint:
                 [*fields, *(nested if isinstance(nested, dict) else ())]
             ):
                 _require(False, f"extra may not set {name!r}, which the log and the budget rely on")
+        _require(self.gate is None or callable(self.gate), "gate must be a function")
         _require(isinstance(self.budget, Budget), "budget must be a Budget")
         _require(isinstance(self.strategy, Strategy), "strategy must be one of steadrun's")
         _require(
@@ -159,6 +162,15 @@ class Blueprint:
         )
         return Delegate(described, self)
 
+    def as_handoff(
+        self, *, name: str | None = None, description: str | None = None, approval: Approval = False
+    ) -> Tool[..., Any]:
+        """Return a tool that gives this agent the run, with the conversation so far."""
+        about = description or f"{_handing_to(self.name)} {self._summary}".strip()
+        made = handoff(self.name, name=name, description=about, approval=approval)
+        made.agent = self
+        return made
+
     def _wiring(self) -> Wired | None:
         """A workflow's strategy, which its code gives once all the agents in it exist."""
         return None
@@ -187,6 +199,43 @@ class Delegate(Tool[..., Any]):
         spec = described.spec.model_copy(update={"part": f"tool:{described.spec.name}"})
         super().__init__(described.function, spec, described.parameters)
         self.agent, self.rule = agent, described.rule
+
+
+class Handoff(Tool[..., Any]):
+    """An ordinary call, which policies judge. Once it has succeeded, the kernel changes agents."""
+
+    agent: Blueprint | None = None
+
+
+def handoff(
+    agent: str,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    approval: Approval = False,
+) -> Handoff:
+    """Like `as_handoff`, for an agent that is defined later, as in a cycle."""
+    _require(isinstance(agent, str) and bool(agent), "handoff takes an agent's name")
+    described = as_tool(
+        partial(_transfer, agent),
+        nearby={},
+        name=name or re.sub(r"[^A-Za-z0-9_-]+", "_", f"transfer_to_{agent}")[:64],
+        description=description or _handing_to(agent),
+        effect="read",
+        approval=approval,
+        handoff=agent,
+    )
+    made = Handoff(described.function, described.spec, described.parameters)
+    made.rule = described.rule
+    return made
+
+
+def _handing_to(agent: str) -> str:
+    return f"Hand the conversation to the agent {agent}, which answers the user from here on."
+
+
+def _transfer(agent: str) -> str:
+    return f"The conversation is now with {agent}. If that is you, answer the user."
 
 
 _TASK = Field(pattern=r"\S", description="The whole task. The agent sees nothing else of yours.")

@@ -6,10 +6,10 @@ from typing import Any
 
 from steadrun.errors import Refused
 from steadrun.events.profile import Profile
-from steadrun.events.run import Lineage
 from steadrun.profiles.policies import Policy
 from steadrun.profiles.skills import Skill
 from steadrun.profiles.strategies import Gate
+from steadrun.projections.state import RunState
 from steadrun.providers.scripted import ScriptedModel
 from steadrun.tools.function import Tool
 from steadrun.tools.terminal.terms import Terms, together
@@ -28,6 +28,8 @@ class Code:
     """Their type."""
     policies: tuple[Policy, ...] = ()
     gates: Mapping[str, Gate] = field(default_factory=dict)
+    gate: Gate | None = None
+    """On its answer."""
     skills: Mapping[str, Skill] = field(default_factory=dict)
     parts: Mapping[str, "Code"] = field(default_factory=dict)
     workflow: Any = None
@@ -40,11 +42,11 @@ class Code:
             bound = (it.under(terms) if hasattr(it, "under") else it for it in self.tools)
             object.__setattr__(self, "tools", tuple(bound))
 
-    def of(self, lineage: Lineage | None) -> "Code":
+    def of(self, state: RunState) -> "Code":
         """Return the code of one run, given that of its root."""
         code = self
-        for part in lineage.path if lineage else ():
+        for part in state.setup.path:
             if part not in code.parts:
-                raise Refused(f"a child run needs {part!r}, which the agent no longer has")
+                raise Refused(f"run {state.run_id} needs {part!r}, which the agent no longer has")
             code = code.parts[part]
         return code

@@ -9,11 +9,12 @@ from pydantic import ValidationError
 
 from steadrun.errors import SetupError, explain
 from steadrun.events import strategies as specs
-from steadrun.events.profile import NO_MODEL, ModelLimits, PolicySpec, Profile
+from steadrun.events.profile import NO_MODEL, ModelLimits, PolicySpec, Profile, handoff_part
 from steadrun.events.tree import MAX_DEPTH
 from steadrun.profiles.blueprint import Blueprint, Delegate
 from steadrun.profiles.code import Code
 from steadrun.profiles.documents import nearest
+from steadrun.profiles.handoffs import takers_of
 from steadrun.profiles.hooks import Hook
 from steadrun.profiles.modules import source_of
 from steadrun.profiles.parts import Parts
@@ -28,13 +29,17 @@ from steadrun.providers.scripted import ScriptedModel
 from steadrun.settings import Settings
 
 
+class ByAgent(dict[str, Any]):
+    """The type of a run's output, where that depends on which agent answers."""
+
+
 @dataclass(frozen=True)
 class Compiled:
     profile: Profile
     code: Code
     hooks: dict[tuple[str, ...], Sequence[Hook]]
     """By the path of their agent."""
-    answer_type: type | None
+    answer_type: Any
     """Of the run's output, if it is an instance."""
     skill: str | None = None
     """The name of the one that the caller chose."""
@@ -108,7 +113,9 @@ def _with_skill(agent: Blueprint, chosen: str, root: Root) -> tuple[str, tuple[A
     return next(iter(found)), (*agent.skills, chosen)
 
 
-def _compile(agent: Blueprint, settings: Settings, above: _Inherited) -> Compiled:
+def _compile(
+    agent: Blueprint, settings: Settings, above: _Inherited, is_taker: bool = False
+) -> Compiled:
     if wiring := agent._wiring():  # A workflow asks no model, and only passes one down.
         model = (agent.model if isinstance(agent.model, str) else None) or above.model
         below = _passed_down(agent._with(model=FAKE), above, settings)
@@ -139,6 +146,11 @@ def _compile(agent: Blueprint, settings: Settings, above: _Inherited) -> Compile
         key: _compile(part, settings, replace(below, depth=depth))
         for key, part in parts.agents.items()
     }
+    takers = {} if is_taker else takers_of(agent)
+    compiled |= {
+        handoff_part(name): _compile(taker, settings, below, is_taker=True)
+        for name, taker in takers.items()
+    }
     profile = Profile(
         name=agent.name,
         model=below.model or NO_MODEL,
@@ -156,6 +168,7 @@ def _compile(agent: Blueprint, settings: Settings, above: _Inherited) -> Compile
         skills=tuple(skill.spec for skill in skills.values() if skill.is_offered),
         memory=agent.memory or None,
         outage=below.outage or None,
+        gated=agent.gate is not None,
         strategy=strategy,
         parts={key: part.profile for key, part in compiled.items()},
     )
@@ -169,6 +182,7 @@ def _compile(agent: Blueprint, settings: Settings, above: _Inherited) -> Compile
         variables=below.variables_type,
         policies=policies,
         gates=parts.gates,
+        gate=agent.gate,
         skills=skills,
         parts={key: part.code for key, part in compiled.items()},
         workflow=agent._with(variables=below.variables_type) if wiring else None,
@@ -181,6 +195,8 @@ def _compile(agent: Blueprint, settings: Settings, above: _Inherited) -> Compile
         output = hint
     if isinstance(strategy, specs.PipelineSpec):
         output = compiled[strategy.stages[-1].part].answer_type
+    if shapes := {name: compiled[handoff_part(name)].answer_type for name in takers}:
+        output = ByAgent({**shapes, agent.name: output})
     return Compiled(profile, code, {(): agent.hooks, **hooks} if agent.hooks else hooks, output)
 
 

@@ -115,7 +115,9 @@ class Parts:
     def _stage_agent(self, stage: Stage) -> Blueprint:
         if stage.agent is None:
             kept = tuple(p for p in self._owner.policies if "round" in p._moments())
-            agent = self._owner._with(name=stage.name, strategy=Single(), hooks=(), policies=kept)
+            agent = self._owner._with(
+                name=stage.name, strategy=Single(), hooks=(), policies=kept, gate=None
+            )
         else:
             agent = _an_agent(stage.agent)
         return agent._with(

@@ -15,7 +15,7 @@ from steadrun.tools.registry import ToolEntry
 if TYPE_CHECKING:
     from steadrun.profiles.blueprint import Blueprint
 
-Action = Literal["pass", "retry", "record_repair", "summary_rewrite", "degrade"]
+Action = Literal["pass", "retry", "record_repair", "summary_rewrite", "degrade", "stop"]
 MAX_STAGES = 100
 
 
@@ -80,7 +80,7 @@ def _item(given: object) -> Item:
 
 @dataclass(frozen=True)
 class StageResult:
-    """What a gate judges."""
+    """What a gate judges. For the gate on an answer, `stage` is the agent's name."""
 
     stage: str
     run_id: str

@@ -62,7 +62,7 @@ def export_subject(store: Store, subject: Subject) -> Iterator[str]:
     """
     run_ids = index.run_ids(store, Filter(session=subject.session, sender=subject.sender))
     others = index.other_streams(store) if subject.is_tenant else []
-    if subject.session is not None and run_ids:
+    if subject.session is not None:
         others = [session_stream(subject.session)]
     listed, ahead = set(run_ids), list[tuple[datetime, int, int, list[Record]]]()
     numbers = count()
@@ -128,9 +128,12 @@ def import_lines(store: Store, lines: Iterable[bytes], everything: bool = False)
 
 def _turns_of(store: Store, session: str, runs: Container[str]) -> list[Record]:
     def is_exported(turn: Record) -> bool:
-        return isinstance(turn.event, SessionContinued) and turn.event.run_id in runs
+        return not isinstance(turn.event, SessionContinued) or turn.event.run_id in runs
 
-    return list(takewhile(is_exported, store.read(session_stream(session))))
+    turns = list(takewhile(is_exported, store.read(session_stream(session))))
+    while turns and not isinstance(turns[-1].event, SessionContinued):
+        turns.pop()
+    return turns
 
 
 def _needed_by(state: RunState) -> list[str]:
@@ -167,8 +170,9 @@ def _check(store: Store, streams: Mapping[str, Sequence[Record]], numbers: Lines
     """Refuse what readers would later fail on, since the log can never take it back."""
     needs = {}
     for stream, records in streams.items():
-        if isinstance(records[0].event, SessionContinued):
-            needs[stream] = [run_stream(record.data["run_id"]) for record in records]
+        if stream.startswith(session_stream("")):
+            turns = (it.event for it in records if isinstance(it.event, SessionContinued))
+            needs[stream] = [run_stream(turn.run_id) for turn in turns]
         elif stream.startswith(run_stream("")):
             needs[stream] = list(map(run_stream, _needed_by(_folded(records, numbers))))
         for other in needs.get(stream, ()):

@@ -1,12 +1,15 @@
 """What a runtime asks of wherever its runs are: in a store of its own, or behind a server."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, Self, Unpack
 
+from steadrun.events.messages import AddedMessage
 from steadrun.events.spending import Usage
 from steadrun.events.store import Store
 from steadrun.kernel.signals import Request
 from steadrun.projections.allowance import Allowance
+from steadrun.projections.chat import ChatMessage
 from steadrun.projections.filters import EVERY_RUN, Filter
 from steadrun.projections.index import Listing
 from steadrun.projections.result import Result
@@ -16,6 +19,7 @@ from steadrun.runtime.allowances import AllowanceLimits
 from steadrun.runtime.handle import RunHandle
 from steadrun.runtime.refs import AgentOrRef, Found, Prepared
 from steadrun.runtime.schedules import Change, Timing
+from steadrun.runtime.sessions import SessionSummary
 from steadrun.runtime.starting import Asked, RunOptions
 from steadrun.scheduler.reservations import Worker
 from steadrun.settings import Settings
@@ -126,6 +130,14 @@ class RunClient(Protocol):
 
     def schedule_history(self, name: str, limit: int) -> list[dict[str, Any]]:
         """Return its latest events, oldest first."""
+
+    def sessions(self, limit: int | None, offset: int) -> list[SessionSummary]: ...
+
+    def messages(self, session: str, limit: int | None, tools: bool) -> list[ChatMessage]: ...
+
+    def add_messages(self, session: str, messages: Sequence[AddedMessage], first: bool) -> None: ...
+
+    def rewind(self, session: str, run_id: str) -> None: ...
 
     def workers(self) -> list[Worker]: ...
 

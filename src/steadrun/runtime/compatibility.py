@@ -90,7 +90,7 @@ def check_tree(
     """
     if proposed is not None and proposed.run_id == state.run_id:
         state = proposed
-    code = root.of(state.setup.started.lineage)
+    code = root.of(state)
     require_policies(code, state)
     require_same_kind(code, state)
     if state.workflow is None:

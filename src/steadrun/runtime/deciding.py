@@ -23,7 +23,7 @@ class Forbidden(Refused):
 
 
 def require_allowed(store: Store, root: Code, state: RunState, request: CallRequest) -> None:
-    require_policies(code := root.of(state.setup.started.lineage), state)
+    require_policies(code := root.of(state), state)
     call = next(one for one in state.pending if one.pending_id == request.call)
     facts = facts_of(store, state, as_declared(state.setup.started.variables, code.variables))
     arguments = call.judged

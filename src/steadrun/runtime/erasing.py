@@ -22,11 +22,14 @@ from steadrun.projections.memory import tables
 from steadrun.projections.quoting import Quote, quotes_of
 from steadrun.projections.runs import is_erased, is_owned, read_run
 from steadrun.projections.schedules import schedules
+from steadrun.projections.snapshots import drop_snapshots
 from steadrun.projections.state import RunState, fold
 from steadrun.runtime import damage, tokens
 from steadrun.runtime.schedules import blanked_definitions, change_schedule
 from steadrun.runtime.searching import Subject
+from steadrun.runtime.sessions import blanked_additions
 from steadrun.scheduler import due
+from steadrun.scheduler.live import drop_live_text
 from steadrun.tenancy import SYSTEM
 
 RUNS_PER_NOTICE = 500
@@ -106,9 +109,7 @@ def _session_of(store: Store, run_id: str) -> str | None:
 
 
 def _is_empty(store: Store, session: str) -> bool:
-    turns = (
-        getattr(record.event, "run_id", None) for record in store.read(session_stream(session))
-    )
+    turns = (getattr(it.event, "run_id", None) for it in store.read(session_stream(session)))
     return all(is_erased(store, run_id) for run_id in turns if run_id)
 
 
@@ -175,10 +176,19 @@ def _erase(
     quotes = quotes_of(store, run_ids) if run_ids else []
     for start in () if dry_run else range(0, len(trees), RUNS_PER_NOTICE):
         some = trees[start : start + RUNS_PER_NOTICE]
+        sessions = set()
         for tree in some:
-            logs = (read_run(store, run_id) for run_id in tree)
-            store.overwrite([record for log in logs for record in blanked(log, unlisted)])
-        _give_notice(store, [run_id for tree in some for run_id in tree])
+            logs = [read_run(store, run_id) for run_id in tree]
+            blanks = [record for log in logs for record in blanked(log, unlisted)]
+            if session := getattr(started := logs[0][0].event, "session", None):
+                sessions.add(session)
+                if getattr(started, "preface", ()):
+                    blanks += blanked_additions(store, session, set(tree))
+            store.overwrite(blanks)
+        _give_notice(store, erased := [run_id for tree in some for run_id in tree])
+        drop_live_text(store, erased)
+        for session in sessions:
+            drop_snapshots(store, session)
     return Erasure(erased=run_ids, quoted_by=quotes)
 
 

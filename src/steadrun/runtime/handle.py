@@ -4,12 +4,14 @@ import asyncio
 import shlex
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator
 from contextlib import suppress
+from typing import Any
 
 from pydantic import TypeAdapter
 from pydantic_core import to_json
 
 from steadrun.errors import Refused, SteadrunError, explain
 from steadrun.events.base import Record
+from steadrun.profiles.compiler import ByAgent
 from steadrun.projections.result import Result
 from steadrun.runtime.background import Background
 from steadrun.scheduler.text import TextDelta
@@ -72,14 +74,14 @@ class RunHandle:
         return (update async for update in self if isinstance(update, Record))
 
     def text(self) -> Iterator[str]:
-        """Yield the replies' text. Each later reply, and each retry, starts on a new line."""
-        deltas = (update for update in self if isinstance(update, TextDelta))
+        """Yield the run's own text. Each later reply, and each retry, starts on a new line."""
+        deltas = (update for update in self if isinstance(update, TextDelta) and update.answers)
         return (_piece(delta, first=index == 0) for index, delta in enumerate(deltas))
 
     async def text_async(self) -> AsyncIterator[str]:
         first = True
         async for update in self:
-            if isinstance(update, TextDelta):
+            if isinstance(update, TextDelta) and update.answers:
                 yield _piece(update, first)
                 first = False
 
@@ -156,7 +158,9 @@ def abandon(handle: RunHandle) -> None:
         handle._task.get_loop().call_soon_threadsafe(handle._task.cancel)
 
 
-def typed(result: Result, answer_type: type | None) -> Result:
+def typed(result: Result, answer_type: Any) -> Result:
+    if isinstance(answer_type, ByAgent):
+        answer_type = answer_type.get(result.agent)
     if answer_type is None or result.status != "success":
         return result
     try:

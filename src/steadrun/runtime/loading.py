@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 from steadrun.errors import SetupError, SteadrunError
 from steadrun.events.profile import Profile
@@ -71,7 +72,7 @@ class AgentLoader:
         """Return a root's agent, if that takes no import: one that is served, or was used here."""
         if state.root_id != state.run_id:
             return None
-        served = self.served.get(state.profile.name)
+        served = self.served.get(state.entry)
         return served.agent if served else _agents.get(self._place_of(state.run_id))
 
     def hooks_of(self, state: RunState, loaded: LoadedAgent | None) -> HooksByPath:
@@ -82,9 +83,9 @@ class AgentLoader:
                 return self._compiled(self.agent_of(state, None), state).hooks
         return {}
 
-    def answer_type_of(self, state: RunState) -> type | None:
+    def answer_type_of(self, state: RunState) -> Any:
         agent = self.known(state)
-        is_shaped = any(part.output or part.is_workflow for part in state.profile.tree())
+        is_shaped = any(part.output or part.is_workflow for part in state.setup.given.tree())
         return self._compiled(agent, state).answer_type if agent and is_shaped else None
 
     def _compiled(self, agent: Blueprint, state: RunState) -> Compiled:

@@ -7,7 +7,7 @@ import asyncio
 import atexit
 import os
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from copy import copy
 from dataclasses import replace
@@ -19,6 +19,7 @@ from steadrun.actors.pool import Limits
 from steadrun.authored import direct, registry
 from steadrun.errors import Refused, SetupError, SteadrunError, StoreError, UnknownRun
 from steadrun.events import run
+from steadrun.events.messages import AddedMessage
 from steadrun.events.schedules import ScheduleSet, schedule_stream
 from steadrun.events.spending import Usage
 from steadrun.events.store import Conflict, Store
@@ -28,9 +29,10 @@ from steadrun.profiles.compiler import Compiled, compile_agent
 from steadrun.profiles.modules import refuse_while_loading
 from steadrun.projections import index
 from steadrun.projections.allowance import Allowance, standing_of
+from steadrun.projections.chat import ChatMessage, messages_of
 from steadrun.projections.filters import EVERY_RUN, Filter
 from steadrun.projections.result import STAY_SECONDS, Result, result_of
-from steadrun.projections.runs import is_owned, load_run
+from steadrun.projections.runs import is_owned, load_run, read_run
 from steadrun.projections.schedules import Schedule, schedule_of
 from steadrun.projections.schedules import schedules as list_schedules
 from steadrun.projections.state import RunState
@@ -41,9 +43,11 @@ from steadrun.runtime.client import Fork
 from steadrun.runtime.door import delivery_of, top_of
 from steadrun.runtime.handle import RunHandle, typed
 from steadrun.runtime.loading import AgentLoader
+from steadrun.runtime.opening import open_run
 from steadrun.runtime.refs import AgentOrRef, Found
 from steadrun.runtime.retention import Retention
 from steadrun.runtime.schedules import Change, Timing, change_schedule, fire, set_schedule
+from steadrun.runtime.sessions import SessionSummary, add_messages, list_sessions, rewind
 from steadrun.runtime.starting import Asked, RunOptions
 from steadrun.runtime.telemetry import Telemetry
 from steadrun.scheduler import reservations
@@ -53,7 +57,7 @@ from steadrun.scheduler.dispatcher import Dispatcher, LoadedAgent
 from steadrun.scheduler.due import due_time
 from steadrun.scheduler.scheduler import Scheduler
 from steadrun.scheduler.tree import Assignment
-from steadrun.scheduler.updates import Places, places_now
+from steadrun.scheduler.updates import Places, places_at, places_now
 from steadrun.settings import Settings, secrets_in_reach
 
 if TYPE_CHECKING:
@@ -153,7 +157,7 @@ class LocalClient:
         run_id, found, asked = self._checked(agent, prompt, id, options)
         while not (state := self.existing(run_id, asked)):
             started = self._first_event(found, asked, self.agents.compiled_for(found, asked))
-            if state := starting.open_run(self.store, run_id, started):
+            if state := open_run(self.store, run_id, started, asked.options.get("busy")):
                 break
         self.agents.remember(run_id, found.agent)
         return self._left_to_a_worker(state)
@@ -235,9 +239,15 @@ class LocalClient:
                 raise Refused(f"run {fork_id} exists: choose another id") from None
             return self._launch(self._assignment(state, loaded, stream), loaded, {fork_id: fork.at})
 
-    def watch(self, run_id: str, after: int | None, to_the_end: bool) -> RunHandle:
+    def watch(
+        self, run_id: str, after: int | None, to_the_end: bool, steered: bool = True
+    ) -> RunHandle:
+        """With `steered`, its updates take in the turn that it was sent to."""
         state = load_run(self.store, run_id)
-        places = places_now(self.store, state) | ({} if after is None else {run_id: after})
+        places = (
+            places_now(self.store, state) if after is None else places_at(self.store, state, after)
+        )
+        places = (self._steered_by(state) if steered else {}) | places
         answer_type = self.agents.answer_type_of(state)
 
         async def rested() -> Result:
@@ -295,6 +305,19 @@ class LocalClient:
         return [
             {"kind": record.kind, "at": record.at.isoformat(), **record.data} for record in records
         ]
+
+    def sessions(self, limit: int | None, offset: int) -> list[SessionSummary]:
+        return list_sessions(self.store, limit, offset)
+
+    def messages(self, session: str, limit: int | None, tools: bool) -> list[ChatMessage]:
+        return messages_of(self.store, session, limit, tools)
+
+    def add_messages(self, session: str, messages: Sequence[AddedMessage], first: bool) -> None:
+        self.store.scrub.learn(secrets_in_reach())
+        add_messages(self.store, session, messages, first)
+
+    def rewind(self, session: str, run_id: str) -> None:
+        rewind(self.store, session, run_id)
 
     def workers(self) -> list[reservations.Worker]:
         return reservations.workers(self.store)
@@ -365,10 +388,19 @@ class LocalClient:
             if self.settings.ray_address:
                 self.warm_up()  # A cluster that will not do is a mistake in the set-up.
             with self._reserving(run_id):
-                if state := starting.open_run(self.store, run_id, started):
+                if state := open_run(self.store, run_id, started, asked.options.get("busy")):
                     assignment = self._assignment(state, loaded, stream)
-                    return self._launch(assignment, loaded, {run_id: 0})
+                    return self._launch(assignment, loaded, self._steered_by(state) | {run_id: 0})
         return self._resume(state, found, stream)
+
+    def _steered_by(self, state: RunState) -> dict[str, int]:
+        """Its answer will come from the turn that it steers, so its readers follow that too."""
+        if (other := state.setup.started.steers) is None or not state.awaits_turn:
+            return {}
+        sent = (
+            r for r in read_run(self.store, other) if getattr(r.event, "turn", None) == state.run_id
+        )
+        return {other: next(sent).seq}
 
     def _load_to_carry_on(self, run_id: str) -> RunState:
         last = self.store.last(run.run_stream(run_id)) if run_id.isprintable() else None
@@ -382,7 +414,7 @@ class LocalClient:
         after, due = places_now(self.store, state), due_time(self.store, state)
         now = self.store.now()
         stays = due and result_of(self.store, state).wakes_within(STAY_SECONDS, now) is not None
-        if due is None or (due > now.timestamp() and not stays):
+        if not state.awaits_turn and (due is None or (due > now.timestamp() and not stays)):
             if given is not None and (not state.ending or state.ending.value is not None):
                 self.agents.remember(state.run_id, self.agents.agent_of(state, given))
             answer_type = self.agents.answer_type_of(state) if state.ending else None
@@ -401,7 +433,7 @@ class LocalClient:
         return bool(held) or is_owned(self.store, state)
 
     def _is_served_elsewhere(self, state: RunState) -> bool:
-        return state.profile.name in reservations.served_agents(self.store)
+        return state.entry in reservations.served_agents(self.store)
 
     def _shown(self, state: RunState) -> Result:
         return with_liveness(self.store, [index.Listing.of(self.store, state)])[0].result
@@ -437,7 +469,8 @@ class LocalClient:
         require_known_kernel(state)
         if not self.agents.known(state) and self._is_served_elsewhere(state):
             return None
-        return self._assignment(state, None if state.halt else self.agents.for_run(state))
+        loaded = None if state.halt else self.agents.for_run(state)
+        return self._assignment(state, loaded, stream=True)
 
     def _assignment(
         self, state: RunState, loaded: LoadedAgent | None = None, stream: bool = False
@@ -449,7 +482,14 @@ class LocalClient:
             return loaded or self.agents.for_run(load_run(self.store, state.root_id))
 
         hooks = partial(self.agents.hooks_of, state, loaded)
-        return Assignment(self.store, state, load, hooks, stream)
+
+        def beside(earlier: RunState) -> Assignment | None:
+            if loaded and earlier.entry == state.entry and not self.agents.known(earlier):
+                self.agents.remember(earlier.run_id, loaded.agent)
+            can_move = earlier.halt or self.agents.known(earlier)
+            return self._assignment(earlier, stream=stream) if can_move else None
+
+        return Assignment(self.store, state, load, hooks, beside, stream)
 
     def _launch(
         self,
@@ -468,7 +508,7 @@ class LocalClient:
         return self._handle(report_on or top, resting, top, after)
 
     async def _result(
-        self, to_rest: Callable[[], Awaitable[Result]], run_id: str, answer_type: type | None
+        self, to_rest: Callable[[], Awaitable[Result]], run_id: str, answer_type: Any
     ) -> Result:
         if (result := await to_rest()).run_id == run_id:
             return typed(result, answer_type)

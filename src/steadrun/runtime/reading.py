@@ -100,7 +100,7 @@ def replay(store: Store, run_id: str, agent: Blueprint | None, settings: Setting
 
 def _in_workflows(store: Store, root: Code, state: RunState, top: str) -> Divergence | None:
     if state.workflow is not None:
-        require_same_kind(code := root.of(state.setup.started.lineage), state)
+        require_same_kind(code := root.of(state), state)
         try:
             check_workflow(store, code, state)
         except Diverged as found:

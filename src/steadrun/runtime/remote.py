@@ -3,10 +3,10 @@
 import asyncio
 import json
 import os
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import suppress
 from copy import copy
-from typing import Any, Self, Unpack
+from typing import Any, Self, TypeVar, Unpack
 from urllib.parse import quote
 
 import httpx
@@ -15,11 +15,15 @@ from pydantic import TypeAdapter
 from steadrun.errors import Refused
 from steadrun.events import codec, run
 from steadrun.events.base import Record
+from steadrun.events.messages import AddedMessage
 from steadrun.events.spending import Usage
 from steadrun.events.workflows import MAX_RESULT_BYTES
 from steadrun.kernel.signals import CallRequest, Request, Send, choose_pending
 from steadrun.profiles.blueprint import Blueprint
+from steadrun.profiles.compiler import ByAgent
+from steadrun.profiles.handoffs import takers_of
 from steadrun.projections.allowance import Allowance
+from steadrun.projections.chat import ChatMessage
 from steadrun.projections.filters import EVERY_RUN, Filter
 from steadrun.projections.index import Listing
 from steadrun.projections.result import STAY_SECONDS, Result
@@ -34,12 +38,15 @@ from steadrun.runtime.handle import RunHandle, typed
 from steadrun.runtime.refs import AgentOrRef
 from steadrun.runtime.remote_store import RemoteStore, checked, explaining_errors, path_of
 from steadrun.runtime.schedules import Change, Timing
+from steadrun.runtime.sessions import SessionSummary
 from steadrun.runtime.starting import RunOptions
 from steadrun.runtime.telemetry import caller_trace
 from steadrun.scheduler.reservations import Worker
 from steadrun.scheduler.text import TextDelta
 from steadrun.settings import Settings
 from steadrun.values import storable
+
+T = TypeVar("T")
 
 PAGE = 1000
 WAIT_SECONDS = 30
@@ -171,6 +178,21 @@ class RemoteClient:
         path = f"/v1/schedules/{_quoted(name)}/events"
         return list(self.store.request("GET", path, params={"limit": limit}).json())
 
+    def sessions(self, limit: int | None, offset: int) -> list[SessionSummary]:
+        return self._pages(SessionSummary, "/v1/sessions", {}, limit, offset)
+
+    def messages(self, session: str, limit: int | None, tools: bool) -> list[ChatMessage]:
+        query = {"tools": tools} | ({} if limit is None else {"limit": limit})
+        found = self.store.request("GET", f"/v1/sessions/{_quoted(session)}/messages", params=query)
+        return TypeAdapter(list[ChatMessage]).validate_json(found.content)
+
+    def add_messages(self, session: str, messages: Sequence[AddedMessage], first: bool) -> None:
+        body = {"messages": list(map(dict, messages)), "seed": first}
+        self._post(f"/v1/sessions/{_quoted(session)}/messages", body)
+
+    def rewind(self, session: str, run_id: str) -> None:
+        self._post(f"/v1/sessions/{_quoted(session)}/rewind", {"run_id": run_id})
+
     def workers(self) -> list[Worker]:
         listed = self.store.request("GET", "/v1/workers").content
         return TypeAdapter(list[Worker]).validate_json(listed)
@@ -193,14 +215,21 @@ class RemoteClient:
     def listings(
         self, status: str | None, limit: int | None, offset: int = 0, where: Filter = EVERY_RUN
     ) -> list[Listing]:
-        rows: list[Listing] = []
+        query = _query_of(where) | ({"status": status} if status else {})
+        return self._pages(Listing, "/v1/listings", query, limit, offset)
+
+    def _pages(
+        self, kind: type[T], path: str, query: dict[str, Any], limit: int | None, offset: int
+    ) -> list[T]:
+        rows: list[T] = []
+        reader = TypeAdapter[list[T]](list[kind])  # type: ignore[valid-type]
         while (wanted := PAGE if limit is None else min(PAGE, limit - len(rows))) > 0:
-            query = {"limit": wanted, "offset": offset + len(rows), **_query_of(where)}
-            query |= {"status": status} if status else {}
-            page = TypeAdapter(list[Listing]).validate_json(
-                self.store.request("GET", "/v1/listings", params=query).content
+            place = {"limit": wanted, "offset": offset + len(rows)}
+            rows += (
+                page := reader.validate_json(
+                    self.store.request("GET", path, params=query | place).content
+                )
             )
-            rows += page
             if len(page) < wanted:
                 break
         return rows
@@ -253,18 +282,16 @@ class RemoteClient:
 
     def _handle(self, response: httpx.Response, after: int, agent: object) -> RunHandle:
         run_id = response.json()["run_id"]
-        shape = (
-            agent.output
-            if isinstance(agent, Blueprint) and isinstance(agent.output, type)
-            else None
-        )
+        shape = _shape_of(agent)
+        if isinstance(agent, Blueprint) and (takers := takers_of(agent)):
+            shape = ByAgent({it.name: _shape_of(it) for it in (agent, *takers.values())})
         hint = getattr(agent, "result_hint", Any)
         task = self._background.begin(self._rested(run_id, shape if hint is Any else hint))
         return RunHandle(
             run_id, self._background, task, lambda: self._updates(run_id, after), self.store.tenant
         )
 
-    async def _rested(self, run_id: str, shape: type | None, to_the_end: bool = False) -> Result:
+    async def _rested(self, run_id: str, shape: Any, to_the_end: bool = False) -> Result:
         pauses = iter(RECONNECT_PAUSES)
         query: dict[str, str | int] = {
             "wait": WAIT_SECONDS,
@@ -314,6 +341,10 @@ class RemoteClient:
                             else codec.from_line(value)
                         )
                     kind = value if field == "event" else ""
+
+
+def _shape_of(agent: object) -> Any:
+    return agent.output if isinstance(agent, Blueprint) and isinstance(agent.output, type) else None
 
 
 def _text_of(agent: object, prompt: object) -> str:

@@ -5,9 +5,8 @@ from contextlib import suppress
 
 from steadrun.actors.draft import Draft
 from steadrun.errors import Refused, UnknownRun
-from steadrun.events.base import Record
 from steadrun.events.run import FAILED, RunRetried
-from steadrun.events.session import SessionContinued, session_stream
+from steadrun.events.session import SessionContinued
 from steadrun.events.spending import Budget, Cost
 from steadrun.events.store import Store
 from steadrun.events.tree import CHILD_MARK
@@ -15,6 +14,7 @@ from steadrun.kernel.children import first_event
 from steadrun.kernel.funds import Funds, funds_of
 from steadrun.projections.children import Child
 from steadrun.projections.runs import load_run
+from steadrun.projections.sessions import head_of, recent_turns
 from steadrun.projections.state import RunState, before_stopping
 
 _SIDE_BY_SIDE = ("children", "node_failure")
@@ -25,14 +25,16 @@ def draft_retry(store: Store, state: RunState, event: RunRetried) -> Draft:
     """One commit reopens the whole tree, and takes the session's turn again."""
     draft = _draft(store, state, event)
     if session := state.setup.started.session:
-        last = store.last(stream := session_stream(session))
-        latest = getattr(last.event, "run_id", None) if last else None
-        if last is None or latest != state.run_id:
+        head = head_of(store, session)
+        recent = recent_turns(store, head.run_id)
+        # Turns whose prompts it has read have only taken over its ending.
+        is_last = recent and recent[-1].run_id == state.run_id and not head.added
+        if not (is_last and head.run_id and all(turn.hearing.answered for turn in recent[:-1])):
             raise Refused(
-                f"session {session!r} has gone on to run {latest}, which has seen this one fail: "
-                "ask again in a new turn"
+                f"session {session!r} has gone on to run {head.run_id}, which has seen this one "
+                "fail: ask again in a new turn"
             )
-        draft.records.append(Record.new(stream, last.seq + 1, SessionContinued(run_id=latest)))
+        draft.records += head.followed_by(store, SessionContinued(run_id=head.run_id))
     return draft
 
 
@@ -46,7 +48,7 @@ def _draft(store: Store, state: RunState, event: RunRetried) -> Draft:
     for child, below in failed:
         charged, wanted = below.ledger.charged, child.started.budget
         if (wanted.tokens, wanted.usd) == (0, 0):  # It was started only to be cancelled.
-            wanted = state.setup.given.parts.get(child.started.part or "", state.profile).budget
+            wanted = state.setup.speaking.parts.get(child.started.part or "", state.profile).budget
         funds = Funds(charged.tokens + max(0, share.tokens), charged.usd + max(0, share.usd))
         grants[child.started.key] = funds.capping(wanted)
     draft = Draft(store, state)

@@ -19,13 +19,14 @@ from steadrun.events.base import Record
 from steadrun.events.spending import Usage
 from steadrun.events.store import Store
 from steadrun.events.workflows import MAX_PAYLOAD_BYTES
-from steadrun.kernel.signals import Answer, Approve, Cancel, Reject, Resolve, Retry, Send
+from steadrun.kernel.signals import Answer, Approve, Cancel, Reject, Request, Resolve, Retry, Send
 from steadrun.profiles.modules import refuse_while_loading
 from steadrun.projections import index, memory
 from steadrun.projections.allowance import Allowance
 from steadrun.projections.result import Result, Status
 from steadrun.projections.runs import read_run
 from steadrun.projections.schedules import Schedule
+from steadrun.projections.snapshots import drop_snapshots
 from steadrun.runtime import archive, erasing, reading, refs
 from steadrun.runtime.allowances import AllowanceLimits
 from steadrun.runtime.batch import Batch, items_in_file, items_of
@@ -35,6 +36,7 @@ from steadrun.runtime.local import LocalClient
 from steadrun.runtime.refs import AgentOrRef
 from steadrun.runtime.schedules import Timing
 from steadrun.runtime.searching import Search, filter_of, subject_of
+from steadrun.runtime.session import Session
 from steadrun.runtime.starting import RunOptions
 from steadrun.runtime.tokens import RIGHTS, Token, create_token, list_tokens, revoke_token
 from steadrun.scheduler import due
@@ -284,16 +286,33 @@ class Runtime:
         watch = await asyncio.to_thread(lambda: self.client.watch(run_id, None, to_the_end=True))
         return await result_within_async(watch, seconds)
 
+    def watch(self, run_id: str, after: int = 0) -> RunHandle:
+        """Return a handle that only looks on, from that event, whichever process has the run."""
+        if not isinstance(after, int) or after < 0:
+            raise SetupError("after must be the seq of an event, or 0")
+        return self.client.watch(run_id, after, to_the_end=False)
+
+    def session(self, name: str) -> Session:
+        return Session(lambda: self.client, name)
+
+    def sessions(self, *, limit: int | None = None, offset: int = 0) -> builtins.list[Session]:
+        """Return the sessions, the latest to change first."""
+        return [self.session(found.name) for found in self.client.sessions(limit, offset)]
+
     def workers(self) -> builtins.list[Worker]:
         """Return the living processes that take runs from this store."""
         return self.client.workers()
 
     def resume(self, run_id: str, *, agent: AgentOrRef | None = None) -> Result:
         """Carry an unfinished run on, or follow it if it is alive elsewhere."""
-        return self.client.resume(run_id, agent).result()
+        return self.client.resume(run_id, agent, stream=True).result()
 
     async def resume_async(self, run_id: str, *, agent: AgentOrRef | None = None) -> Result:
-        return await _result(lambda: self.client.resume(run_id, agent))
+        return await _result(lambda: self.client.resume(run_id, agent, stream=True))
+
+    def _tell(self, run_id: str, request: Request, agent: AgentOrRef | None) -> RunHandle:
+        """What follows is streamed, since whoever began the run may be watching."""
+        return self.client.signal(run_id, request, agent, stream=True)
 
     def approve(
         self,
@@ -311,7 +330,7 @@ class Runtime:
         For a command or an authored tool, `grant` lets later calls through too: "2h", or "always".
         """
         request = Approve.of(call=call, arguments=edit, grant=grant, by=by, note=note)
-        return self.client.signal(run_id, request, agent).result()
+        return self._tell(run_id, request, agent).result()
 
     async def approve_async(
         self,
@@ -325,7 +344,7 @@ class Runtime:
         note: str | None = None,
     ) -> Result:
         request = Approve.of(call=call, arguments=edit, grant=grant, by=by, note=note)
-        return await _result(lambda: self.client.signal(run_id, request, agent))
+        return await _result(lambda: self._tell(run_id, request, agent))
 
     def answer(
         self,
@@ -339,7 +358,7 @@ class Runtime:
     ) -> Result:
         """Answer a pending call's questions, each under its id."""
         request = Answer.of(call=call, answers=answers, by=by, note=note)
-        return self.client.signal(run_id, request, agent).result()
+        return self._tell(run_id, request, agent).result()
 
     async def answer_async(
         self,
@@ -352,7 +371,7 @@ class Runtime:
         note: str | None = None,
     ) -> Result:
         request = Answer.of(call=call, answers=answers, by=by, note=note)
-        return await _result(lambda: self.client.signal(run_id, request, agent))
+        return await _result(lambda: self._tell(run_id, request, agent))
 
     def call_tool(
         self,
@@ -389,7 +408,7 @@ class Runtime:
     ) -> Result:
         """Turn a call down. The model is told, with the reason, and goes on."""
         request = Reject.of(call=call, reason=reason, by=by, note=note)
-        return self.client.signal(run_id, request, agent).result()
+        return self._tell(run_id, request, agent).result()
 
     async def reject_async(
         self,
@@ -402,7 +421,7 @@ class Runtime:
         note: str | None = None,
     ) -> Result:
         request = Reject.of(call=call, reason=reason, by=by, note=note)
-        return await _result(lambda: self.client.signal(run_id, request, agent))
+        return await _result(lambda: self._tell(run_id, request, agent))
 
     def resolve(
         self,
@@ -418,7 +437,7 @@ class Runtime:
     ) -> Result:
         """Settle a call in doubt: give its result, run it again, or mark it as failed."""
         request = Resolve.of(call=call, result=result, retry=retry, fail=fail, by=by, note=note)
-        return self.client.signal(run_id, request, agent).result()
+        return self._tell(run_id, request, agent).result()
 
     async def resolve_async(
         self,
@@ -433,7 +452,7 @@ class Runtime:
         note: str | None = None,
     ) -> Result:
         request = Resolve.of(call=call, result=result, retry=retry, fail=fail, by=by, note=note)
-        return await _result(lambda: self.client.signal(run_id, request, agent))
+        return await _result(lambda: self._tell(run_id, request, agent))
 
     def retry(
         self,
@@ -445,7 +464,7 @@ class Runtime:
         note: str | None = None,
     ) -> Result:
         """Carry on a run that ended as `error` or `timeout`. What succeeded is not repeated."""
-        return self.client.signal(run_id, Retry.of(model=model, by=by, note=note), agent).result()
+        return self._tell(run_id, Retry.of(model=model, by=by, note=note), agent).result()
 
     async def retry_async(
         self,
@@ -457,7 +476,7 @@ class Runtime:
         note: str | None = None,
     ) -> Result:
         request = Retry.of(model=model, by=by, note=note)
-        return await _result(lambda: self.client.signal(run_id, request, agent))
+        return await _result(lambda: self._tell(run_id, request, agent))
 
     def cancel(
         self, run_id: str, *, undo: bool = True, by: str | None = None, note: str | None = None
@@ -647,6 +666,7 @@ class Runtime:
         """Recreate the projections from the log, and return the number of runs."""
         memory.rebuild(self.store)
         due.FOLLOWER.rebuild(self.store)
+        drop_snapshots(self.store)
         return index.rebuild(self.store)
 
 

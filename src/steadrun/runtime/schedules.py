@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 from pydantic import Field, ValidationError
 
@@ -20,6 +20,7 @@ from steadrun.projections.result import result_of
 from steadrun.projections.runs import load_run
 from steadrun.projections.schedules import Schedule, schedule_of, standing_of
 from steadrun.runtime import starting
+from steadrun.runtime.opening import opening_records
 from steadrun.scheduler import times
 
 Change = Literal["pause", "resume", "remove"]
@@ -167,7 +168,8 @@ def fire(store: Store, name: str, first_event: Callable[[events.ScheduleSet], Ru
             skip(due, "refused", f"a run {run_id} exists.")
         else:
             try:
-                opening = starting.opening_records(store, run_id, first_event(definition))
+                busy = cast(starting.Busy | None, definition.options.get("busy"))
+                opening = opening_records(store, run_id, first_event(definition), busy)
                 said.append(events.ScheduleFired(due=due, last_run=run_id, **kept))
             except Refused as refusal:
                 skip(due, "refused", str(refusal))

@@ -1,4 +1,4 @@
-"""Bringing a run into being: afresh, or in a session."""
+"""A request for a run: checking it, and making its first event."""
 
 import json
 import os
@@ -7,23 +7,21 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from hashlib import sha256
 from itertools import islice
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict, get_args
 
 from steadrun.errors import Refused, SetupError
-from steadrun.events.base import Record
 from steadrun.events.messages import Attachment
 from steadrun.events.run import Origin, RunStarted, run_stream
 from steadrun.events.scrub import Scrubber
-from steadrun.events.session import SessionContinued, session_stream
-from steadrun.events.store import Conflict, Store
+from steadrun.events.store import Store
 from steadrun.events.tree import CHILD_MARK, is_child
 from steadrun.inputs import require_within
 from steadrun.kernel.decide import VERSION
 from steadrun.profiles.compiler import Compiled
 from steadrun.profiles.documents import nearest
 from steadrun.profiles.variables import Variables, as_data
-from steadrun.projections.runs import history_before, load_run, read_run
-from steadrun.projections.state import RunState, begin, fold
+from steadrun.projections.runs import load_run
+from steadrun.projections.state import RunState
 from steadrun.providers.attachments import attachment_of, check_attachments
 from steadrun.providers.endpoints import chosen_model
 from steadrun.runtime.telemetry import caller_trace
@@ -33,6 +31,8 @@ MAX_PROMPT_CHARACTERS = 8_000_000
 MAX_NAME_CHARACTERS = 200
 MAX_ATTACHMENTS = 20
 MAX_TAGS = 20
+
+Busy = Literal["refuse", "queue", "steer", "interrupt"]
 
 
 class RunOptions(TypedDict, total=False):
@@ -52,6 +52,8 @@ class RunOptions(TypedDict, total=False):
     """The application's data, for instructions, tools and policies."""
     tags: Mapping[str, str] | None
     """To find the run by, and to add up its cost by."""
+    busy: Busy | None
+    """What to do if the session has a turn that is not over. By default, refuse."""
     traceparent: str | None
     """The trace to join, in place of the caller's current one."""
 
@@ -78,6 +80,10 @@ def checked_start(prompt: str, options: RunOptions) -> RunOptions:
     for name in ("session", "namespace", "sender"):
         if options.get(name) is not None:
             check_name(f"the {name}", options.get(name))
+    if (busy := options.get("busy")) not in (None, *get_args(Busy)):
+        raise SetupError(f"busy is one of {', '.join(get_args(Busy))}, and not {str(busy)[:50]!r}")
+    if busy not in (None, "refuse") and options.get("session") is None:
+        raise SetupError(f"busy={busy!r} needs a session")
     plain = options.copy()
     if options.get("variables") is not None:
         plain["variables"] = as_data(options["variables"])
@@ -219,35 +225,3 @@ def differences(state: RunState, asked: Asked, settings: Settings, scrub: Scrubb
     if started.kernel < 2 and given in (None, private_namespace(started.session, state.run_id)):
         del pairs["namespace"]  # The default was another then.
     return [name for name, (then, now) in pairs.items() if then != scrub.data(now)]
-
-
-def open_run(store: Store, run_id: str, started: RunStarted) -> RunState | None:
-    """Record the start. Return None if another writer took the id, or moved the session on."""
-    if not (records := opening_records(store, run_id, started)):
-        return None
-    history = history_before(store, records[0])
-    try:
-        store.append(records)
-    except Conflict:
-        return None
-    return begin(records[0], history)
-
-
-def opening_records(store: Store, run_id: str, started: RunStarted) -> list[Record]:
-    """Return the run's first record and its session's, or none if it is that session's last."""
-    turn = []
-    if started.session is not None:
-        stream = session_stream(started.session)
-        last = store.last(stream)
-        if last and isinstance(last.event, SessionContinued):
-            previous = last.event.run_id
-            if previous == run_id:
-                return []
-            if not fold(read_run(store, previous)).ending:
-                raise Refused(
-                    f"session {started.session!r} has an unfinished run, {previous}: "
-                    "resume or cancel it first"
-                )
-            started = started.model_copy(update={"follows": previous})
-        turn = [Record.new(stream, last.seq + 1 if last else 1, SessionContinued(run_id=run_id))]
-    return [Record.new(run_stream(run_id), 1, store.scrub(started), at=store.now()), *turn]

@@ -88,7 +88,12 @@ class Attendance:
         while True:
             self._was_joined = False
             self.is_looking_on = not await self._reserve()
-            result = await (self._look_on() if self.is_looking_on else self._drive(state))
+            driven = self._context.dispatcher.live.driven
+            driven.update([] if self.is_looking_on else [self._key])
+            try:
+                result = await (self._look_on() if self.is_looking_on else self._drive(state))
+            finally:
+                driven.discard(self._key)
             if result and not self._was_joined:
                 return result
             state = await asyncio.to_thread(caught_up, self._store, self._context.assignment.state)
@@ -144,6 +149,6 @@ class Attendance:
         return result if result.ended_at or result.status == driving.result().status else None
 
     async def _records(self, after: Places, until: asyncio.Future[Any]) -> AsyncIterator[Record]:
-        async for update in self._updates.of(self._store, self._root, after, until):
+        async for update in self._updates.of(self._store, self._root, after, until, live=False):
             if isinstance(update, Record):
                 yield update

@@ -19,6 +19,7 @@ from steadrun.profiles.code import Code
 from steadrun.profiles.compiler import Compiled
 from steadrun.providers.endpoints import Endpoint
 from steadrun.scheduler.backends import Backend
+from steadrun.scheduler.live import LiveText
 
 STOP_PATIENCE_SECONDS = 5
 CHECK_SECONDS = 1
@@ -62,9 +63,7 @@ class Dispatcher:
         self._waiting: defaultdict[str, list[asyncio.Future[messages.JobDone]]] = defaultdict(list)
         self._drain: float | None = None
         """Set once the process is closing."""
-        self.replies: dict[str, tuple[int, str]] = {}
-        """For each run, the `seq` of the request in flight and the text so far."""
-        self.readers: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
+        self.live = LiveText(store)
 
     @property
     def places(self) -> int:
@@ -148,6 +147,7 @@ class Dispatcher:
             self._supervisor.send(messages.Withdraw(key))
 
     async def stop(self) -> None:
+        self.live.close()
         if self._checking:
             self._checking.cancel()
         if self._supervisor and self._listening:
@@ -180,14 +180,11 @@ class Dispatcher:
     def _hear(self, item: messages.Reply) -> None:
         match item:
             case messages.JobDone():
-                self.replies.pop(item.key, None)
+                self.live.forget(item.key)
                 for rested in self._waiting.pop(item.key, ()):
                     rested.set_result(item)
             case messages.Wrote():
-                _, text = self.replies.get(item.key, (0, ""))
-                self.replies[item.key] = item.seq, text[: item.offset] + item.text
-                for reader in self.readers.get(item.key, ()):
-                    reader.set()
+                self.live.wrote(item.key, item.seq, item.offset, item.text)
             case messages.Ready() if item.owner:
                 self._is_warm.set()
             case messages.Resized():

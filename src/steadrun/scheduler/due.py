@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 
 from steadrun.errors import UnknownRun, Unreadable
-from steadrun.events.allowance import AllowanceSet
+from steadrun.events.allowance import ALLOWANCE_STREAM, AllowanceSet
 from steadrun.events.follower import Commit, Follower
 from steadrun.events.kinds import KNOWN, SCHEDULING_KINDS
 from steadrun.events.run import RunEnded, run_stream
@@ -18,13 +18,15 @@ from steadrun.projections.allowance import has_changed_since
 from steadrun.projections.children import unfinished
 from steadrun.projections.runs import read_run
 from steadrun.projections.schedules import schedule_of
+from steadrun.projections.sessions import unfinished_ahead
 from steadrun.projections.state import RunState, fold
 from steadrun.tenancy import scoped
 
 NOW = 0.0
 """Due whatever the clock says."""
-WHEN_RAISED = 1e18
-"""Due only once its tenant's allowance is changed."""
+WHEN_TOLD = 1e18
+"""Due only once the stream that it `awaits` has news: its allowance, or the turn ahead of it."""
+STREAMS_PER_QUERY = 500
 EVENTS_PER_COMMIT = 20_000
 SCHEDULE_MARK = "\t"
 """Sets a schedule's name apart from the ids of runs, which are printable."""
@@ -34,10 +36,11 @@ _TABLE = f"due_runs_{KNOWN}"
 _SCHEMA = (
     f"DROP TABLE IF EXISTS {_TABLE}",
     f"CREATE TABLE {_TABLE} (run_id TEXT PRIMARY KEY, agent TEXT NOT NULL, "
-    "due DOUBLE PRECISION NOT NULL, tenant TEXT NOT NULL, withheld INTEGER NOT NULL, "
+    "due DOUBLE PRECISION NOT NULL, tenant TEXT NOT NULL, awaits TEXT, "
     "turn BIGINT NOT NULL)",
     f"CREATE INDEX {_TABLE}_by_agent ON {_TABLE} (agent, due, turn)",
     f"CREATE INDEX {_TABLE}_by_time ON {_TABLE} (due, turn)",
+    f"CREATE INDEX {_TABLE}_by_awaited ON {_TABLE} (awaits) WHERE awaits IS NOT NULL",
     f"CREATE INDEX {_TABLE}_by_tenant ON {_TABLE} (tenant, due, turn)",
 )
 _NEXT_TURN = (
@@ -46,7 +49,7 @@ _NEXT_TURN = (
 )
 _UPSERT = (
     f"INSERT INTO {_TABLE} VALUES (?, ?, ?, ?, ?, {_NEXT_TURN}) ON CONFLICT (run_id) DO UPDATE "
-    "SET agent = excluded.agent, due = excluded.due, withheld = excluded.withheld, "
+    "SET agent = excluded.agent, due = excluded.due, awaits = excluded.awaits, "
     f"turn = CASE WHEN {_TABLE}.due = {NOW} THEN {_TABLE}.turn ELSE excluded.turn END"
 )
 
@@ -58,6 +61,8 @@ def due_time(store: Store, state: RunState, unread: frozenset[str] = frozenset()
     """
     if not state.ownership.parked or state.ending:
         return None if state.ending else NOW
+    if state.awaits_turn:
+        return None if unfinished_ahead(store, state) else NOW
     if any(wait.signal in unread for wait in state.waits):
         return NOW
     if state.withheld and has_changed_since(store, state.withheld.definition):
@@ -102,12 +107,16 @@ def unreserved(
 
 def _commits(store: Store, start: int, end: int) -> Iterator[Commit]:
     latest: dict[str, Appended | None] = {}
+    told: list[str] = []
     for change in store.changes(start, end, SCHEDULING_KINDS):
-        if change.kind == AllowanceSet.kind:
-            sql = f"SELECT run_id FROM {_TABLE} WHERE tenant = ? AND withheld = 1 ORDER BY turn"
-            latest |= {key: None for (key,) in store.query(sql, [change.tenant])}
-        else:
+        if change.kind in (AllowanceSet.kind, RunEnded.kind):
+            told.append(scoped(change.tenant, change.stream))
+        if change.kind != AllowanceSet.kind:
             latest[key_of(change)] = change
+    for first in range(0, len(told), STREAMS_PER_QUERY):
+        some = told[first : first + STREAMS_PER_QUERY]
+        sql = f"SELECT run_id FROM {_TABLE} WHERE awaits IN ({','.join('?' * len(some))})"
+        latest |= {key: None for (key,) in store.query(f"{sql} ORDER BY turn", some)}
     yield end, [_row(*store.locate(key), change) for key, change in latest.items()]
 
 
@@ -118,19 +127,26 @@ def key_of(change: Appended) -> str:
 
 
 def _row(store: Store, name: str, latest: Appended | None) -> Statement:
-    def upsert(agent: str, due: float, withheld: bool = False) -> Statement:
-        return _UPSERT, (store.scoped(name), agent, due, store.tenant, int(withheld), store.tenant)
+    def upsert(agent: str, due: float, awaits: str | None = None) -> Statement:
+        awaits = awaits and store.scoped(awaits)
+        return _UPSERT, (store.scoped(name), agent, due, store.tenant, awaits, store.tenant)
 
     with suppress(Unreadable, UnknownRun):  # The index lists such a run as unreadable.
         if name.startswith(SCHEDULE_MARK):
             if (found := schedule_of(store, name.removeprefix(SCHEDULE_MARK))) and found.next_at:
                 return upsert(found.agent, found.next_at.timestamp())
         elif not latest or (latest.stream, latest.kind) != (run_stream(name), RunEnded.kind):
-            due = due_time(store, state := fold(read_run(store, name)))
-            withheld = due != NOW and _is_withheld(store, state)
-            if due is not None or withheld:
-                return upsert(state.profile.name, WHEN_RAISED if due is None else due, withheld)
+            # In this order, so that what is awaited cannot end unseen between the two.
+            awaits = _awaited(store, state := fold(read_run(store, name)))
+            if (due := due_time(store, state)) is not None or awaits:
+                return upsert(state.entry, WHEN_TOLD if due is None else due, awaits)
     return f"DELETE FROM {_TABLE} WHERE run_id = ?", (store.scoped(name),)
+
+
+def _awaited(store: Store, state: RunState) -> str | None:
+    if state.awaits_turn:
+        return next((turn.stream for turn in unfinished_ahead(store, state)), None)
+    return ALLOWANCE_STREAM if state.at_rest and _is_withheld(store, state) else None
 
 
 def _is_withheld(store: Store, state: RunState) -> bool:

@@ -105,10 +105,10 @@ def _observers(
 ) -> Iterator[Callable[[Record], object]]:
     """An agent's hooks get all the moments of its own run, and a few of the runs below it."""
     lineage = state.setup.started.lineage
-    path = lineage.path if lineage else ()
+    path, spoken = lineage.path if lineage else (), state.setup.path
     for owner, owned in hooks.items():
-        is_own = owner == path and (bool(path) or lineage is None)
-        for hook in owned if owner == path[: len(owner)] else ():
+        is_own = owner in (path, spoken) and (bool(owner) or lineage is None)
+        for hook in owned if owner == spoken[: len(owner)] else ():
             if isinstance(hook, Hooks):
                 yield from (
                     getattr(hook, name) for name in moments if is_own or name in _FROM_BELOW

@@ -26,12 +26,14 @@ from steadrun.events.store import Appended, Store
 from steadrun.events.watcher import EVERY_STREAM, Watcher
 from steadrun.projections.result import STAY_SECONDS, Result, result_of
 from steadrun.projections.runs import load_run
+from steadrun.projections.sessions import unfinished_ahead
 from steadrun.projections.state import RunState
 from steadrun.scheduler import due
 from steadrun.scheduler.attendance import Attendance, Vacancies
+from steadrun.scheduler.attention import held_up
 from steadrun.scheduler.dispatcher import Dispatcher
 from steadrun.scheduler.reservations import Reservations, Worker
-from steadrun.scheduler.tree import Assignment, TreeContext
+from steadrun.scheduler.tree import Assignment, TreeContext, end_all
 from steadrun.scheduler.updates import Updates
 from steadrun.tenancy import DEFAULT_TENANT, unscoped
 
@@ -39,6 +41,7 @@ SWEEP_SECONDS = 1
 """Between looks for dead schedulers, whose going leaves no event."""
 RELEASE_PATIENCE_SECONDS = 1
 """How long a caller that gives up stays to see its run released. A write may take longer."""
+TURN_POLL_SECONDS = 0.05
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 2, 300
 
 log = logging.getLogger(__name__)
@@ -64,7 +67,7 @@ class Scheduler:
         self._watcher = Watcher(store, SCHEDULING_KINDS)
         self.reservations = Reservations(store)
         self._vacancies = Vacancies(self.reservations)
-        self.updates = Updates(store, dispatcher, self._watcher)
+        self.updates = Updates(store, dispatcher.live, self._watcher)
         self.worker: Worker | None = None
         """Set while it serves agents."""
         self._attending: dict[str, Attendance] = {}
@@ -72,6 +75,8 @@ class Scheduler:
         self._leaving: dict[str, asyncio.Task[None]] = {}
         self._own: set[str] = set()
         """Trees that were left waiting here."""
+        self._queued: set[str] = set()
+        """Those of them that any ending may let begin."""
         self._own_due: dict[str, float] = {}
         self._setbacks: dict[str, tuple[float, float]] = {}
         """For a tree that could not be carried on: the pause, and when it is over."""
@@ -83,8 +88,43 @@ class Scheduler:
 
     async def carry_on(self, assignment: Assignment) -> Result:
         """See a tree to rest, and on through the timers that fall due soon."""
-        result, state, woken = await self._to_rest(assignment), assignment.state, asyncio.Event()
-        store = assignment.store
+        while assignment.state.awaits_turn:
+            if waiting := await self._await_turn(assignment):
+                return waiting
+            if (result := await self._to_rest(assignment)).status != "queued":
+                return await self._stay(assignment, result)
+        return await self._stay(assignment, await self._to_rest(assignment))
+
+    async def _await_turn(self, assignment: Assignment) -> Result | None:
+        """See the session's earlier turns to their ends. Return a result if one of them waits."""
+        store, state, changed = assignment.store, assignment.state, asyncio.Event()
+        with self._watcher.watching(store.scoped(state.stream), lambda _: changed.set()):
+            while (state := await asyncio.to_thread(caught_up, store, state)).awaits_turn:
+                if waiting := await asyncio.to_thread(held_up, store, state):
+                    self._keep_in_mind(assignment.key, state)
+                    return waiting
+                if not (ahead := await asyncio.to_thread(unfinished_ahead, store, state)):
+                    break
+                first = await asyncio.to_thread(load_run, store, ahead[-1].run_id)
+                if theirs := assignment.beside(first):
+                    # A caller who leaves its own turn takes nothing from the one ahead.
+                    resting = self._spawn(self.carry_on(theirs))
+                    resting.add_done_callback(lambda it: it.cancelled() or it.exception())
+                else:
+                    resting = asyncio.create_task(self.updates.rested(store, first, False))
+                waits = [resting, asyncio.create_task(changed.wait())]
+                try:
+                    await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+                finally:
+                    await end_all(waits[bool(theirs) :])
+                changed.clear()
+                if resting.done() and not resting.cancelled():
+                    resting.result()
+                    await asyncio.sleep(0 if theirs else TURN_POLL_SECONDS)
+        return None
+
+    async def _stay(self, assignment: Assignment, result: Result) -> Result:
+        store, state, woken = assignment.store, assignment.state, asyncio.Event()
         if (
             self._store.stopped_clock
             or result.wakes_within(STAY_SECONDS, self._store.now()) is None
@@ -178,7 +218,7 @@ class Scheduler:
         return task
 
     def _serves(self, state: RunState) -> bool:
-        return self.worker is not None and state.profile.name in (self.worker.agents or ())
+        return self.worker is not None and state.entry in (self.worker.agents or ())
 
     def _attend(self, assignment: Assignment) -> Attendance:
         state, root = assignment.state, assignment.key
@@ -193,7 +233,7 @@ class Scheduler:
             finally:
                 del self._attending[root]
                 self._leave(root)
-            if result.status == "waiting":
+            if result.status in ("waiting", "queued"):
                 self._keep_in_mind(root, state)
             return result
 
@@ -238,11 +278,13 @@ class Scheduler:
     def _keep_in_mind(self, root: str, state: RunState) -> None:
         if not self._serves(state):
             self._own.add(root)
+            self._queued.update([root] * state.hearing.is_held)
             self._own_due[root] = due.NOW  # For one look, which finds its time.
             self._spawn(self.look_now())
 
     def _forget(self, root: str) -> None:
         self._own.discard(root)
+        self._queued.discard(root)
         self._own_due.pop(root, None)
 
     def _set_back(self, root: str, error: BaseException, is_told: bool = False) -> None:
@@ -269,6 +311,8 @@ class Scheduler:
             self._own_due |= dict.fromkeys(theirs, due.NOW)
         else:
             root = due.key_of(change)
+            if change.kind == RunEnded.kind:
+                self._own_due |= dict.fromkeys(sorted(self._queued), due.NOW)
             if (
                 KINDS[change.kind].wakes
                 or change.kind == RunEnded.kind

@@ -14,13 +14,16 @@ class TextDelta:
     seq: int
     offset: int
     text: str
+    run_id: str = ""
+    answers: bool = True
+    """False for a child's words to its parent, which are no part of the run's own answer."""
 
 
 class TextCursor:
     """How much of one reply a reader has seen."""
 
-    def __init__(self, seq: int) -> None:
-        self.seq = seq
+    def __init__(self, seq: int, run_id: str, answers: bool) -> None:
+        self.seq, self._run_id, self._answers = seq, run_id, answers
         self._seen = ""
 
     def advance(self, text: str, whole: bool) -> Iterator[TextDelta]:
@@ -28,4 +31,4 @@ class TextCursor:
             return
         offset = len(self._seen) if text.startswith(self._seen) else 0
         self._seen = text
-        yield TextDelta(self.seq, offset, text[offset:])
+        yield TextDelta(self.seq, offset, text[offset:], self._run_id, self._answers)

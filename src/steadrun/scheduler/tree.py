@@ -25,7 +25,8 @@ from steadrun.kernel.signals import Cancel, fallen_due
 from steadrun.projections.allowance import has_changed_since
 from steadrun.projections.children import Child, unfinished
 from steadrun.projections.result import Result, result_of
-from steadrun.projections.runs import is_owned, load_run
+from steadrun.projections.runs import history_before, is_owned, load_run
+from steadrun.projections.sessions import turn_for
 from steadrun.projections.state import RunState
 from steadrun.scheduler.dispatcher import Dispatcher, LoadedAgent
 from steadrun.scheduler.hooks import HooksByPath
@@ -50,6 +51,8 @@ class Assignment:
     load: Callable[[], LoadedAgent]
     """Called only if a run of the tree has to be hosted here."""
     hooks: Callable[[], HooksByPath]
+    beside: Callable[[RunState], "Assignment | None"]
+    """Gives that of an earlier turn of its session, if this process has the code."""
     stream: bool = False
     yields_to_a_worker: bool = False
     """It is a cancel, which a worker should see through if it is quick to."""
@@ -96,7 +99,7 @@ class TreeDriver:
             with self._context.watcher.watching(allowance, lambda _: self.stir()):
                 await self._drive()
             result = self._ending or await asyncio.to_thread(result_of, self._store, self.state)
-            if result.status not in ("queued", "running"):
+            if result.status not in ("queued", "running") or self.state.awaits_turn:
                 return result
             await self._catch_up()  # Someone has decided just now.
 
@@ -121,7 +124,8 @@ class TreeDriver:
                 while not (self._ending or (self.state.ending and not self._hosting)):
                     self._stirred.clear()
                     if (
-                        await self._tend_children()
+                        await self._take_the_turn()
+                        or await self._tend_children()
                         or await self._tell_the_time()
                         or await self._take_a_signal()
                     ):
@@ -150,6 +154,17 @@ class TreeDriver:
             self.state = draft.state
         else:
             await self._catch_up()
+
+    async def _take_the_turn(self) -> bool:
+        store, state = self._store, self.state
+        if not (state.awaits_turn and (event := await asyncio.to_thread(turn_for, store, state))):
+            return False
+        draft = Draft(store, state)
+        draft.add(event)
+        await asyncio.to_thread(history_before, store, state.setup.first, keep=True)
+        await asyncio.to_thread(draft.commit)
+        await self._catch_up()
+        return True
 
     async def _tell_the_time(self) -> bool:
         event, withheld = fallen_due(self.state, self._store.now()), self.state.withheld
@@ -254,7 +269,7 @@ class TreeDriver:
         assignment, is_root = self._context.assignment, self is self._root
         agent = await asyncio.to_thread(assignment.load)
         done = await self._context.dispatcher.run(
-            self._store.scoped(state.run_id), agent, assignment.stream and is_root
+            self._store.scoped(state.run_id), agent, assignment.stream
         )
         if done.error is None:
             self._ending = done.ending if is_root else None

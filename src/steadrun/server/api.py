@@ -8,7 +8,8 @@ from fastapi import APIRouter, Depends, Request
 
 from steadrun.errors import SetupError
 from steadrun.runtime.runtime import Runtime
-from steadrun.server import routes, schedule_routes, tenant_routes, view_routes
+from steadrun.server import routes, schedule_routes, session_routes, tenant_routes, view_routes
+from steadrun.server.ag_ui import route as ag_ui
 from steadrun.server.bodies import Problem
 from steadrun.server.callers import Caller
 from steadrun.server.routing import RIGHT
@@ -55,7 +56,7 @@ def router_of(service: Service, authorize: Authorize) -> APIRouter:
         caller.require(request.scope[RIGHT])
 
     api = APIRouter()
-    for part in (routes, schedule_routes, tenant_routes, view_routes):
+    for part in (routes, schedule_routes, session_routes, tenant_routes, view_routes, ag_ui):
         api.include_router(
             part.router,
             dependencies=[Depends(admit)],

@@ -1,14 +1,17 @@
 """The HTTP service: its application and its process."""
 
 import asyncio
+import logging
 import socket
 from importlib.metadata import version
+from importlib.util import find_spec
 from types import FrameType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import uvicorn
 from fastapi import Depends, FastAPI, Response
 from fastapi.security import HTTPBearer
+from starlette.routing import Route
 
 from steadrun.errors import SetupError
 from steadrun.runtime.health import LIVE, READY, Health
@@ -17,10 +20,24 @@ from steadrun.server.console.pages import pages
 from steadrun.server.gate import Gate, caller_of
 from steadrun.server.service import Service
 
+if TYPE_CHECKING:
+    from steadrun.server.mcp_http import McpEndpoint
 
-def application(service: Service, token: str) -> FastAPI:
+log = logging.getLogger(__name__)
+
+
+def application(service: Service, token: str, allow_decisions: bool = False) -> FastAPI:
+    mcp = _mcp_of(service, allow_decisions)
     # The pages of the API's docs load scripts from elsewhere.
-    app = FastAPI(title="steadrun", version=version("steadrun"), docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="steadrun",
+        version=version("steadrun"),
+        docs_url=None,
+        redoc_url=None,
+        lifespan=mcp.lifespan if mcp else None,
+    )
+    if mcp:
+        app.router.routes.append(Route("/mcp", mcp))
     app.add_middleware(Gate, token=token, store=service.store)
     app.include_router(pages)
     # Only describes the token. The gate checks it, for routes and for all else.
@@ -46,6 +63,18 @@ def application(service: Service, token: str) -> FastAPI:
     return app
 
 
+def _mcp_of(service: Service, allow_decisions: bool) -> "McpEndpoint | None":
+    if not (service.agents and find_spec("mcp")):
+        return None
+    from steadrun.server.mcp_http import McpEndpoint
+
+    try:
+        return McpEndpoint(service, allow_decisions)
+    except SetupError as error:
+        log.warning("MCP is not served: %s", error)
+        return None
+
+
 def listen(host: str, port: int) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -59,8 +88,8 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 class Server(uvicorn.Server):
-    def __init__(self, service: Service, token: str) -> None:
-        app = application(service, token)
+    def __init__(self, service: Service, token: str, allow_decisions: bool = False) -> None:
+        app = application(service, token, allow_decisions)
         super().__init__(
             uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=3)
         )

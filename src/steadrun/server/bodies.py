@@ -4,12 +4,23 @@ from typing import Any, cast
 
 from pydantic import Base64Bytes, BaseModel, ConfigDict, Field, JsonValue
 
+from steadrun.events.messages import AddedMessage
 from steadrun.runtime.schedules import Timing
-from steadrun.runtime.starting import RunOptions
+from steadrun.runtime.starting import Busy, RunOptions
 
-STREAM: Any = Field(default=False, description="Stream the model's text, for `events?live=true`.")
+STREAM: Any = Field(default=True, description="Pass the model's text on, for `events?live=true`.")
 SKILL_NAME = r"^\w[\w .-]*$"
-_OPTIONS = ("session", "model", "skill", "namespace", "sender", "variables", "tags", "traceparent")
+_OPTIONS = (
+    "session",
+    "model",
+    "skill",
+    "namespace",
+    "sender",
+    "variables",
+    "tags",
+    "busy",
+    "traceparent",
+)
 
 
 class Body(BaseModel):
@@ -35,6 +46,7 @@ class Task(Body):
     sender: str | None = None
     variables: dict[str, JsonValue] | None = None
     tags: dict[str, str] | None = None
+    busy: Busy | None = Field(default=None, description="If the session has an unfinished turn.")
     traceparent: str | None = Field(default=None, max_length=200)
 
     @property
@@ -66,6 +78,15 @@ class Fork(Carry):
     tool_result: str | None = Field(default=None, description="Replaces the result at `at`.")
     allow_writes: bool = False
     id: str | None = None
+
+
+class Addition(Body):
+    messages: list[AddedMessage]
+    seed: bool = Field(default=False, description="Only as the session's first, and only once.")
+
+
+class Rewind(Body):
+    run_id: str = Field(description="The first turn to drop.")
 
 
 class ServedAgent(BaseModel):

@@ -11,6 +11,8 @@ from steadrun.tenancy import DEFAULT_TENANT, checked_tenant
 
 ADMINISTER = "administer"
 """The right of the server's own token, which no other can be given."""
+CALLER = "steadrun.caller"
+"""Where the gate puts one, in a request's scope."""
 
 
 @dataclass(frozen=True)

@@ -20,12 +20,11 @@ from steadrun.runtime.health import LIVE, READY
 from steadrun.runtime.reading import make_home
 from steadrun.runtime.remote_store import TENANT_HEADER, saved_token
 from steadrun.runtime.tokens import ADMINISTRATOR, PREFIX, digest_of, token_with
-from steadrun.server.callers import Administrator, Caller, TokenHolder
+from steadrun.server.callers import CALLER, Administrator, Caller, TokenHolder
 from steadrun.server.routing import MAX_BODY_BYTES, TOO_LARGE, problem
 from steadrun.settings import Settings
 
 LINGER_SECONDS = 5
-_CALLER = "steadrun.caller"
 HOW_TO_CALL = "send Authorization: Bearer TOKEN"
 HOW_TO_OPEN = "add ?token=TOKEN to this address"
 GUARDS = {
@@ -55,7 +54,7 @@ def token_of(settings: Settings) -> str:
 
 
 async def caller_of(request: Request) -> Caller:
-    caller: Caller = request.scope[_CALLER]
+    caller: Caller = request.scope[CALLER]
     return caller
 
 
@@ -90,7 +89,7 @@ class Gate:
 
         # Pages match on the path as it was sent, so that an id may hold a slash.
         path = scope["raw_path"].decode("latin-1")
-        return await self._app({**scope, "path": path, _CALLER: admitted}, again, send)
+        return await self._app({**scope, "path": path, CALLER: admitted}, again, send)
 
     async def _admit(self, request: Request) -> Caller | Response | None:
         """Return the caller, or the answer to a request that goes no further."""
@@ -100,7 +99,7 @@ class Gate:
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer" and (found := await self._holder(self._digest_of(bearer))):
             return _in_its_tenant(found, request)
-        is_page = reading and not path.startswith("/v1/")
+        is_page = reading and not path.startswith(("/v1/", "/mcp"))
         given = self._digest_of(request.query_params.get("token", "")) if is_page else None
         if given and await self._holder(given):
             return self._welcome(request, given)

@@ -3,8 +3,10 @@
 import asyncio
 import re
 from collections.abc import Callable
-from functools import partial
+from contextvars import ContextVar
+from functools import partial, wraps
 from importlib.metadata import version
+from inspect import Parameter, signature
 from typing import Annotated, Any, TypeVar
 
 from mcp import types
@@ -14,7 +16,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 from pydantic import Field, JsonValue
 from pydantic_core import to_jsonable_python
 
-from steadrun.errors import SetupError, SteadrunError
+from steadrun.errors import SetupError, SteadrunError, StoreError, UnknownRun
 from steadrun.events.tree import is_child
 from steadrun.kernel.signals import (
     Answer,
@@ -33,7 +35,7 @@ from steadrun.projections.schedules import Schedule
 from steadrun.runtime.handle import RunHandle
 from steadrun.runtime.pending import named
 from steadrun.runtime.schedules import Change, Timing
-from steadrun.server.callers import Administrator
+from steadrun.server.callers import ADMINISTER, CALLER, Administrator, Caller
 from steadrun.server.elicitation import Form
 from steadrun.server.service import Service
 from steadrun.workflows.definition import Workflow
@@ -47,6 +49,15 @@ DECIDING = types.ToolAnnotations(read_only_hint=False, destructive_hint=True)
 MODEL = "the MCP client's model"
 ASKS_BY_RETURNING = "2026-07-28"
 """From this revision on, a server returns its forms, and is called again with the answers."""
+RIGHTS = {
+    **dict.fromkeys(["run_pending", "run_show", "schedule_list"], "read"),
+    **dict.fromkeys(["run_cancel", "run_retry", "schedule_set", "schedule_change"], "run"),
+    **dict.fromkeys(["run_approve", "run_reject", "run_answer", "run_resolve"], "decide"),
+    "run_signal": "decide",
+}
+
+_caller: ContextVar[Caller | None] = ContextVar("caller", default=None)
+"""Of the call in hand. Over standard input there is none."""
 
 T = TypeVar("T")
 Data = dict[str, Any]
@@ -80,14 +91,14 @@ def mcp_server(service: Service, allow_decisions: bool = False) -> MCPServer[Any
             "schedule_change": (runs.change_schedule, DECIDING),
         }
     for name, (function, hints) in tools.items():
-        server.add_tool(function, name, annotations=hints)  # type: ignore[arg-type]
+        server.add_tool(runs.guarded(function, RIGHTS[name]), name, annotations=hints)  # type: ignore[arg-type]
     taken = set(tools)
     for name, found in service.agents.items():
         if (tool := re.sub(r"[^A-Za-z0-9_-]", "_", name)) in taken:
             raise SetupError(f"the agent {name!r} would be the second tool named {tool!r}")
         taken.add(tool)
         server.add_tool(
-            runs.runner(name),
+            runs.guarded(runs.runner(name), "run"),
             tool,
             description=f"Ask the agent {name}. {found.agent._summary}".strip(),
         )
@@ -96,8 +107,33 @@ def mcp_server(service: Service, allow_decisions: bool = False) -> MCPServer[Any
 
 class _RunTools:
     def __init__(self, service: Service, allow_decisions: bool) -> None:
-        self._service = service.for_caller(Administrator(MODEL, service.store.tenant))
+        self._local = service.for_caller(Administrator(tenant=service.store.tenant))
         self._allow_decisions = allow_decisions
+
+    @property
+    def _service(self) -> Service:
+        return self._local.for_caller(caller) if (caller := _caller.get()) else self._local
+
+    def guarded(self, function: Callable[..., Any], right: str) -> Callable[..., Any]:
+        """Every tool goes through this, which ties it to the tenant of the request's own token."""
+        found = signature(function)
+        has_context = "context" in found.parameters
+
+        @wraps(function)
+        async def tool(context: Context, **arguments: Any) -> Any:
+            request = context.request_context.request
+            mark = _caller.set(None if request is None else request.scope[CALLER])
+            try:
+                await _plainly(partial(self._service.caller.require, right))
+                return await function(**arguments, **{"context": context} if has_context else {})
+            finally:
+                _caller.reset(mark)
+
+        added = Parameter("context", Parameter.KEYWORD_ONLY, annotation=Context)
+        parameters = [*found.parameters.values(), *[added] * (not has_context)]
+        tool.__signature__ = found.replace(parameters=parameters)  # type: ignore[attr-defined]
+        tool.__annotations__ = {**function.__annotations__, "context": Context}
+        return tool
 
     def runner(self, name: str) -> Callable[..., Any]:
         async def run(
@@ -112,8 +148,9 @@ class _RunTools:
                 result = await _plainly(partial(self._service.result, context.request_state))
             else:
                 begin = partial(self._service.start, name, prompt, id, False, {"session": session})
-                result = await _rested(begin)
-            while result.undecided and not self._allow_decisions and _can_ask(context):
+                result = self._service.shown(await _rested(begin))
+            asks = not self._allow_decisions and self._service.caller.may("decide")
+            while result.undecided and asks and _can_ask(context):
                 forms = [Form(result.run_id, item) for item in result.undecided]
                 outcome = await self._ask(context, forms)
                 if not isinstance(outcome, Result):
@@ -250,7 +287,11 @@ class _RunTools:
         return result
 
     async def _signal(self, run_id: str, request: Request) -> Result:
-        return await _rested(partial(self._service.signal, run_id, request))
+        if not self._service.caller.may(ADMINISTER):  # It signs with its token's name.
+            request = request.model_copy(update={"by": None, "note": request.by or MODEL})
+        elif request.by is None:
+            request = request.model_copy(update={"by": MODEL})
+        return self._service.shown(await _rested(partial(self._service.signal, run_id, request)))
 
 
 def _can_ask(context: Context) -> bool:
@@ -268,11 +309,20 @@ async def _rested(begin: Callable[[], RunHandle]) -> Result:
         # A client that gives up waiting does not stop the run.
         return await asyncio.shield(handle.result_async())
     except SteadrunError as error:
-        raise ToolError(str(error)) from None
+        raise _told(error) from None
 
 
 async def _plainly(function: Callable[[], T]) -> T:
     try:
         return await asyncio.to_thread(function)
     except SteadrunError as error:
-        raise ToolError(str(error)) from None
+        raise _told(error) from None
+
+
+def _told(error: SteadrunError) -> ToolError:
+    """Where the store lies, and what ails it, is for the operator."""
+    if (caller := _caller.get()) is None or caller.may(ADMINISTER):
+        return ToolError(str(error))
+    if isinstance(error, UnknownRun):
+        return ToolError("the tenant has no such run or schedule")
+    return ToolError("the service is unavailable" if isinstance(error, StoreError) else str(error))

@@ -25,7 +25,7 @@ from steadrun.server import bodies
 from steadrun.server.callers import ADMINISTER, Administrator
 from steadrun.server.routing import needs, routes
 from steadrun.server.service import Service
-from steadrun.server.streams import frames, within
+from steadrun.server.streams import HEADERS, frames, within
 
 MAX_PAGE = 1000
 MAX_WAIT_SECONDS = 50
@@ -196,9 +196,8 @@ def events(
     if last and last.seq == last_event_id and service.result(run_id).ended_at:
         return Response(status_code=204)  # Nothing else stops an EventSource from reconnecting.
     watch = service.client.watch(run_id, last_event_id or after, to_the_end=until == "end")
-    headers = {"cache-control": "no-store", "x-accel-buffering": "no"}
     return StreamingResponse(
-        frames(service, watch, live, stored), 200, headers, "text/event-stream"
+        frames(service, watch, live, stored), 200, HEADERS, "text/event-stream"
     )
 
 
@@ -257,7 +256,7 @@ def resume(
 ) -> Result:
     """Carry an unfinished run on now. The server also does so by itself."""
     state = load_run(service.store, run_id)
-    service.keep(service.client.resume(run_id, service.agent_of(state), bool(body and body.stream)))
+    service.keep(service.client.resume(run_id, service.agent_of(state), not body or body.stream))
     response.headers["steadrun-after"] = str(state.seq)
     return service.result(run_id)
 

@@ -82,7 +82,7 @@ class Service:
     def agent_of(self, state: RunState) -> Blueprint:
         """A run's recorded REF is never loaded: only what the server was given runs here."""
         root = state if state.root_id == state.run_id else load_run(self.store, state.root_id)
-        return self.named(root.profile.name).agent
+        return self.named(root.entry).agent
 
     def profile_of(self, name: str, model: str | None = None, skill: str | None = None) -> Profile:
         compiled = compile_agent(
@@ -121,7 +121,7 @@ class Service:
             return options | {"namespace": private_namespace(options.get("session"), owner)}
         return options
 
-    def signal(self, run_id: str, request: Request, stream: bool = False) -> RunHandle:
+    def signal(self, run_id: str, request: Request, stream: bool = True) -> RunHandle:
         agent, by = None, self.caller.signature(request.by)
         if not isinstance(request, Cancel):
             agent = self.agent_of(load_run(self.store, run_id))

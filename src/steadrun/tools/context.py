@@ -1,7 +1,7 @@
 """What a tool may know about the call that it serves."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +13,9 @@ from steadrun.projections.past import Past
 from steadrun.projections.quota import Quota
 from steadrun.projections.state import RunState
 from steadrun.tenancy import DEFAULT_TENANT
+from steadrun.values import storable
+
+MAX_PROGRESS_BYTES = 16_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,8 +46,14 @@ class ToolContext:
     _profile: Profile | None = field(default=None, repr=False)
     _run: RunState | None = field(default=None, repr=False)
     _store: Store | None = field(default=None, repr=False)
+    _on_progress: Callable[[Any], object] | None = field(default=None, repr=False)
     _approved: bool = field(default=False, repr=False)
     """Whether a person approved this very call. Private fields serve the built-in tools."""
+
+    def progress(self, data: object) -> None:
+        """Tell whoever watches the run how far the call has come. No model sees it."""
+        if self._on_progress:
+            self._on_progress(storable(data, "the progress", MAX_PROGRESS_BYTES))
 
     @property
     def _scrub(self) -> Scrubber:

@@ -22,7 +22,7 @@ Approval = bool | Callable[[Any, Any], Any]
 FILE_MODULES = "_steadrun_file_"
 """Starts the name of a module loaded from a path, which no other process can import."""
 
-_OPTIONS = {"effect", "approval", "timeout", "retries", "undo", "name", "description"}
+_OPTIONS = {"effect", "approval", "timeout", "retries", "undo", "final", "name", "description"}
 
 
 class Tool(Generic[P, R]):
@@ -76,6 +76,7 @@ def tool(
     timeout: float | None = None,
     retries: int = 0,
     undo: Callable[..., Any] | None = None,
+    final: bool = False,
     name: str | None = None,
     description: str | None = None,
 ) -> Tool[P, R]: ...
@@ -87,6 +88,7 @@ def tool(
     timeout: float | None = None,
     retries: int = 0,
     undo: Callable[..., Any] | None = None,
+    final: bool = False,
     name: str | None = None,
     description: str | None = None,
 ) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
@@ -95,7 +97,8 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
 
     `effect` says what happens if a crash interrupts it: a `read` runs again, an `idempotent` one
     runs again with the same key, and a `write` waits for a person. `retries` is for a failure of
-    the first two. In a workflow that fails or is cancelled, `undo` takes the call back.
+    the first two. In a workflow that fails or is cancelled, `undo` takes the call back. The result
+    of a `final` tool is the run's answer.
     """
     nearby = dict(sys._getframe(1).f_locals)
     if unknown := options.keys() - _OPTIONS:

@@ -91,6 +91,7 @@ def _stage(
                 str(verdict["reason"]),
                 verdict["artifact"],
             )
+        wanted = "degrade" if wanted == "stop" else wanted
         if wanted == "pass":
             return Passed(ended, artifact)
         action = _allowed(wanted, tried, _is_spent(state, key, ended))
@@ -123,7 +124,8 @@ def _attempt(
     ways: int,
 ) -> Note:
     budget = None if stage.own_budget else state.profile.budget
-    start = partial(start_child, state, key, stage.part, ways=ways, budget=budget)
+    speaks = ways == 1 and not stage.gated
+    start = partial(start_child, state, key, stage.part, ways=ways, budget=budget, speaks=speaks)
     match action:
         case "record_repair":
             text = REPAIR_PROMPT.format(reason=reason)

@@ -38,7 +38,10 @@ function runPage(main, runId) {
     listening = new EventSource(inTenant(`/v1${runPath(runId)}/events?live=true&after=${view.entries.at(-1)?.seq ?? 0}`));
     listening.onmessage = listening.onopen = soon;
     listening.addEventListener("child", soon);
-    listening.addEventListener("text", (event) => story.write(JSON.parse(event.data)));
+    listening.addEventListener("text", (event) => {
+      const delta = JSON.parse(event.data);
+      if (delta.run_id === runId) story.write(delta);
+    });
   }
 
   if (shared) draw(shared);
