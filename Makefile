@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-CONFORMANCE ?= npx --yes @modelcontextprotocol/conformance@0.1.16
+NPM_PACKAGES := tests/conformance/node_modules/.installed
+CONFORMANCE := tests/conformance/node_modules/.bin/conformance
 PEERS ?= ../shared/bench
 
 .PHONY: demo test test-slow test-model test-mcp simulate chaos bench lint check-wheel lock
@@ -11,8 +12,8 @@ demo: .venv/.installed
 test: .venv/.installed
 	$(BIN)/pytest -q -n 2 --dist loadfile --ignore tests/slow
 
-# Killed processes, a cluster under faults, the API's fuzzing and the browser.
-test-slow: .venv/.installed
+# Killed processes, a cluster under faults, the API's fuzzing, the browser and the official clients.
+test-slow: .venv/.installed $(NPM_PACKAGES)
 	$(BIN)/pytest -q tests/slow
 
 # Needs ollama and llama-server on PATH; see docs/testing.md.
@@ -20,7 +21,7 @@ test-model: .venv/.installed
 	$(BIN)/pytest -q -m model tests/model
 
 # Needs Node.js 22 or later; see docs/mcp.md. One at a time, since a scenario measures a delay.
-test-mcp: .venv/.installed
+test-mcp: .venv/.installed $(NPM_PACKAGES)
 	scenarios=$$($(CONFORMANCE) list --client | awk '$$1 == "-" { print $$2 }') && \
 	test -n "$$scenarios" && for scenario in $$scenarios; do \
 		$(CONFORMANCE) client --scenario $$scenario \
@@ -61,6 +62,10 @@ $(BIN)/uv:
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/uv
 	$(BIN)/uv pip install -q --python $(BIN)/python --compile-bytecode -c constraints.txt -e '.[dev]'
 	$(BIN)/python -m steadrun.authored.interpreter
+	touch $@
+
+$(NPM_PACKAGES): tests/conformance/package.json
+	npm install --silent --no-package-lock --ignore-scripts --prefix tests/conformance
 	touch $@
 
 .venv-peers/.installed: $(PEERS)/requirements.txt | $(BIN)/uv

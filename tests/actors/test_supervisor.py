@@ -104,6 +104,6 @@ def test_actors_that_die_unborn_fail_a_run_only_one_after_another(
             clock.now += 1
             await scene.hear(number, messages.Lost("its node died"))
         news = await scene.supervisor.news()
-        return [item.run_id for item in news if isinstance(item, messages.JobDone)]
+        return [item.key for item in news if isinstance(item, messages.JobDone)]
 
     assert asyncio.run(main()) == failed

@@ -31,8 +31,11 @@ def test_no_crash_repeats_a_write_or_an_install(api, tmp_path, after):
 
     with dying(tmp_path / "whole") as whole:
         store, commits = whole.store, []
-        append = store.append
-        store.append = lambda records, *more: (commits.append(records), append(records, *more))
+        append = store.append_together
+        store.append_together = lambda some, *more: (
+            commits.append(some[0][1]),
+            append(some, *more),
+        )
         see_through(whole, agent, took_effect)
     for commit, records in enumerate(commits, 1):
         # What matters is each commit that leads to a change, and the one that records its result.

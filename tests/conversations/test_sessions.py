@@ -190,15 +190,17 @@ def test_files_that_no_longer_fit_are_left_out_with_a_word(runtime, monkeypatch)
 
 
 def test_over_http_and_in_commands(cli):
-    with serving(agent := echo(name="echo"), home=".steadrun") as http:
-        with closing(Runtime(server=http.url, token=TOKEN)) as remote:
-            chat = remote.session("a/b")
-            chat.seed([("user", "Hi"), ("assistant", "Hello")])
-            remote.run(agent, "one", "r", session="a/b", busy="queue")
-            remote.run(agent, "other", session="later")
-            assert [it.name for it in remote.sessions()] == ["later", "a/b"]
-            assert texts(chat, 3) == ["Hello", "one", "Re: one"]
-            chat.rewind("r")
+    with (
+        serving(agent := echo(name="echo"), home=".steadrun") as http,
+        closing(Runtime(server=http.url, token=TOKEN)) as remote,
+    ):
+        chat = remote.session("a/b")
+        chat.seed([("user", "Hi"), ("assistant", "Hello")])
+        remote.run(agent, "one", "r", session="a/b", busy="queue")
+        remote.run(agent, "other", session="later")
+        assert [it.name for it in remote.sessions()] == ["later", "a/b"]
+        assert texts(chat, 3) == ["Hello", "one", "Re: one"]
+        chat.rewind("r")
     assert cli("session", "add", "a/b", "user", "Still there?").code == 0
     assert [it["text"] for it in cli("session", "show", "a/b", "--json").json] == [
         "Hi",

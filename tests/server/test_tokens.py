@@ -7,13 +7,16 @@ import threading
 from contextlib import closing, contextmanager
 
 import httpx
+import httpx2
 import pytest
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 from mcp import Client
+from mcp.client.streamable_http import streamable_http_client
 
 from steadrun import Policy, Refused, Runtime, SetupError, ToolContext, tool
 from steadrun.server import Caller, router
+from steadrun.server.mcp import RIGHTS as MCP_RIGHTS
 from steadrun.server.mcp import mcp_server
 from steadrun.server.service import Service
 from steadrun.testing import LocalRuntime, call
@@ -29,6 +32,9 @@ BODIES = {
     "/v1/runs/{id}/answer": {"answers": {"a": "b"}},
     "/v1/runs/{id}/resolve": {"fail": True},
     "/v1/runs/{id}/fork": {"at": 1},
+    "/v1/sessions/{session}/messages": {"messages": [{"role": "user", "text": "Hi."}]},
+    "/v1/sessions/{session}/rewind": {"run_id": "r"},
+    "/v1/ag-ui/{agent}": {"threadId": "s", "runId": "1", "messages": []},
     "/v1/schedules": {"name": "new", "agent": "greeter", "prompt": "Hi.", "every": "1d"},
 }
 
@@ -104,7 +110,7 @@ def test_each_route_needs_its_right(http, acme, right):
     assert acme.export(everything=True) == before
     with holding(http, acme.create_token("single", [right])) as single:
         for method, path, operation in found:
-            if needs[method, path] == right and not path.endswith("/fork"):
+            if needs[method, path] == right and not path.endswith(("/fork", "{agent}")):
                 answer = request(single, method, path, operation)
                 assert answer.status_code != 403, (method, path)
                 assert right == "read" or SECRET not in answer.text, (method, path)
@@ -247,3 +253,28 @@ def test_a_full_queue_is_one_tenants_own(monkeypatch):
         answers = [http.post("/v1/runs", json=body, params={"tenant": it}) for it in tenants]
         go_on.set()
     assert [it.status_code for it in answers] == [200, 429, 200]
+
+
+def test_mcp_over_http_goes_by_each_requests_token(http, acme):
+    async def ask(token, name, **arguments):
+        async with (
+            httpx2.AsyncClient(headers={"authorization": f"Bearer {token}"}) as client,
+            Client(streamable_http_client(f"{http.url}/mcp", http_client=client)) as session,
+        ):
+            return await session.call_tool(name, arguments)
+
+    def told(tenant, can, name, **arguments):
+        token = http.runtime.tenant(tenant).create_token(f"{name} {can}", can)
+        return str(asyncio.run(ask(token, name, **arguments)))
+
+    assert httpx.post(f"{http.url}/mcp", json={}).status_code == 401
+    assert SECRET in told("acme", "read", "run_show", run_id="r")
+    assert "no such run" in told("default", "read", "run_show", run_id="r")
+    assert "Hello there." in told("globex", "read,run", "greeter", prompt="Hi.", id="r")
+    assert acme.show("r").status == "waiting"
+    for name, right in {**MCP_RIGHTS, "greeter": "run"}.items():
+        if name not in ("run_signal", "schedule_set", "schedule_change"):
+            lesser = ",".join(it for it in RIGHTS if it != right)
+            refusal = told("acme", lesser, name, run_id="r", prompt="Hi.", answers={"a": "b"})
+            assert f"right to {right}" in refusal, name
+    assert "only a person may decide" in told("acme", "decide", "run_approve", run_id="r")

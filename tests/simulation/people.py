@@ -69,7 +69,7 @@ class People:
                 (self._cancel, 0.2),
                 (self._release, 0.1),
                 (self._fork, 0.2),
-                (self._say, 0.75 * (self._world.agents[run_id].name == "chat")),
+                (self._say, 0.8 * (self._world.agents[run_id].name == "chat")),
                 (self._signal, 0.7 * (self._world.agents[run_id].name == "process")),
             ):
                 while random.random() < chance:

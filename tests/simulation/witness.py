@@ -160,8 +160,11 @@ class Witness:
     def model_asked(self, prompt, messages, results, cost):
         run = self._runs_by_prompt[prompt]
         self._acted(run, None)
+        line = [run, *(self.turns[: self.turns.index(run)] if run in self.turns else ())]
         for text in results:
-            known = not text.startswith("receipt") or (run, text) in self._outputs
+            known = not text.startswith("receipt") or any(
+                (it, text) in self._outputs for it in line
+            )
             self._require(known, UNLOGGED, f"the model of {run} saw {text}")
         heard = [text for text in messages if text in self.turns and text not in self.forked]
         in_order = heard == [turn for turn in self.turns if turn in heard]

@@ -76,14 +76,16 @@ def test_a_change_whose_result_a_crash_lost_is_made_once_and_can_be_undone(cli, 
     Path(".steadrun").mkdir()
     agent, store = scripted(*STEPS, tools=["code"]), ".steadrun/store.sqlite"
     with dying(store) as doomed:
-        append = doomed.store.append
+        append = doomed.store.append_together
 
         def until_lost(records, *patience):
             if any(getattr(record.event, "output", "").startswith(lost) for record in records):
-                doomed.store.append = crashed
-            return crashed() if doomed.store.append is crashed else append(records, *patience)
+                doomed.store.append_together = crashed
+            return (
+                crashed() if doomed.store.append_together is crashed else append(records, *patience)
+            )
 
-        doomed.store.append = until_lost
+        doomed.store.append_together = until_lost
         doomed.run(agent, "go", id="r")
     cli("undo", "r").assert_refused("has not ended")
     with LocalRuntime(store=store) as runtime:
