@@ -168,7 +168,8 @@ def _outcome(started: ToolStarted, output: ToolOutput) -> ToolReturned | ToolInt
 def _idempotency_key(state: RunState, call: Call, store: Store) -> str:
     """A model that repeats a call whose outcome is unknown makes another attempt at that call."""
     first = call.id
-    for earlier in islice(state.past, REPEAT_DISTANCE):
+    # A workflow's code means each of its steps, however alike they are.
+    for earlier in islice(state.past, 0 if call.step else REPEAT_DISTANCE):
         if (earlier.tool, earlier.arguments) == (call.tool, call.arguments):
             if not earlier.failed:
                 break
