@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 from steadrun.actors.failover import caught_up
+from steadrun.actors.opening import opening_of
 from steadrun.events.base import Event, Record
 from steadrun.events.run import RunClaimed, run_stream
 from steadrun.events.store import Conflict, Store
 from steadrun.events.tree import ChildStarted
-from steadrun.kernel.children import first_event
 from steadrun.kernel.commands import Advance, Note, ScreenCall, Wait, Work
 from steadrun.kernel.decide import VERSION, decide
 from steadrun.projections.runs import load_run
@@ -35,7 +35,7 @@ class Draft:
         if isinstance(record.event, ChildStarted):
             stream = run_stream(self.state.children[record.event.key].run_id)
             self.records.append(
-                Record.new(stream, 1, first_event(self.state, record.event), at=now)
+                Record.new(stream, 1, opening_of(self._store, self.state, record.event), at=now)
             )
 
     def advance(self) -> Wait | ScreenCall | Advance:

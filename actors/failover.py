@@ -9,12 +9,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from steadrun.actors.opening import opening_of
 from steadrun.events.base import Record
 from steadrun.events.conversation import TurnCame
 from steadrun.events.run import RunRestored, ToolStarted, run_stream
 from steadrun.events.session import SessionContinued
 from steadrun.events.store import Conflict, Store
-from steadrun.kernel.children import first_event
 from steadrun.projections.context import head_and_tail
 from steadrun.projections.runs import load_run
 from steadrun.projections.sessions import head_of
@@ -58,7 +58,7 @@ def _lost_children(store: Store, state: RunState) -> Iterator[Record]:
     """What such a child had done is known only to its own actor, if that lives."""
     for child in state.children.values():
         if store.last(stream := run_stream(child.run_id)) is None:
-            yield Record.new(stream, 1, first_event(state, child.started))
+            yield Record.new(stream, 1, opening_of(store, state, child.started))
             yield Record.new(stream, 2, RunRestored())
 
 

@@ -60,7 +60,9 @@ class Loader:
             async with self._lock:
                 root: Code = sent if isinstance(sent, Code) else await self.call(self._open, sent)
                 code, doing = root.of(state), "the resources factory"
-                if code.resources is not None and code.resources_key not in self._resources:
+                recording = state.setup.recording
+                needs_them = code.resources is not None and (not recording or recording.live)
+                if needs_them and code.resources_key not in self._resources:
                     built = await self.call(as_factory(code.resources))
                     self._resources[code.resources_key] = await self.call(self._opened.enter, built)
                 if not isinstance(sent, Code):

@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
+from steadrun.actors.recorded_work import from_the_record
 from steadrun.events.base import Outcome
 from steadrun.events.files import File
 from steadrun.events.run import CallScreened, ToolInterrupted, ToolReturned, ToolStarted
@@ -45,6 +46,14 @@ async def call_tool(
     toolbox = toolbox.serving(call)
     if not toolbox.has(call.tool):
         return ToolReturned(call=call.id, output=gone(call.tool).message, failure="not-found")
+    if (recording := state.setup.recording) and (tool := toolbox.get(call.tool)):
+        try:
+            if recorded := await toolbox.aside(
+                lambda: from_the_record(call, state, tool, recording)
+            ):
+                return recorded
+        except asyncio.CancelledError:
+            return ToolReturned(call=call.id, output="the call was cancelled.", failure="cancelled")
     if call.task:
         # A grant may have lapsed or been revoked since the call was screened.
         verdict = await _with_grants(Screening(), call, state, toolbox)
@@ -86,7 +95,10 @@ async def screen_call(
 ) -> tuple[CallScreened, dict[str, Any]]:
     """Return the tool's own verdict, and the arguments for policies to judge."""
     toolbox = toolbox.serving(call)
-    verdict, exact = await toolbox.screen(call.tool, call.arguments, _context(call, state, toolbox))
+    recording, context = state.setup.recording, _context(call, state, toolbox)
+    # A tool's own verdict may depend on today's files, which a recorded call does not touch.
+    may_run = recording is None or call.tool in recording.live
+    verdict, exact = await toolbox.screen(call.tool, call.arguments, context, may_run)
     if call.task and not verdict.refusal:
         verdict = await _with_grants(verdict, call, state, toolbox)
     shown = as_json(exact)

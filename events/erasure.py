@@ -52,6 +52,7 @@ def _blank(event: Event, unlisted: bool) -> Event:
                 session=None if unlisted else event.session,
                 follows=event.follows,
                 queued=event.queued,
+                evaluation=event.evaluation and ERASED,
                 lineage=lineage
                 and lineage.model_copy(update={"session": None} if unlisted else {}),
                 unlisted=unlisted,

@@ -9,6 +9,7 @@ from steadrun.events import (
     checks,
     conversation,
     erasure,
+    evaluation,
     flows,
     knowledge,
     memory,
@@ -41,6 +42,7 @@ KINDS: dict[str, type[Event]] = {
         allowance,
         tokens,
         conversation,
+        evaluation,
     )
     for member in vars(module).values()
     if isinstance(member, type) and issubclass(member, Event) and "kind" in vars(member)
@@ -61,7 +63,7 @@ RunEvent = (
     | workflows.SignalPassedOn
     | tree.StrategyChosen | erasure.Erased | run.ModelWithheld | run.AllowanceChanged
     | conversation.TurnCame | conversation.MessageReceived | conversation.MessageRead
-    | conversation.HandedOff | run.ToolProgressed
+    | conversation.HandedOff | run.ToolProgressed | evaluation.Scored
 )  # fmt: skip
 """All that a run's stream can hold. A match over it that ends in `assert_never` misses no kind."""
 
@@ -79,6 +81,7 @@ FAMILIES: dict[str, tuple[type[Event], ...]] = {
         *(authored.GrantDecided, authored.GrantRevoked),
     ),
     "grants": (authored.GrantDecided, authored.GrantRevoked),
+    "evaluation": (evaluation.CaseListed,),
     "turns": (authored.TurnTaken,),
 }
 """What each of a tenant's streams can hold, by the first part of its name."""

@@ -3,7 +3,7 @@
 Request hashes leave out fields at their default, so a field added here changes no old hash.
 """
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue
 
@@ -101,6 +101,41 @@ class AddedMessage(Value):
     @property
     def message(self) -> Message:
         return Prompt(text=self.text) if self.role == "user" else AssistantMessage(text=self.text)
+
+
+class RichMessage(Value):
+    """A message of a recorded conversation that is more than words."""
+
+    role: Literal["user", "assistant", "tool"]
+    text: str = ""
+    attachments: tuple[Attachment, ...] = rare(())
+    tool_calls: tuple[ToolCall, ...] = rare(())
+    call_id: str = rare("")
+    tool: str = rare("")
+    is_error: bool = rare(False)
+
+    @property
+    def message(self) -> Message:
+        if self.role == "tool":
+            result = self.model_dump(include={"text", "call_id", "tool", "is_error"})
+            return ToolMessage(**{"call_id": "", "tool": "", **result}, files=self.attachments)
+        if self.role == "user":
+            return Prompt(text=self.text, attachments=self.attachments)
+        return AssistantMessage(text=self.text, tool_calls=self.tool_calls)
+
+
+PastMessage = Annotated[AddedMessage | RichMessage, Field(union_mode="left_to_right")]
+
+
+def past_message(message: Message) -> AddedMessage | RichMessage:
+    text, files = message.text, files_in(message)
+    if isinstance(message, ToolMessage):
+        result = message.model_dump(include={"call_id", "tool", "is_error"})
+        return RichMessage(role="tool", text=text, attachments=files, **result)
+    role: Literal["user", "assistant"] = "user" if isinstance(message, UserMessage) else "assistant"
+    if (calls := getattr(message, "tool_calls", ())) or files:
+        return RichMessage(role=role, text=text, attachments=files, tool_calls=calls)
+    return AddedMessage(role=role, text=text)
 
 
 Finish = Literal["stop", "length", "refusal"]

@@ -6,9 +6,10 @@ from pydantic import AwareDatetime, Field, JsonValue
 
 from steadrun.events.authored import Chains, DirectCall, GrantRequest
 from steadrun.events.base import Decision, Event, Outcome, Signal, Signed, Value, rare
+from steadrun.events.evaluation import Recording
 from steadrun.events.failures import Failure, FailureKind
 from steadrun.events.memory import Judgement
-from steadrun.events.messages import AddedMessage, AssistantMessage, Attachment, Finish, Tokens
+from steadrun.events.messages import AssistantMessage, Attachment, Finish, PastMessage, Tokens
 from steadrun.events.profile import Effect, Profile, ToolSpec
 from steadrun.events.spending import Budget, Cost
 
@@ -88,7 +89,7 @@ class RunStarted(Event):
     variables_given: str = rare("")
     """A digest of them as they were given, by which the same request is known again."""
     tags: dict[str, str] = rare({})
-    preface: tuple[AddedMessage, ...] = rare(())
+    preface: tuple[PastMessage, ...] = rare(())
     """What was added to the conversation since the run that it follows."""
     queued: bool = rare(False)
     """Its session was busy, so it waits for `turn_came`."""
@@ -96,6 +97,13 @@ class RunStarted(Event):
     """The earlier turn that was sent its prompt."""
     speaker: str | None = rare(None)
     """The agent that answered last, if the conversation was handed to it."""
+    evaluation: str | None = rare(None)
+    """The name of the evaluation whose tree it is in."""
+    case: str | None = rare(None)
+    """The id of the case that it is a trial of."""
+    case_source: str | None = rare(None)
+    """The run that its case was recorded from."""
+    recording: Recording | None = rare(None)
 
     @property
     def tree_session(self) -> str | None:
@@ -110,6 +118,7 @@ class RunForked(Event):
     profile: Profile
     origin: Origin
     allow_writes: bool
+    recording: Recording | None = rare(None)
 
 
 class RunClaimed(Event):

@@ -56,6 +56,8 @@ class ChildStarted(Decision):
     """The tool call that it answers."""
     speaks: bool = rare(False)
     """Its answer will be its parent's."""
+    case: int | None = rare(None)
+    """The number of the case that it is a trial of."""
 
 
 class ChildStopped(Decision):

@@ -32,6 +32,8 @@ class ChildStep(_Step):
     part: str | None
     """None is the workflow itself."""
     prompt: str
+    case: int | None = rare(None)
+    """In an evaluation: the number of the case that gives it its prompt."""
 
 
 class WaitStep(_Step):

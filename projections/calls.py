@@ -19,6 +19,7 @@ from pydantic_core import from_json
 
 from steadrun.events import authored, run, tree
 from steadrun.events.base import NO_ENTRIES, Record
+from steadrun.events.evaluation import MISSED
 from steadrun.events.failures import Failure
 from steadrun.events.messages import Attachment, PersonsResult, ToolCall, ToolMessage
 from steadrun.events.profile import Effect, Profile, ToolSpec
@@ -235,7 +236,7 @@ def _evolve(call: Call, record: Record) -> Call:
                 uncertain=call.uncertain or event.uncertain,
                 error=event.output,
             )
-        case run.ToolReturned() if call.undoes and event.failure:
+        case run.ToolReturned() if call.undoes and event.failure and MISSED not in event.facts:
             # What it was to undo is still in effect, and only a person can say what then.
             return call._replace(phase="interrupted", cause="error", error=event.output)
         case run.ToolReturned() if event.subtasks:

@@ -11,7 +11,7 @@ from steadrun.events import run
 from steadrun.events.base import Record, Value
 from steadrun.events.conversation import STEERED, MessageRead
 from steadrun.events.erasure import RunErased
-from steadrun.events.messages import AddedMessage
+from steadrun.events.messages import PastMessage
 from steadrun.events.store import Store
 from steadrun.projections.calls import evolve_calls
 from steadrun.projections.runs import read_run
@@ -165,7 +165,7 @@ def _spoken(said: list[ChatMessage]) -> list[ChatMessage]:
     return [it.model_copy(update={"calls": []}) if it.calls else it for it in kept]
 
 
-def _added(messages: Sequence[AddedMessage], after: str | None) -> list[ChatMessage]:
+def _added(messages: Sequence[PastMessage], after: str | None) -> list[ChatMessage]:
     return [
         ChatMessage(id=f"{ADDED}{after or ''}:{number}", role=it.role, text=it.text, run_id=None)
         for number, it in enumerate(messages, 1)

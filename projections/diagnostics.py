@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from steadrun.events import checks, run
 from steadrun.events.base import Event
+from steadrun.events.evaluation import MISSED
 
 Diagnostics = Mapping[str, int]
 
@@ -31,6 +32,8 @@ def troubles(event: Event) -> Iterator[str]:
             yield "timeouts"
         case run.ToolReturned(failure="cancelled") | run.CallSkipped():
             yield "dropped_calls"
+        case run.ToolReturned() if MISSED in event.facts:
+            yield "misses"
         case run.ToolReturned():
             yield "tool_errors"
         case run.ToolStarted(continued=False):

@@ -3,12 +3,16 @@
 import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from typing import Any
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from steadrun.events.base import Value
 
 Condition = tuple[str, Sequence[object]]
+
+
+_SCORE = re.compile(r"\s*([^<>=]+?)\s*(<=|>=|<|>|=)\s*(-?\d{0,15}\.?\d{1,17})\s*")
 
 
 class Filter(Value):
@@ -20,8 +24,22 @@ class Filter(Value):
     until: datetime | None = None
     """Not included."""
     roots: bool = False
+    score: tuple[str, ...] = ()
+    """Each like `thumbs=1` or `judge<0.5`."""
+    evaluations: bool = False
+    """Only the runs of evaluations, which a list otherwise leaves out."""
     text: str = ""
     """Each word is sought in the id, the agent and the prompt."""
+
+    @field_validator("score", mode="before")
+    @classmethod
+    def _comparisons(cls, given: Any) -> Any:
+        given = [given] if isinstance(given, str) else given
+        if not isinstance(given, list | tuple) or not all(
+            _SCORE.fullmatch(str(it)) for it in given
+        ):
+            raise ValueError("it is a name, a comparison and a number: thumbs=1, or judge<0.5")
+        return given
 
     @property
     def is_of_times_alone(self) -> bool:
@@ -39,6 +57,12 @@ class Filter(Value):
         for sign, moment in (">=", self.since), ("<", self.until):
             if moment is not None:
                 yield f"{time_column} {sign} ?", [moment.timestamp()]
+        for name, sign, number in (_SCORE.findall(it)[0] for it in self.score):
+            scored = f"SELECT run_id FROM run_scores WHERE name = ? AND value {sign} ?"
+            scored += " AND tenant = ?" * bool(whose)
+            yield f"run_index.run_id IN ({scored})", [column_text(name), float(number), *whose]
+        if self.evaluations:
+            yield "is_evaluation = 1", []
         if self.roots:
             yield "is_root = 1", []
         for word in column_text(self.text.casefold()).split():

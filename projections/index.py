@@ -10,6 +10,7 @@ from pydantic_core import to_json
 
 from steadrun.errors import Unreadable
 from steadrun.events.erasure import ERASURES, RunErased, RunsErased
+from steadrun.events.evaluation import Scored
 from steadrun.events.follower import Follower
 from steadrun.events.kinds import KNOWN
 from steadrun.events.run import RunReleased, run_stream
@@ -22,7 +23,7 @@ from steadrun.projections.result import Result, result_of, unreadable
 from steadrun.projections.state import RunState, fold
 from steadrun.tenancy import SYSTEM, unscoped
 
-NAME = f"run_index.7.{KNOWN}"
+NAME = f"run_index.8.{KNOWN}"
 
 EVENTS_PER_COMMIT = 20_000
 PROMPT_PREVIEW = 200
@@ -33,6 +34,7 @@ _COLUMNS = {
     "position": "BIGINT NOT NULL",
     "tenant": "TEXT NOT NULL",
     "is_root": "INTEGER NOT NULL",
+    "is_evaluation": "INTEGER NOT NULL",
     "status": "TEXT NOT NULL",
     "pending": "INTEGER NOT NULL",
     "agent": "TEXT NOT NULL",
@@ -45,7 +47,7 @@ _COLUMNS = {
     "summary": "TEXT NOT NULL",
 }
 _INDEXES = {
-    "position": "tenant, position",
+    "position": "tenant, is_evaluation, position",
     "agent": "tenant, agent, position",
     "session": "tenant, session, position",
     "sender": "tenant, sender, position",
@@ -53,13 +55,19 @@ _INDEXES = {
     "age": "tenant, kept_since",
 }
 _SCHEMA = (
-    *(f"DROP TABLE IF EXISTS {table}" for table in ("run_index", "run_tags", "other_streams")),
+    *(
+        f"DROP TABLE IF EXISTS {table}"
+        for table in ("run_index", "run_tags", "run_scores", "other_streams")
+    ),
     f"DELETE FROM checkpoints WHERE projection LIKE 'run_index.%' AND projection <> '{NAME}'",
     f"CREATE TABLE run_index ({', '.join(' '.join(column) for column in _COLUMNS.items())})",
     *(f"CREATE INDEX run_index_by_{name} ON run_index ({on})" for name, on in _INDEXES.items()),
     "CREATE TABLE run_tags (run_id TEXT NOT NULL, name TEXT NOT NULL, value TEXT NOT NULL, "
     "tenant TEXT NOT NULL, PRIMARY KEY (run_id, name))",
     "CREATE INDEX run_tags_by_value ON run_tags (name, value, tenant, run_id)",
+    "CREATE TABLE run_scores (run_id TEXT NOT NULL, name TEXT NOT NULL, "
+    "value DOUBLE PRECISION NOT NULL, tenant TEXT NOT NULL, PRIMARY KEY (run_id, name))",
+    "CREATE INDEX run_scores_by_value ON run_scores (name, value, tenant, run_id)",
     "CREATE TABLE other_streams (tenant TEXT, stream TEXT, family TEXT NOT NULL, "
     "position BIGINT NOT NULL, PRIMARY KEY (tenant, stream))",
     "CREATE INDEX other_streams_by_position ON other_streams (tenant, family, position)",
@@ -71,6 +79,7 @@ _UPSERT = (
     f"DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in list(_COLUMNS)[4:])}"
 )
 _TAG = "INSERT INTO run_tags VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
+_SCORE = "INSERT INTO run_scores VALUES (?, ?, ?, ?)"
 _STREAM = (
     "INSERT INTO other_streams VALUES (?, ?, ?, ?) ON CONFLICT (tenant, stream) "
     "DO UPDATE SET position = excluded.position"
@@ -113,7 +122,8 @@ def list_runs(
     where: Filter = EVERY_RUN,
 ) -> list[Listing]:
     """Return the runs, newest first. The filter's times are of their starts."""
-    conditions, values = _where(store, where, *[("status = ?", [status])] * bool(status))
+    ordinary: list[Condition] = [] if where.evaluations else [("is_evaluation = 0", [])]
+    conditions, values = _where(store, where, *ordinary, *[("status = ?", [status])] * bool(status))
     rows = store.query(
         f"SELECT summary FROM run_index {conditions} ORDER BY position DESC LIMIT ? OFFSET ?",
         [*values, 2**62 if limit is None else limit, offset],
@@ -265,14 +275,25 @@ def _row(store: Store, stream: str, position: int) -> Iterator[Statement]:
         return
     key, started = store.scoped(records[0].run_id), (state := fold(records)).setup.started
     if isinstance(started, RunErased):
-        tables = "run_tags", "run_usage", "run_sources", *["run_index"] * started.unlisted
+        tables = (
+            "run_tags",
+            "run_scores",
+            "run_usage",
+            "run_sources",
+            *["run_index"] * started.unlisted,
+        )
         yield from ((f"DELETE FROM {table} WHERE run_id = ?", [key]) for table in tables)
     yield from sources.rows_of(store, records)
     if not getattr(started, "unlisted", False):
         is_kept = state.ending and not (started.lineage or isinstance(started, RunErased))
-        facts = started.tree_session, started.sender, bool(is_kept)
-        yield _upsert(store, Listing.of(store, state), position, *facts)
-        yield from ((_TAG, (key, *tag, store.tenant)) for tag in started.tags.items())
+        # What a trial spends is not its case's sender's, nor its tags'.
+        name, row = started.evaluation, Listing.of(store, state)
+        sender, tags = (None, {"evaluation": name}) if name else (started.sender, started.tags)
+        yield _upsert(store, row, position, started.tree_session, sender, bool(is_kept), bool(name))
+        yield from ((_TAG, (key, *tag, store.tenant)) for tag in tags.items())
+        if any(record.kind == Scored.kind for record in records):
+            yield "DELETE FROM run_scores WHERE run_id = ?", [key]
+            yield from ((_SCORE, (key, *it, store.tenant)) for it in row.result.scores.items())
         yield from usage.rows_of(store, records)
 
 
@@ -291,6 +312,7 @@ def _upsert(
     session: str | None,
     sender: str | None,
     is_kept: bool = False,
+    is_evaluation: bool = False,
 ) -> Statement:
     run_id = row.result.run_id
     row = replace(row, result=row.result.model_copy(update={"files": []}))
@@ -299,6 +321,7 @@ def _upsert(
         "position": position,
         "tenant": store.tenant,
         "is_root": int(not is_child(run_id)),
+        "is_evaluation": int(is_evaluation),
         "status": row.result.status,
         "pending": 0 if is_child(run_id) else len(row.result.undecided),
         "agent": column_text(row.agent),

@@ -69,6 +69,8 @@ class Result(Value):
     prompt: str = ""
     session: str | None = None
     tags: dict[str, str] = Field(default_factory=dict)
+    scores: dict[str, float] = Field(default_factory=dict, exclude_if=lambda scores: not scores)
+    """The latest of each name. Its event says who gave it."""
     parent: str | None = None
     started_at: datetime | None = None
     ended_at: datetime | None = None
@@ -141,6 +143,7 @@ def result_of(store: Store, state: RunState) -> Result:
         prompt=started.prompt,
         session=started.session,
         tags=started.tags,
+        scores={name: it.value for name, it in state.scores.items() if it.value is not None},
         parent=started.lineage.parent if started.lineage else None,
         started_at=state.setup.forked_at or state.setup.first.at,
         ended_at=state.ended_at,

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from steadrun.events import checks, run
 from steadrun.events.base import Record
 from steadrun.events.conversation import HandedOff, TurnCame
+from steadrun.events.evaluation import Recording
 from steadrun.events.messages import Prompt
 from steadrun.events.profile import Profile, ToolSpec, handoff_part
 from steadrun.events.request import Preamble
@@ -31,6 +32,7 @@ class Setup:
     forked_at: datetime | None = None
     speaker: str | None = None
     """The agent that has the run, if that is not the one it was started with."""
+    recording: Recording | None = None
 
     @property
     def speaking(self) -> Profile:
@@ -56,6 +58,8 @@ def begin_setup(first: Record, started: run.RunStarted) -> Setup:
     setup = Setup(
         first, started, prompt, profile, started.origin, guarded, profile, Preamble.of(profile)
     )
+    if started.recording:
+        setup = replace(setup, recording=started.recording)
     if started.lineage and started.lineage.restored:
         setup = replace(setup, restored=run.RunRestored())
     if not (started.authored or started.speaker):
@@ -74,6 +78,7 @@ def evolve_setup(setup: Setup, record: Record) -> Setup:
                 writes_need_approval=guarded,
                 restored=None,
                 forked_at=record.at,
+                recording=event.recording,
             )
         case run.RunRestored():
             earlier = setup.restored.lost_writes if setup.restored else ()

@@ -12,7 +12,7 @@ from steadrun.events.store import Statement, Store
 from steadrun.events.tree import ChildStarted, child_id
 from steadrun.tenancy import unscoped
 
-How = Literal["fork", "session", "parent", "child", "memory"]
+How = Literal["fork", "session", "parent", "child", "memory", "evaluation"]
 
 SCHEMA = (
     "DROP TABLE IF EXISTS run_sources",
@@ -46,6 +46,8 @@ def _sources(record: Record) -> Iterator[tuple[How, str]]:
         case RunStarted():
             if event.follows:
                 yield "session", event.follows
+            if event.case_source:
+                yield "evaluation", event.case_source
             if event.lineage:
                 yield "child", event.lineage.parent
         case ChildStarted() if not record.inherited:

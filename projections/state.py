@@ -4,7 +4,7 @@ Pure, like the folds that it joins. Folding never checks a decision; replay does
 change is a named tuple, which is several times quicker to copy than a frozen dataclass.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
 from functools import reduce
@@ -15,6 +15,7 @@ from steadrun.errors import Unreadable
 from steadrun.events import run, tree, workflows
 from steadrun.events.base import NO_ENTRIES, Event, Record
 from steadrun.events.conversation import HandedOff, MessageRead
+from steadrun.events.evaluation import Scored
 from steadrun.events.messages import Prompt
 from steadrun.events.profile import Profile
 from steadrun.events.transcript import EMPTY, Transcript, transcript_of
@@ -102,6 +103,7 @@ class RunState(NamedTuple):
     workflow: WorkflowState | None = None
     inbox: Inbox = ()
     hearing: Hearing = Hearing()
+    scores: Mapping[str, Scored] = NO_ENTRIES
 
     @property
     def run_id(self) -> str:
@@ -210,9 +212,11 @@ def begin(first: Record, history: Transcript = EMPTY) -> RunState:
     setup = begin_setup(first, first.event)
     conversation = Conversation(history.plus(setup.prompt))
     ownership = Ownership(parked=first.event.queued, kernel=first.event.kernel)
-    flow = WorkflowState() if setup.profile.is_workflow else None
+    recording = first.event.recording
+    flow = WorkflowState(hurried=bool(recording)) if setup.profile.is_workflow else None
     state = RunState(first.seq, Trail(first), setup, conversation, ownership=ownership)
-    return state._replace(workflow=flow, hearing=Hearing(is_held=first.event.queued))
+    inbox = recording.signals if flow and recording else ()
+    return state._replace(workflow=flow, inbox=inbox, hearing=Hearing(is_held=first.event.queued))
 
 
 def evolve(state: RunState, record: Record) -> RunState:
@@ -276,7 +280,14 @@ def evolve(state: RunState, record: Record) -> RunState:
         flow,
         inbox,
         state.hearing if routine else evolve_hearing(state.hearing, event),
+        state.scores if routine else _scores(state, event),
     )
+
+
+def _scores(state: RunState, event: Event) -> Mapping[str, Scored]:
+    if isinstance(event, Scored):
+        return {**state.scores, event.name: event}
+    return NO_ENTRIES if isinstance(event, run.RunForked) else state.scores
 
 
 def _halt(state: RunState, event: Event) -> run.CancelRequested | run.HostFailed | None:

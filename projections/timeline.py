@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from steadrun.events import authored, checks, conversation, run, tree, workflows
 from steadrun.events.base import Event, Record, Signed
 from steadrun.events.erasure import Erased
+from steadrun.events.evaluation import Scored
 from steadrun.events.kinds import RunEvent
 from steadrun.projections.context import head_and_tail
 
@@ -202,6 +203,10 @@ def lines_of(recorded: Event) -> Iterator[Line]:
             yield "person", f"Signal {event.name}", payload
         case workflows.SignalPassedOn():
             yield "runtime", f"Signal {event.name} was passed on to {event.to}", ""
+        case Scored():
+            said = "nothing" if event.value is None else f"{event.value:g}"
+            who = {"person": "", "code": " by a scorer", "model": " by a model"}[event.source]
+            yield "runtime" if who else "person", f"Scored {said} for {event.name}{who}", ""
         case run.HostFailed():
             yield "failure", "The agent could not be set up", event.message
         case run.HookFailed():

@@ -88,6 +88,8 @@ class WorkflowState(NamedTuple):
     warnings: tuple[str, ...] = ()
     ending: Returned | Raised | None = None
     cancelled: bool = False
+    hurried: bool = False
+    """It runs on a recording, so it waits for no time, and for no signal that is not recorded."""
 
     @property
     def turn(self) -> int:
@@ -109,7 +111,10 @@ def evolve_workflow(
         case run.CancelRequested():
             flow = flow._replace(cancelled=True)
         case run.RunForked():  # What its source did is its source's to undo.
-            flow = flow._replace(cancelled=False, to_undo=None)
+            flow = flow._replace(cancelled=False, to_undo=None, hurried=bool(event.recording))
+            flow, inbox = _matched(
+                flow, (*inbox, *(event.recording.signals if event.recording else ()))
+            )
         case UndoStarted():
             assert flow.to_undo is not None
             calls = (*calls, _undo_of(flow.to_undo.top))
@@ -118,7 +123,7 @@ def evolve_workflow(
     if done := next((c for c in calls if c.id == subject and c.phase == "done" and c.step), None):
         flow = _finished(flow, done, record)
         calls = tuple(call for call in calls if call.root != done.id)
-    return flow, calls, inbox
+    return _hurried(flow, calls, record.at), calls, inbox
 
 
 def _advanced(
@@ -147,7 +152,18 @@ def _advanced(
         ending=event.ending,
     )
     flow, inbox = _matched(flow, inbox)
-    return flow, tuple(opened), inbox
+    return _hurried(flow, tuple(opened), record.at), tuple(opened), inbox
+
+
+def _hurried(flow: WorkflowState, calls: Calls, now: datetime) -> WorkflowState:
+    """The time jumps only when nothing else can happen, so no timeout beats a step."""
+    if not (flow.hurried and flow.waits) or calls or flow.ready or flow.ending or flow.cancelled:
+        return flow
+    first = min(flow.waits, key=lambda wait: (wait.due_at is None, wait.due_at or now))
+    skipped = max(timedelta(), (first.due_at or now) - now)
+    others = (wait for wait in flow.waits if wait is not first)
+    waits = (wait._replace(due_at=wait.due_at and wait.due_at - skipped) for wait in others)
+    return flow._replace(waits=tuple(waits), ready=(StepResult(first.step),))
 
 
 def _call_of(call_id: str, step: ToolStep | ChildStep) -> Call:

@@ -21,7 +21,7 @@ CONSTANTS = {
     "A Python file": "profiles.modules:MAX_SOURCE_BYTES",
     "A batch or an import": "inputs:MAX_BULK_BYTES inputs:MAX_PIPED_BYTES",
     "Prompts in a batch": "runtime.batch:MAX_ITEMS",
-    "A line of a batch": "runtime.batch:MAX_LINE_CHARACTERS",
+    "A line of a batch": "inputs:MAX_LINE_CHARACTERS",
     "A call's arguments": "projections.calls:MAX_ARGUMENT_BYTES",
     "A tool's result": "tools.results:MAX_RESULT_CHARACTERS",
     "Files in a result": "tools.results:MAX_FILES events.files:MAX_MEGABYTES",

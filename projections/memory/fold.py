@@ -104,7 +104,7 @@ class Fold:
         ):
             return
         first = record if record.seq == 1 else self._store.read(record.stream, limit=1)[0]
-        if isinstance(started := first.event, run.RunStarted):
+        if isinstance(started := first.event, run.RunStarted) and not started.evaluation:
             scope = session.scope_of(self._store, record.run_id, started)
             self._members[record.run_id] = _Member(started.namespace, scope, profile.memory)
             yield (

@@ -45,7 +45,11 @@ def budget_in_characters(profile: Profile) -> int:
 
 
 def recall_for(store: Store, state: RunState, now: float) -> MemoryRecalled:
-    recalled = _recalled(store, state, now) if state.profile.memory else MemoryRecalled(text="")
+    started = state.setup.started
+    if started.recording and state.profile.name in started.recording.recalled:
+        return MemoryRecalled(text=started.recording.recalled[state.profile.name])
+    remembers = state.profile.memory and not started.evaluation
+    recalled = _recalled(store, state, now) if remembers else MemoryRecalled(text="")
     if not follows_guidance(state.profile):
         return recalled
     guidance = feature("guidance")(budget_in_characters(state.profile))

@@ -27,6 +27,7 @@ TOOL_TIME = Metric("steadrun.tool.duration", "s", "A tool call", SECONDS)
 RUN_TIME = Metric("steadrun.run.duration", "s", "A run from start to end, waits too", SECONDS)
 RUN_QUEUE = Metric("steadrun.run.queue.duration", "s", "The wait for an actor", SECONDS)
 TAKEOVERS = Metric("steadrun.run.takeovers", "{takeover}", "Runs claimed from a dead owner")
+SCORES = Metric("steadrun.score", "1", "Scores of runs", tuple(n / 10 for n in range(11)))
 
 # Few values each, unlike the ids of runs and sessions.
 _LABELS = (
@@ -35,6 +36,8 @@ _LABELS = (
     "gen_ai.provider.name",
     "gen_ai.request.model",
     "gen_ai.tool.name",
+    "gen_ai.evaluation.name",
+    "steadrun.score.source",
     "steadrun.status",
 )
 
@@ -52,6 +55,14 @@ def measures_of(span: Span) -> Iterator[Measure]:
     labels = {name: span.attributes[name] for name in _LABELS if name in span.attributes}
     outcome: Attributes = {**labels, "error.type": span.error} if span.error else labels
     seconds = max(0, (span.end - span.start).total_seconds())
+    if span.operation == "score":
+        # A histogram takes no negative value.
+        if (
+            isinstance(value := span.attributes.get("gen_ai.evaluation.score.value"), float)
+            and value >= 0
+        ):
+            yield Measure(SCORES, value, labels)
+        return
     if span.operation != "chat":
         yield Measure(TOOL_TIME if span.operation == "execute_tool" else RUN_TIME, seconds, outcome)
         return

@@ -12,6 +12,7 @@ from datetime import datetime
 
 from steadrun.events import run
 from steadrun.events.base import Record, Signal
+from steadrun.events.evaluation import Scored
 from steadrun.events.messages import AssistantMessage
 from steadrun.events.transcript import EMPTY
 from steadrun.events.tree import ChildEnded
@@ -93,7 +94,9 @@ class RunSpans:
 
     def _ended_by(self, record: Record, before: RunState) -> Iterator[Span]:
         event = record.event
-        if (event.waits or isinstance(event, _MOMENTS)) and not isinstance(event, ChildEnded):
+        if (event.waits or isinstance(event, _MOMENTS)) and not isinstance(
+            event, ChildEnded | Scored
+        ):
             known = (name for name in _FIELDS_WITHOUT_CONTENT if hasattr(event, name))
             details: Attributes = {f"steadrun.{name}": getattr(event, name) for name in known}
             self._moments.append(Moment(record.kind, record.at, details))
@@ -116,6 +119,8 @@ class RunSpans:
                 yield self._close_tool(self._tools.pop(event.call), record, event)
             case run.RunEnded():
                 yield self._agent(record, event)
+            case Scored():
+                yield self._score(record, event)
 
     def _open(self, record: Record, operation: str, subject: str, more: Attributes) -> Span:
         attributes: Attributes = {
@@ -131,6 +136,8 @@ class RunSpans:
         }
         if session := self.state.setup.started.session:
             attributes["gen_ai.conversation.id"] = session
+        if evaluation := self.state.setup.started.evaluation:
+            attributes["steadrun.evaluation"] = evaluation
         place = self._trace, span_id(record), self._id
         return Span(*place, operation, subject, record.at, record.at, attributes)
 
@@ -231,6 +238,22 @@ class RunSpans:
                 "gen_ai.input.messages": messages_json([self.state.setup.prompt]),
                 "gen_ai.output.messages": messages_json(answer, finish_reason="stop"),
             }
+        return span
+
+    def _score(self, record: Record, event: Scored) -> Span:
+        """The conventions have an event for it, which needs a span since the run's has ended."""
+        said: Attributes = {
+            "gen_ai.evaluation.name": event.name,
+            "steadrun.score.source": event.source,
+        }
+        if event.value is not None:
+            said["gen_ai.evaluation.score.value"] = event.value
+        if self._content and event.note:
+            said["gen_ai.evaluation.explanation"] = cut(event.note)
+        span = self._open(record, "score", event.name, said)
+        span.moments.append(Moment("gen_ai.evaluation.result", record.at, said))
+        if event.value is None:
+            self._fail(span, "scorer_failure", event.note)
         return span
 
     def _fail(self, span: Span, kind: str, message: str | None) -> None:

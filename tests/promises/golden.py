@@ -21,6 +21,7 @@ from steadrun import (
     Safety,
     Single,
     Stage,
+    ToolContext,
     Verdict,
     tool,
     workflow,
@@ -28,6 +29,7 @@ from steadrun import (
 from steadrun.actors.draft import signal
 from steadrun.authored.pacing import take_turn
 from steadrun.cli.main import exit_code
+from steadrun.evals import Judge, cases_from_runs, equals
 from steadrun.events.run import RunRestored
 from steadrun.knowledge import Knowledge
 from steadrun.testing import LocalRuntime, ScriptedModel, call
@@ -155,6 +157,8 @@ def record(store):
     _outages(store)
     _workflows(store)
     _tenants(store)
+    _conversations(store)
+    _evaluations(store)
 
 
 def _endings(runtime):
@@ -351,6 +355,36 @@ def _tenants(store):
         acme.advance(0)
         acme.run(scripted("Private."), "Private.", "erased", sender="eve")
         acme.erase(sender="eve")
+
+
+def _conversations(store):
+    go_on = threading.Event()
+
+    @tool(effect="read")
+    def dig(context: ToolContext) -> str:
+        context.progress("halfway")
+        return str(go_on.wait(20))
+
+    billing = scripted("Done.", repeat_last=True, name="billing")
+    agent = scripted(call("dig"), call("transfer_to_billing"), tools=[dig, billing.as_handoff()])
+    with LocalRuntime(store=store) as runtime:
+        runtime.session("busy").add("assistant", "Welcome.")
+        turns = [runtime.start(agent, "Go.", "handed", session="busy")]
+        until(lambda: "tool_progressed" in kinds(runtime, "handed"))
+        for run_id, busy in {"steering": "steer", "next-turn": "queue"}.items():
+            turns.append(runtime.start(agent, "More.", run_id, session="busy", busy=busy))
+        go_on.set()
+        assert [turn.result().status for turn in turns] == ["success"] * 3
+        runtime.session("busy").rewind("next-turn")
+
+
+def _evaluations(store):
+    with LocalRuntime(store=store) as runtime:
+        runtime.score("approved", "thumbs", 1)
+        judge = Judge("It is done.", model=ScriptedModel('{"score": 1}'))
+        cases = cases_from_runs(runtime, ["approved", "handed"])
+        runtime.evaluate(refunder(), cases, [equals, judge], id="evaluation")
+        runtime.fork("approved", 1, agent=refunder(), recorded_tools=True, id="recorded-fork")
 
 
 def _outages(store):

@@ -83,13 +83,17 @@ def test_the_fold_passes_over_no_kind(golden):
             same = state._replace(seq=before.seq, trail=before.trail, spend=clock) == before
             held.add(record.kind)
             heeded |= set() if same else {record.kind}
-    assert held - heeded == set()
+    assert held - heeded <= {"tool_progressed"}  # It is for watchers alone.
 
 
 def test_every_result_reads_as_it_did_and_every_run_replays(golden, logs, database):
     then = json.loads(unpacked(logs / f"{database}.json.gz"))
     theirs = golden.tenant("acme").list()
-    assert golden.rebuild() == len(then) + len(theirs)
+    trials = golden.list(evaluations=True)
+    assert golden.rebuild() == len(then) + len(theirs) + len(trials)
+    if trials:
+        assert golden.evaluation("evaluation").scores["judge"].count == 2
+        assert golden.replay("evaluation").diverged is None
     assert golden.tenants() == ["acme"] * bool(theirs) + ["default"]
     assert all(golden.tenant("acme").replay(it.run_id).diverged is None for it in theirs)
     for was, now in zip(then, golden.list(), strict=True):

@@ -79,7 +79,11 @@ def test_a_change_whose_result_a_crash_lost_is_made_once_and_can_be_undone(cli, 
         append = doomed.store.append_together
 
         def until_lost(records, *patience):
-            if any(getattr(record.event, "output", "").startswith(lost) for record in records):
+            if any(
+                getattr(it.event, "output", "").startswith(lost)
+                for _, some in records
+                for it in some
+            ):
                 doomed.store.append_together = crashed
             return (
                 crashed() if doomed.store.append_together is crashed else append(records, *patience)

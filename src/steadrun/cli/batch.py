@@ -6,15 +6,14 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.progress import MofNCompleteColumn, Progress
 
 from steadrun.cli.options import Detach, Model, Ref, RunsPerActor, runtime_for
 from steadrun.cli.output import (
     EXIT_FAILED,
     EXIT_WAITING,
+    progress_bar,
     reserving_stdout,
     say,
-    stderr,
     write_json,
 )
 from steadrun.profiles.root import DEFAULT_AGENT
@@ -36,13 +35,7 @@ def batch(
 ) -> int:
     """Run each line of a file, and print the results in order. Run again, it finishes the rest."""
     items, results, stdout = items_in_file(file), [], sys.stdout
-    bar = Progress(
-        *Progress.get_default_columns(),
-        MofNCompleteColumn(),
-        console=stderr,
-        transient=True,
-        disable=not stderr.is_terminal,
-    )
+    bar = progress_bar()
     with reserving_stdout(), runtime_for(runs_per_actor=runs_per_actor) as runtime:
         work = Batch(runtime.client, agent, items, model)
         try:

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from steadrun.cli import describe, lab_menus
 from steadrun.cli.flow_design import follow
 from steadrun.cli.options import runtime_for
-from steadrun.cli.output import EXIT_FAILED, reserving_stdout, say, write, write_json
+from steadrun.cli.output import EXIT_FAILED, progress_bar, reserving_stdout, say, write, write_json
 from steadrun.cli.runs import exit_code_of
 from steadrun.errors import SetupError
 from steadrun.flows.brief import Job
@@ -65,14 +65,18 @@ class Session:
         return code
 
     def _evaluate(self, runtime: Runtime, run_id: str | None) -> int:
-        exam = evaluation.Exam.of(self._root).model_dump_json()
-        result = follow(runs.start(runtime, evaluation.REF, exam, self._choices, run_id))
-        folder = Folder(runtime.store, self._lab.output, result.run_id)
-        self._report = {"run_id": result.run_id, "status": result.status, "folder": folder.path}
-        if result.status != "success":
-            say("\n".join(describe.standing(result)))
-            return exit_code_of(result)
-        report = folder.write_evaluation(evaluation.Report.model_validate(result.output))
+        exam, model = (
+            evaluation.Exam.of(self._root),
+            self._choices.lite_model or self._choices.model,
+        )
+        with progress_bar() as bar:
+            task = bar.add_task("scenarios", total=len(exam.cases.scenarios))
+            run_id, found = evaluation.examine(
+                runtime, exam, model, run_id, lambda done, _: bar.update(task, completed=done)
+            )
+        folder = Folder(runtime.store, self._lab.output, run_id)
+        self._report = {"run_id": run_id, "status": "success", "folder": folder.path}
+        report = folder.write_evaluation(found)
         self._report["evaluation"] = report
         write(report.as_markdown())
         write(self._words("verdict", verdict=report.verdict))

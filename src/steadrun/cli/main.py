@@ -27,6 +27,7 @@ COMMANDS = {
     "coder": ("undo", "grants"),
     "workflows": ("signal", "check"),
     "batch": ("batch",),
+    "evaluation": ("eval_cases", "cases", "score"),
     "worker": ("worker", "workers"),
     "chat": ("chat",),
     "serving": ("serve", "mcp"),

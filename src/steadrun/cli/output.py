@@ -5,11 +5,14 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext, redirect_stdout
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from pydantic_core import to_jsonable_python
 from rich.cells import cell_len, set_cell_size
 from rich.console import Console
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 EXIT_FAILED = 1
 EXIT_MISUSE = 2
@@ -49,6 +52,13 @@ def write_table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 def say(text: str, style: str | None = None) -> None:
     stderr.print(inert(text), style=style)
+
+
+def progress_bar() -> "Progress":
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    return Progress(*columns, console=stderr, transient=True, disable=not stderr.is_terminal)
 
 
 def reserving_stdout(reserve: bool = True) -> AbstractContextManager[object]:

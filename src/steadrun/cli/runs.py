@@ -179,12 +179,15 @@ def fork(
     allow_writes: Annotated[
         bool, typer.Option("--allow-writes", help="Do not ask before tools that change things.")
     ] = False,
+    recorded_tools: Annotated[
+        bool, typer.Option("--recorded-tools", help="Run no tool: take results from the source.")
+    ] = False,
     fork_id: Id = None,
     stream: Stream = None,
     as_json: Json = False,
 ) -> int:
     """Start a new run from the first events of another."""
-    asked = Fork(at, agent, model, instructions, tool_result, allow_writes, fork_id)
+    asked = Fork(at, agent, model, instructions, tool_result, allow_writes, fork_id, recorded_tools)
     return carry(run, as_json, stream, lambda on, live: on.fork(run, asked, live))
 
 

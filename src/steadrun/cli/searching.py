@@ -17,6 +17,9 @@ STATUSES = [status for group in get_args(Status) for status in get_args(group)]
 OfAgent = Annotated[str | None, typer.Option("--agent", metavar="NAME", help="Only this agent's.")]
 OfSession = Annotated[str | None, typer.Option("--session", help="Only this session's.")]
 OfSender = Annotated[str | None, typer.Option("--sender", help="Only this sender's.")]
+OfScore = Annotated[
+    list[str] | None, typer.Option("--score", metavar="NAME=N", help="Or with <, <=, > or >=.")
+]
 Time = Annotated[
     str | None, typer.Option(metavar="TIME", help="2030-01-31, in UTC, or an age: 30d.")
 ]
@@ -36,6 +39,10 @@ def list_runs(
     since: Time = None,
     until: Time = None,
     roots: Annotated[bool, typer.Option("--roots", help="Leave out children.")] = False,
+    score: OfScore = None,
+    evaluations: Annotated[
+        bool, typer.Option("--evaluations", help="List the runs of evaluations instead.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """List the runs, newest first."""
@@ -43,7 +50,7 @@ def list_runs(
         raise typer.BadParameter(f"--status takes one of {', '.join(STATUSES)}.")
     capped = limit is None and not as_json
     search = Search(tags=tags_in(tags), agent=agent, session=session, sender=sender, roots=roots)
-    search |= {"since": since, "until": until}
+    search |= {"since": since, "until": until, "score": score, "evaluations": evaluations}
     with runtime_for() as runtime:
         rows, wanted = [], TABLE_ROWS + 1 if capped else limit
         if store := existing_store(runtime):

@@ -5,6 +5,7 @@ from typing import Literal, get_args
 from steadrun.events.base import Value
 from steadrun.events.flows import ADVISOR, Question
 from steadrun.events.profile import OutputSpec
+from steadrun.events.run import RunEnded
 from steadrun.events.tree import ChildEnded, Role
 from steadrun.flows.brief import Knowledge
 from steadrun.flows.directing import Director
@@ -58,7 +59,9 @@ def choices_of(known: Knowledge, advisor: AdvisorName) -> dict[str, str]:
     return dict.fromkeys(names[advisor], "")
 
 
-def advice_in(ended: ChildEnded, asked: Question, known: Knowledge, advisor: AdvisorName) -> Advice:
+def advice_in(
+    ended: ChildEnded | RunEnded, asked: Question, known: Knowledge, advisor: AdvisorName
+) -> Advice:
     ruled = Advice(advisor=advisor, choice=by_rule(known, advisor, asked.prompt), source="rules")
     if ended.status != "success" or not isinstance(said := ended.value, dict):
         return ruled.model_copy(update={"fallback": "error", "detail": ended.output})

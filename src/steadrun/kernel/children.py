@@ -25,6 +25,7 @@ def start_child(
     follows: str | None = None,
     call: str | None = None,
     speaks: bool = False,
+    case: int | None = None,
 ) -> Note:
     """`ways` is how many, this child included, are yet to share the funds."""
     profile = _profile(state, part, role)
@@ -41,6 +42,7 @@ def start_child(
         follows=None if follows is None else state.children[follows].started.number,
         call=call,
         speaks=speaks and state.kernel >= 2,
+        case=case,
     )
     return Note(started)
 
@@ -99,6 +101,8 @@ def first_event(state: RunState, child: ChildStarted) -> RunStarted:
         approval_seconds=parent.approval_seconds,
         variables=parent.variables,
         tags=parent.tags,
+        evaluation=parent.evaluation,
+        recording=state.setup.recording,
     )
 
 

@@ -43,6 +43,7 @@ def with_judgement(state: RunState, ending: RunEnded) -> Command | RunEnded:
     # A child's prompt is a model's words.
     if (
         state.kernel < 2
+        or started.evaluation
         or not (profile.memory and profile.lite_model)
         or (is_chat and started.lineage)
     ):

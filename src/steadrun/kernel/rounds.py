@@ -4,6 +4,7 @@ import json
 from itertools import takewhile
 
 from steadrun.events.authored import QuestionAsked, RevisionCalled
+from steadrun.events.evaluation import Recording
 from steadrun.events.failures import Failure
 from steadrun.events.profile import Effect, ToolSpec
 from steadrun.events.run import ApprovalRequested, CallDoubted, CallSkipped, RunParked, ToolStarted
@@ -41,6 +42,10 @@ def advance(state: RunState) -> Command:
 
 def next_step(state: RunState, call: Call) -> Command:
     if call.phase == "interrupted" and (call.effect == "write" or call.cause == "error"):
+        if state.setup.recording:
+            return Note(
+                CallSkipped(call=call.id, failure=Failure(kind="partial", message=call.error))
+            )
         # It may have finished unseen, and only a person can tell.
         return Note(CallDoubted(call=call.id, tool=call.tool, cause=call.cause))
     if broken := subtasks.broken_chain(state.calls, call):
@@ -66,6 +71,8 @@ def next_step(state: RunState, call: Call) -> Command:
     if spec.revision and call.revision is None:
         return Note(RevisionCalled(call=call.id, tool=call.tool, revision=spec.revision))
     effect = (call.screening and call.screening.effect) or spec.effect
+    if state.setup.recording:
+        return _recorded_step(state, call, spec, state.setup.recording)
     guarded = _is_guarded(state, spec, effect)
     screened = spec.screened or spec.part or call.task or state.profile.has_policy("call")
     if call.phase == "new" and (spec.approval or guarded or screened):
@@ -90,6 +97,17 @@ def next_step(state: RunState, call: Call) -> Command:
     return CallTool(
         started, call, spec.timeout, state.progress.step.delay if state.progress.step else 0
     )
+
+
+def _recorded_step(state: RunState, call: Call, spec: ToolSpec, recording: Recording) -> Command:
+    """Its result comes from a record, so nobody is asked, and nothing can be in doubt."""
+    is_judged = spec.part or call.tool in recording.live or state.profile.has_policy("call")
+    if call.phase == "new" and is_judged:
+        return ScreenCall(call)
+    if spec.part or subtasks.asks_model(call):
+        return _delegate(state, call, spec.part)
+    started = ToolStarted(call=call.id, tool=call.tool, effect="read", attempt=call.attempt + 1)
+    return CallTool(started, call, spec.timeout, 0)
 
 
 def _earlier_handoff(state: RunState, call: Call) -> Call | None:

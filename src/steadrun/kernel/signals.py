@@ -12,12 +12,14 @@ from steadrun.errors import Refused, explain
 from steadrun.events import run
 from steadrun.events.authored import QuestionAnswered
 from steadrun.events.base import Signal, Value
+from steadrun.events.evaluation import Scored, ScoreName
 from steadrun.events.workflows import MAX_PAYLOAD_BYTES, MAX_UNREAD_SIGNALS, SignalReceived
 from steadrun.kernel.questions import answered, answers_by_id
 from steadrun.projections.calls import MAX_ARGUMENT_BYTES, Call, Phase
 from steadrun.projections.state import RunState
 
 MAX_NOTE_CHARACTERS = 10_000
+MAX_SCORES = 100
 
 _REMEDIES: dict[Phase, str] = {
     "awaiting_approval": "waits for approval: approve or reject it",
@@ -230,6 +232,20 @@ class Retry(Request):
                 "fork it, or start a new run"
             )
         return run.RunRetried(**self._signature)
+
+
+class Score(Request):
+    """Record a person's judgement of a run. The latest of a name stands."""
+
+    verb: ClassVar = "scores"
+    name: ScoreName
+    value: float
+
+    def event_for(self, state: RunState) -> Scored | None:
+        if self.name not in state.scores and len(state.scores) >= MAX_SCORES:
+            raise Refused(f"run {state.run_id} has its limit of {MAX_SCORES} scores")
+        event = Scored(name=self.name, value=self.value, **self._signature)
+        return None if state.scores.get(self.name) == event else event
 
 
 REQUESTS: tuple[type[Request], ...] = (Approve, Reject, Answer, Resolve, Cancel, Retry)

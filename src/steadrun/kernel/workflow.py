@@ -125,4 +125,6 @@ def _start(state: RunState, call: Call, step: ChildStep) -> Note | None:
     if unfinished(state.children) and not can_fund(state, step.part, step.prompt):
         return None
     ways = sum(isinstance(one.step, ChildStep) and one.phase == "new" for one in state.calls)
-    return start_child(state, call.id, step.part, step.prompt, ways=ways, call=call.id)
+    return start_child(
+        state, call.id, step.part, step.prompt, ways=ways, call=call.id, case=step.case
+    )

@@ -1,40 +1,36 @@
-"""Evaluating the advisors: a run that puts every scenario to the lite model, and judges it."""
+"""Evaluating the advisors: every scenario is put to the lite model, and thresholds judge it."""
 
 import math
 from collections.abc import Sequence
-from functools import partial
 from statistics import fmean
 from typing import Literal
 
-from steadrun.errors import SetupError
+from steadrun.errors import SetupError, SteadrunError
+from steadrun.evals import Case, Trial
 from steadrun.events.base import Value
-from steadrun.events.flows import ADVISOR, Closing
-from steadrun.events.run import ModelOutcome
-from steadrun.events.store import Store
-from steadrun.events.strategies import DirectedSpec
+from steadrun.events.flows import ADVISOR
+from steadrun.events.spending import Budget
 from steadrun.flows.advisors import Advice, advice_in, by_rule, choices_of, question_for
 from steadrun.flows.brief import Knowledge
-from steadrun.flows.directing import Director, next_move
+from steadrun.flows.manifests import AdvisorName
 from steadrun.flows.pictures import plain
 from steadrun.lab.manifests import Scenario, Scenarios
+from steadrun.profiles.blueprint import Blueprint
 from steadrun.profiles.documents import nearest
+from steadrun.profiles.parts import ADVISOR_SECONDS
 from steadrun.profiles.root import Root
-from steadrun.profiles.strategies import Wired
-from steadrun.projections.runs import read_run
+from steadrun.projections.runs import load_run
 from steadrun.providers.endpoints import FAKE
-from steadrun.runtime.agent import Agent
-from steadrun.tools.context import ToolContext
-from steadrun.tools.function import tool
+from steadrun.runtime.evaluating import OnProgress, Terms, evaluate
+from steadrun.runtime.runtime import Runtime
 
-REF = f"{__name__}:evaluator"
+NAME = "advisors"
 FIRST = "There is no earlier evaluation."
 
 Verdict = Literal["suitable", "borderline", "unsuitable", "inconclusive"]
 
 
 class Exam(Value):
-    """An evaluator's prompt."""
-
     known: Knowledge
     cases: Scenarios
 
@@ -147,37 +143,42 @@ def report_on(rows: Sequence[Row], cases: Scenarios, model: str) -> Report:
     )
 
 
-@tool(effect="read")
-def evaluation_director(context: ToolContext) -> str:
-    """Say what comes next in an evaluation."""
-    assert context._store is not None
-    return next_move(context, partial(_work, context._store))
+def examine(
+    runtime: Runtime, exam: Exam, model: str | None, run_id: str | None, on_progress: OnProgress
+) -> tuple[str, Report]:
+    """Return the evaluation's id, with what it shows."""
+    known, scenarios, client = exam.known, exam.cases.scenarios, runtime.local
+    cases = [Case(number, it.text, it.expected) for number, it in enumerate(scenarios, 1)]
+    advisors = {name: _advisor(known, name, model) for name in {it.advisor for it in scenarios}}
+
+    def advised_rightly(case: Case, trial: Trial) -> bool:
+        return bool(trial.output["choice"] == case.expected)
+
+    terms = Terms(
+        [advised_rightly],
+        name=NAME,
+        id=run_id,
+        agent_for=lambda case: advisors[scenarios[int(case.id) - 1].advisor],
+    )
+    found = evaluate(client, advisors[scenarios[0].advisor], cases, terms, None, on_progress)
+    rows = []
+    for scenario, trial in zip(scenarios, found.rows, strict=True):
+        if trial.run_id is None or (ended := load_run(client.store, trial.run_id).ending) is None:
+            raise SteadrunError(f"evaluation {found.id} failed: {trial.error}")
+        asked = question_for(known, scenario.advisor, scenario.text, trial.case)
+        advice = advice_in(ended, asked, known, scenario.advisor)
+        ruled = by_rule(known, scenario.advisor, scenario.text)
+        rows.append(Row(scenario=scenario, advice=advice, by_rule=ruled, seconds=trial.seconds))
+    return found.id, report_on(rows, exam.cases, found.model)
 
 
-async def _work(store: Store, director: Director) -> Closing:
-    exam = Exam.model_validate_json(director.state.setup.started.prompt)
-    known, cases = exam.known, exam.cases.scenarios
-    asked = [question_for(known, it.advisor, it.text, str(n)) for n, it in enumerate(cases, 1)]
-    rows = [
-        Row(
-            scenario=case,
-            advice=advice_in(ended, question, known, case.advisor),
-            by_rule=by_rule(known, case.advisor, case.text),
-            seconds=_model_seconds(store, ended.run_id),
-        )
-        for case, question, ended in zip(cases, asked, await director.answers(asked), strict=True)
-    ]
-    report = report_on(rows, exam.cases, director.state.profile.parts[ADVISOR].model)
-    return Closing(summary=report.as_markdown(), value=report.model_dump(mode="json"))
-
-
-def _model_seconds(store: Store, run_id: str) -> float:
-    events = (record.event for record in read_run(store, run_id))
-    return sum(event.seconds for event in events if isinstance(event, ModelOutcome))
-
-
-evaluator = Agent(
-    "lab-evaluator",
-    tools=[evaluation_director],
-    strategy=Wired(DirectedSpec(director=evaluation_director.spec.name), {}),
-)
+def _advisor(known: Knowledge, name: AdvisorName, model: str | None) -> Blueprint:
+    role = question_for(known, name, "", name).role
+    assert role.instructions is not None and role.output is not None
+    return Blueprint(
+        ADVISOR,
+        model=model,
+        instructions=role.instructions,
+        output={**role.output.json_schema, "title": role.output.name},
+        budget=Budget(seconds=ADVISOR_SECONDS),
+    )

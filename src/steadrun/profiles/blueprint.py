@@ -31,6 +31,9 @@ Manager = AbstractContextManager[Any] | AbstractAsyncContextManager[Any]
 
 
 class Blueprint:
+    _evaluates = False
+    """Each agent below it gets the variables of a case, and no hook sees them work."""
+
     def __init__(
         self,
         name: str = "agent",

@@ -116,6 +116,8 @@ def _with_skill(agent: Blueprint, chosen: str, root: Root) -> tuple[str, tuple[A
 def _compile(
     agent: Blueprint, settings: Settings, above: _Inherited, is_taker: bool = False
 ) -> Compiled:
+    if agent._evaluates:
+        above = replace(above, variables=None)
     if wiring := agent._wiring():  # A workflow asks no model, and only passes one down.
         model = (agent.model if isinstance(agent.model, str) else None) or above.model
         below = _passed_down(agent._with(model=FAKE), above, settings)
@@ -191,6 +193,8 @@ def _compile(
     hooks = {
         (key, *path): found for key, part in compiled.items() for path, found in part.hooks.items()
     }
+    if agent._evaluates:
+        hooks = {}
     if wiring and (hint := getattr(agent, "result_hint", Any)) is not Any:
         output = hint
     if isinstance(strategy, specs.PipelineSpec):

@@ -6,7 +6,7 @@ from steadrun.errors import SetupError
 from steadrun.events import strategies as specs
 from steadrun.events.flows import ADVISOR
 from steadrun.events.spending import Budget
-from steadrun.profiles.blueprint import Blueprint, Delegate
+from steadrun.profiles.blueprint import Blueprint, Delegate, Handoff
 from steadrun.profiles.root import Root
 from steadrun.profiles.strategies import (
     Adaptive,
@@ -136,7 +136,7 @@ def _an_agent(given: object) -> Blueprint:
 
 def agents_below(agent: Blueprint) -> Iterator[Blueprint | None]:
     """Yield the agents that this one hands work to."""
-    yield from (tool.agent for tool in agent.tools if isinstance(tool, Delegate))
+    yield from (tool.agent for tool in agent.tools if isinstance(tool, Delegate | Handoff))
     strategy = agent._wiring() or agent.strategy
     if isinstance(strategy, Wired):
         yield from strategy.agents.values()

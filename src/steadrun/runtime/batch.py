@@ -1,19 +1,18 @@
 """Many runs of one agent. Done again, a batch finishes what is left and repeats nothing."""
 
-import io
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from itertools import count, islice
+from itertools import islice
 from pathlib import Path
 from queue import SimpleQueue
-from typing import IO, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from steadrun.errors import Refused, SetupError
 from steadrun.events.transcript import digest_of
-from steadrun.inputs import bulk_file, read_line, require_within
+from steadrun.inputs import fields_in, json_lines, require_within, text_file
 from steadrun.profiles.documents import nearest
 from steadrun.projections.result import Result
 from steadrun.runtime import starting
@@ -26,8 +25,6 @@ T = TypeVar("T")
 
 FIELDS = ("prompt", "id", *RunOptions.__annotations__)
 MAX_ITEMS = 1_000_000
-MAX_LINE_CHARACTERS = 50_000_000
-"""Room for the longest prompt with each character written as an escape."""
 
 
 @dataclass(frozen=True)
@@ -40,12 +37,9 @@ class Item:
 
 
 def items_in_file(path: Path) -> list[Item]:
-    try:
-        with bulk_file(path) as file:
-            lines = _within_limit(_filled_lines(io.TextIOWrapper(file, "utf-8-sig"), path))
-    except UnicodeDecodeError as error:
-        raise SetupError(f"cannot read {path} as UTF-8 text: {error}") from None
-    return [_item(_parsed(line, place), place, path.parent) for place, line in lines]
+    with text_file(path) as text:
+        entries = _within_limit(json_lines(text, path))
+    return [_item(entry, place, path.parent) for place, entry in entries]
 
 
 def items_of(entries: Iterable[str | Mapping[str, Any]]) -> list[Item]:
@@ -61,34 +55,8 @@ def _within_limit(entries: Iterable[T]) -> list[T]:
     return taken
 
 
-def _filled_lines(text: IO[str], path: Path) -> Iterator[tuple[str, str]]:
-    for number in count(1):
-        place = f"{path}, line {number}"
-        if not (line := read_line(text, MAX_LINE_CHARACTERS, place)):
-            return
-        if line := line.strip():
-            yield place, line
-
-
-def _parsed(line: str, place: str) -> object:
-    try:
-        return json.loads(line)
-    except json.JSONDecodeError as error:
-        raise SetupError(f"{place} is not JSON: {error.msg}") from None
-    except RecursionError:
-        raise SetupError(f"{place} nests too deeply to be read") from None
-    except ValueError:
-        raise SetupError(f"{place} holds a number that is too long to be read") from None
-
-
 def _item(entry: object, place: str, folder: Path) -> Item:
-    if not isinstance(entry, Mapping):
-        raise SetupError(f'{place} must be an object, such as {{"prompt": "..."}}')
-    fields: dict[str, Any] = {}
-    for key, value in entry.items():
-        name = str(key).strip().lower()
-        if fields.setdefault(name, value) != value:
-            raise SetupError(f"{place} gives {name!r} twice")
+    fields = fields_in(entry, place)
     if "prompt" not in fields:
         raise SetupError(f'{place} has no "prompt"')
     for name in fields.keys() - FIELDS:

@@ -36,6 +36,7 @@ class Fork:
     tool_result: str | None = None
     allow_writes: bool = False
     id: str | None = None
+    recorded_tools: bool = False
 
 
 class RunClient(Protocol):

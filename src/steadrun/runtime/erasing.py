@@ -10,6 +10,7 @@ from datetime import timedelta
 from steadrun.errors import Refused, Unreadable
 from steadrun.events.base import Record, Value
 from steadrun.events.erasure import ERASURES, RunsErased, blanked, erased_ending
+from steadrun.events.evaluation import evaluation_stream
 from steadrun.events.memory import memory_stream
 from steadrun.events.run import run_stream
 from steadrun.events.session import session_stream
@@ -176,7 +177,7 @@ def _erase(
     quotes = quotes_of(store, run_ids) if run_ids else []
     for start in () if dry_run else range(0, len(trees), RUNS_PER_NOTICE):
         some = trees[start : start + RUNS_PER_NOTICE]
-        sessions = set()
+        sessions, cases = set(), []
         for tree in some:
             logs = [read_run(store, run_id) for run_id in tree]
             blanks = [record for log in logs for record in blanked(log, unlisted)]
@@ -184,8 +185,11 @@ def _erase(
                 sessions.add(session)
                 if getattr(started, "preface", ()):
                     blanks += blanked_additions(store, session, set(tree))
+            if getattr(started, "evaluation", None):
+                cases.append(evaluation_stream(tree[0]))
             store.overwrite(blanks)
         _give_notice(store, erased := [run_id for tree in some for run_id in tree])
+        _remove(store, store, cases)
         drop_live_text(store, erased)
         for session in sessions:
             drop_snapshots(store, session)

@@ -2,12 +2,15 @@
 
 from dataclasses import replace
 
-from steadrun.errors import Refused
+from steadrun.errors import Refused, SetupError
 from steadrun.events.base import Record
+from steadrun.events.evaluation import Recording
 from steadrun.events.run import RunForked, ToolReturned, run_stream
 from steadrun.events.store import Store
+from steadrun.events.workflows import SignalReceived
 from steadrun.profiles.compiler import compile_agent
 from steadrun.projections.children import unfinished
+from steadrun.projections.recordings import recording_of
 from steadrun.projections.runs import history_before, read_until
 from steadrun.projections.state import RunState, fold
 from steadrun.runtime.client import Fork
@@ -16,8 +19,14 @@ from steadrun.runtime.refs import Found
 from steadrun.settings import Settings
 
 
-def forking_event(source: RunState, fork: Fork, found: Found, settings: Settings) -> RunForked:
+def forking_event(
+    store: Store, source: RunState, fork: Fork, found: Found, settings: Settings
+) -> RunForked:
     """Unless the fork names an agent, `found` is only code, and the recorded profile stays."""
+    if fork.recorded_tools and fork.allow_writes:
+        raise SetupError("with recorded tools nothing is written, so there is nothing to allow")
+    if source.setup.started.evaluation:
+        raise Refused(f"run {source.run_id} is an evaluation: evaluate again")
     given = source.setup.given
     today = compile_agent(
         found.agent,
@@ -31,8 +40,18 @@ def forking_event(source: RunState, fork: Fork, found: Found, settings: Settings
     if fork.instructions is not None:
         profile = profile.model_copy(update={"instructions": fork.instructions})
     return RunForked(
-        source=source.run_id, profile=profile, origin=found.origin, allow_writes=fork.allow_writes
+        source=source.run_id,
+        profile=profile,
+        origin=found.origin,
+        allow_writes=fork.allow_writes,
+        recording=_recording(store, source, fork.at) if fork.recorded_tools else None,
     )
+
+
+def _recording(store: Store, source: RunState, at: int) -> Recording:
+    whole = recording_of(store, source)
+    copied = sum(isinstance(it.event, SignalReceived) for it in source.trail if it.seq <= at)
+    return Recording(calls=whole.calls, signals=whole.signals[copied:])
 
 
 def draft_fork(

@@ -145,7 +145,7 @@ class LocalClient:
         **options: Unpack[RunOptions],
     ) -> RunHandle:
         run_id, found, asked = self._checked(agent, prompt, id, options)
-        return self._start(run_id, found, asked, stream, partial(self._first_event, found, asked))
+        return self.begin(run_id, found, asked, stream, partial(self._first_event, found, asked))
 
     def submit(
         self,
@@ -178,10 +178,10 @@ class LocalClient:
             started = self._first_event(found, asked, compiled)
             return started.model_copy(update={"direct": plan.call, "authored": plan.tools})
 
-        return self._start(run_id, found, asked, False, first_event)
+        return self.begin(run_id, found, asked, False, first_event)
 
     def resume(
-        self, run_id: str, agent: AgentOrRef | None = None, stream: bool = False
+        self, run_id: str, agent: AgentOrRef | Found | None = None, stream: bool = False
     ) -> RunHandle:
         refuse_while_loading()
         return self._resume(self._load_to_carry_on(run_id), agent, stream)
@@ -229,7 +229,7 @@ class LocalClient:
             fork.agent or Found(self.agents.agent_of(source, code), source.setup.origin),
             self.settings,
         )
-        forked = forking.forking_event(source, fork, found, self.settings)
+        forked = forking.forking_event(self.store, source, fork, found, self.settings)
         records, state = forking.draft_fork(self.store, fork_id, fork.at, forked, fork.tool_result)
         loaded = self.agents.for_run(state, found)
         with self._reserving(fork_id):
@@ -374,7 +374,7 @@ class LocalClient:
             return started.model_copy(update={"authored": registry.offered(self.store)})
         return started
 
-    def _start(
+    def begin(
         self,
         run_id: str,
         found: Found,

@@ -18,7 +18,7 @@ from steadrun.events.base import Record
 from steadrun.events.messages import AddedMessage
 from steadrun.events.spending import Usage
 from steadrun.events.workflows import MAX_RESULT_BYTES
-from steadrun.kernel.signals import CallRequest, Request, Send, choose_pending
+from steadrun.kernel.signals import CallRequest, Request, Score, Send, choose_pending
 from steadrun.profiles.blueprint import Blueprint
 from steadrun.profiles.compiler import ByAgent
 from steadrun.profiles.handoffs import takers_of
@@ -269,6 +269,8 @@ class RemoteClient:
         if isinstance(request, Send):
             body = request.model_dump(exclude={"name"})
             return self._post(path_of(run_id, request.verb, _quoted(request.name)), body)
+        if isinstance(request, Score):
+            return self._post(path_of(run_id, request.verb), dict(request))
         return self._post(path_of(run_id, request.verb), {**dict(request), "stream": stream})
 
     def _carrying_on(self, response: httpx.Response, agent: AgentOrRef | None) -> RunHandle:

@@ -19,7 +19,17 @@ from steadrun.events.base import Record
 from steadrun.events.spending import Usage
 from steadrun.events.store import Store
 from steadrun.events.workflows import MAX_PAYLOAD_BYTES
-from steadrun.kernel.signals import Answer, Approve, Cancel, Reject, Request, Resolve, Retry, Send
+from steadrun.kernel.signals import (
+    Answer,
+    Approve,
+    Cancel,
+    Reject,
+    Request,
+    Resolve,
+    Retry,
+    Score,
+    Send,
+)
 from steadrun.profiles.modules import refuse_while_loading
 from steadrun.projections import index, memory
 from steadrun.projections.allowance import Allowance
@@ -47,7 +57,10 @@ from steadrun.tenancy import checked_tenant
 from steadrun.values import storable
 
 if TYPE_CHECKING:
+    from steadrun.evals import Judge, Report
+    from steadrun.evals.scorers import Scorer
     from steadrun.projections.result import Out, ResultOf
+    from steadrun.runtime.evaluating import Baseline, Cases, OnProgress
     from steadrun.workflows.run import Typed
 
 PathLike = str | os.PathLike[str]
@@ -558,10 +571,14 @@ class Runtime:
         instructions: str | None = None,
         tool_result: str | None = None,
         allow_writes: bool = False,
+        recorded_tools: bool = False,
         id: str | None = None,
     ) -> Result:
-        """Start a new run from events 1 to `at`. Its writes need approval unless allowed."""
-        fork = Fork(at, agent, model, instructions, tool_result, allow_writes, id)
+        """Start a new run from events 1 to `at`. Its writes need approval unless allowed.
+
+        With `recorded_tools` no tool runs: each call gets the result that it had in the source.
+        """
+        fork = Fork(at, agent, model, instructions, tool_result, allow_writes, id, recorded_tools)
         return self.client.fork(run_id, fork).result()
 
     async def fork_async(
@@ -574,9 +591,10 @@ class Runtime:
         instructions: str | None = None,
         tool_result: str | None = None,
         allow_writes: bool = False,
+        recorded_tools: bool = False,
         id: str | None = None,
     ) -> Result:
-        fork = Fork(at, agent, model, instructions, tool_result, allow_writes, id)
+        fork = Fork(at, agent, model, instructions, tool_result, allow_writes, id, recorded_tools)
         return await _result(lambda: self.client.fork(run_id, fork))
 
     def batch(
@@ -595,6 +613,61 @@ class Runtime:
             return [*batch.results(concurrency)]
         finally:
             release_all(batch.running)
+
+    def evaluate(
+        self,
+        agent: AgentOrRef,
+        cases: "Cases",
+        scorers: "Iterable[Scorer | Judge] | None" = None,
+        *,
+        repeat: int = 1,
+        live: Iterable[str | Callable[..., Any]] = (),
+        model: str | None = None,
+        usd: float | None = None,
+        concurrency: int | None = None,
+        name: str | None = None,
+        id: str | None = None,
+        baseline: "Baseline | None" = None,
+        on_progress: "OnProgress | None" = None,
+    ) -> "Report":
+        """Put each case to the agent, on recorded tools. Only the `read` tools in `live` run.
+
+        If the same evaluation was left unfinished, this carries it on.
+        """
+        from steadrun.runtime.evaluating import Terms, evaluate
+
+        refuse_while_loading()
+        terms = Terms(scorers, repeat, live, model, usd, concurrency, name, id)
+        return evaluate(self.local, agent, cases, terms, baseline, on_progress)
+
+    def evaluation(self, name: str) -> "Report":
+        """Return the report of the evaluation with that id, or of the latest with that name."""
+        from steadrun.evals.reading import find_report
+
+        return find_report(self.local.store, name)
+
+    def score(
+        self,
+        run_id: str,
+        name: str,
+        value: float,
+        *,
+        by: str | None = None,
+        note: str | None = None,
+    ) -> Result:
+        """Record a person's judgement of a run. The latest of a name stands."""
+        return self.client.send(run_id, Score.of(name=name, value=value, by=by, note=note))
+
+    async def score_async(
+        self,
+        run_id: str,
+        name: str,
+        value: float,
+        *,
+        by: str | None = None,
+        note: str | None = None,
+    ) -> Result:
+        return await asyncio.to_thread(self.score, run_id, name, value, by=by, note=note)
 
     def show(self, run_id: str) -> Result:
         return self.client.show(run_id)

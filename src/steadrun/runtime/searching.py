@@ -1,6 +1,6 @@
 """How callers choose runs, for a list, a sum, an export or an erasure."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 from typing import TypedDict
@@ -21,6 +21,8 @@ class Search(TypedDict, total=False):
     since: date | Duration | None
     until: date | Duration | None
     roots: bool
+    score: str | Sequence[str] | None
+    evaluations: bool
 
 
 def filter_of(search: Search, now: datetime) -> Filter:

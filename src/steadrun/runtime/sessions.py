@@ -106,7 +106,8 @@ def rewind(store: Store, session: str, run_id: str) -> None:
             raise Refused(f"run {started.steers} has read that message: rewind to that run")
         runs = tuple(other for turn in dropped for other in _tree(store, turn))
         events: list[Event] = [SessionRewound(back_to=started.follows, runs=runs)]
-        events += [MessagesAdded(messages=started.preface)] if started.preface else []
+        added = tuple(it for it in started.preface if isinstance(it, AddedMessage))
+        events += [MessagesAdded(messages=added)] if added else []
         with suppress(Conflict):
             return store.append(head.followed_by(store, *events))
 

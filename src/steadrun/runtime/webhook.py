@@ -57,7 +57,7 @@ def _news(store: Store, start: int, end: int) -> Iterator[Commit]:
             its = store.of_tenant(change.tenant)
             for record in its.read(change.stream, change.seq - 1, 1):
                 is_news = not is_child(run_id) if ended else record.event.begins_a_wait
-                if is_news and not record.inherited:
+                if is_news and not record.inherited and not _is_an_evaluations(its, change.stream):
                     # Several calls of one round are one piece of news.
                     subject = f"{change.seq if ended else 0} {its.scoped(root_of(run_id))}"
                     rows[subject] = (
@@ -68,6 +68,10 @@ def _news(store: Store, start: int, end: int) -> Iterator[Commit]:
                         time.time(),
                     )
     yield end, [(_POST, row) for row in rows.values()]
+
+
+def _is_an_evaluations(store: Store, stream: str) -> bool:
+    return bool(getattr(store.read(stream, limit=1)[0].event, "evaluation", None))
 
 
 _FOLLOWER = Follower("webhook", _news, list, stretch=20_000, skips_history=True)

@@ -77,6 +77,7 @@ class Fork(Carry):
     instructions: str | None = None
     tool_result: str | None = Field(default=None, description="Replaces the result at `at`.")
     allow_writes: bool = False
+    recorded_tools: bool = Field(default=False, description="No tool runs: the source answers.")
     id: str | None = None
 
 

@@ -65,9 +65,11 @@ def _filter(
     since: Annotated[str | None, Query(description=TIME)] = None,
     until: Annotated[str | None, Query(description=TIME)] = None,
     roots: Annotated[bool, Query(description="Leave out children.")] = False,
+    score: Annotated[list[str] | None, Query(description="Such as thumbs=1, or judge<0.5.")] = None,
+    evaluations: Annotated[bool, Query(description="Only the runs of evaluations.")] = False,
 ) -> Filter:
     search = Search(tags=tags_in(tag), agent=agent, session=session, sender=sender, roots=roots)
-    search |= {"since": since, "until": until}
+    search |= {"since": since, "until": until, "score": score, "evaluations": evaluations}
     return filter_of(search, service.store.now())
 
 
@@ -248,6 +250,13 @@ def send(service: Served, run_id: RunId, name: Name, body: bodies.Signal | None 
     given = body or bodies.Signal()
     signed = {"name": name, "by": service.caller.signature(given.by)}
     return service.shown(service.client.send(run_id, signals.Send.of(**dict(given) | signed)))
+
+
+@router.post("/runs/{id}/scores", **needs("run"))
+def score(service: Served, run_id: RunId, body: signals.Score) -> Result:
+    """Record a person's judgement of a run. The latest of a name stands."""
+    signed = body.model_copy(update={"by": service.caller.signature(body.by)})
+    return service.shown(service.client.send(run_id, signed))
 
 
 @router.post("/runs/{id}/resume", **needs("run"))

@@ -41,13 +41,13 @@ def screened_by(judge: Callable[..., Screening]) -> Callable[[Tool[P, R]], Tool[
 
 
 def screen(
-    tool: Tool[..., Any], arguments: Mapping[str, Any], context: ToolContext
+    tool: Tool[..., Any], arguments: Mapping[str, Any], context: ToolContext, may_run: bool = True
 ) -> tuple[Screening, dict[str, Any]]:
     try:
         exact = tool.parameters.exact(arguments)
     except Exception as error:  # Users' validators may raise anything.
         return Screening(Failure(kind="invalid-input", message=invalid(error).text)), {}
-    if not isinstance(tool, ScreenedTool):
+    if not (may_run and isinstance(tool, ScreenedTool)):
         return Screening(), exact
     try:
         return tool.judge(**tool.parameters.bind(arguments, context)[1]), exact

@@ -2,9 +2,9 @@
 
 import asyncio
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import Context
-from typing import Any
+from typing import Any, TypeVar
 
 from steadrun.events.failures import Failure
 from steadrun.events.store import Store
@@ -15,6 +15,8 @@ from steadrun.tools.execution import Execution
 from steadrun.tools.function import Tool
 from steadrun.tools.screening import Screening, screen
 from steadrun.tools.workers import Workers
+
+T = TypeVar("T")
 
 
 class Toolbox:
@@ -50,13 +52,16 @@ class Toolbox:
         return self._tools.get(name)
 
     async def screen(
-        self, name: str, arguments: Mapping[str, Any], context: ToolContext
+        self, name: str, arguments: Mapping[str, Any], context: ToolContext, may_run: bool = True
     ) -> tuple[Screening, dict[str, Any]]:
         """Judge a call without running it, and return the arguments that it would get."""
         if not self.has(name):
             return Screening(gone(name)), {}
-        checking = self._workers.call(lambda: screen(self._tools[name], arguments, context))
-        return await asyncio.wrap_future(checking)
+        return await self.aside(lambda: screen(self._tools[name], arguments, context, may_run))
+
+    async def aside(self, function: Callable[[], T]) -> T:
+        """Run what calls a user's code on the tools' threads."""
+        return await asyncio.wrap_future(self._workers.call(function))
 
     def start(
         self,

@@ -119,7 +119,13 @@ class Run:
         storable(text, "the prompt", MAX_ARGUMENT_BYTES)
         if not text.strip():
             raise SetupError("the prompt is empty")
-        step = ChildStep(agent=agent.name, part=self._steps.part_of(agent), prompt=text)
+        return await self._child(agent, text)
+
+    async def _trial(self, agent: Blueprint, case: int) -> Result:
+        return await self._child(agent, f"case {case}", case)
+
+    async def _child(self, agent: Blueprint, text: str, case: int | None = None) -> Result:
+        step = ChildStep(agent=agent.name, part=self._steps.part_of(agent), prompt=text, case=case)
         if (result := await self._steps.take(step)).child is None:
             _succeeded(result)
         assert result.child is not None
@@ -153,7 +159,8 @@ class Run:
                 self._steps.warn(f"a signal {name!r} was passed over: {explain(error)}")
             if began and seconds:
                 left = max(0, seconds - (self.now() - began).total_seconds())
-        raise TimeoutError(f"no signal {name!r} came within {seconds:g} s")
+        how = "is in the record" if seconds is None else f"came within {seconds:g} s"
+        raise TimeoutError(f"no signal {name!r} {how}")
 
     def now(self) -> datetime:
         """The store's time in UTC. It stands still between two results."""
