@@ -206,14 +206,18 @@ def test_a_workflow_gets_its_recorded_steps_and_signals_and_waits_for_nothing(ru
 
 
 def test_an_undo_that_misses_asks_nobody(runtime):
+    def release() -> None:
+        RAN.append("undo")
+
     @workflow
     async def trip(run: Run) -> None:
-        await run.call(tool(lambda: "held", name="hold", undo=lambda: RAN.append("undo")))
+        await run.call(tool(lambda: "held", name="hold", undo=release))
         raise ValueError("no seats")
 
     case = Case("a", "null", "", calls=[{"tool": "hold", "output": "held"}])
     report = runtime.evaluate(trip, [case])
-    assert (report.errors, report.misses, RAN) == (1, 1, [])
+    assert (report.errors, report.misses, RAN) == (1, 1, []), report.rows
+    assert "no seats" in report.rows[0].error
 
 
 def test_errors_of_runs_and_scorers_are_counted_and_never_scored(runtime):

@@ -11,8 +11,10 @@ from simulation.witness import (
     MESSAGED,
     SIGNALLED,
     STUCK,
+    TOUCHED,
     TWO_OWNERS,
     UNDONE,
+    root_of,
 )
 from steadrun import SteadrunError
 from steadrun.events.store import Conflict
@@ -38,12 +40,15 @@ NOTABLE = {
     "handed_off",
     "allowance_changed",
     "signal_received",
+    "scored",
 }
 
 
 def waits_for(logs, run):
     """Return the calls that a resting tree waits on, or None if some part of it has work to do."""
-    kinds = [r.kind for r in logs[run] if r.kind not in ("run_restored", "message_received")]
+    kinds = [
+        r.kind for r in logs[run] if r.kind not in ("run_restored", "message_received", "scored")
+    ]
     if _ending(logs[run]):
         return []
     if kinds == ["run_started"] and logs[run][0].event.queued:
@@ -113,7 +118,9 @@ def audit(world):
         ]
         require(not broken, BROKE, broken)
         world.reached.update(_states(log))
-        if log[0].event.profile.is_workflow and _ending(log):
+        if log[0].event.case:
+            _audit_trial(world, logs, run)
+        elif log[0].event.profile.is_workflow and _ending(log) and not log[0].event.evaluation:
             _audit_workflow(world, run, log)
     for session in {
         log[0].event.session for log in logs.values() if log[0].event.profile.name == "chat"
@@ -161,6 +168,13 @@ def _audit_conversation(world, logs, session):
     world.reached["a steering message became a turn"] += any(
         logs[turn][0].event.steers and turn not in read for turn in turns
     )
+
+
+def _audit_trial(world, logs, run):
+    kinds, above = Counter(record.kind for record in logs[run]), _ending(logs[root_of(run)])
+    world.require(not kinds["approval_requested"] + kinds["call_doubted"], TOUCHED, f"{run} asked")
+    is_due = all(it and it.status == "success" for it in (above, _ending(logs[run])))
+    world.require(is_due <= kinds["scored"] <= 1, LOST, f"the score of {run}")
 
 
 def _audit_workflow(world, run, log):

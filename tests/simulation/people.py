@@ -12,9 +12,12 @@ from simulation.machine import Backend
 from simulation.scheduler import Process, sleep
 from simulation.witness import INTRUDER, root_of
 from steadrun import Refused, SteadrunError, UnknownRun
+from steadrun.evals import Case
+from steadrun.evals.workflow import SUBJECT
 from steadrun.kernel.signals import Approve, Cancel, Reject, Resolve, Retry, Send
 from steadrun.runtime.allowances import AllowanceLimits, set_allowance
 from steadrun.runtime.client import Fork
+from steadrun.runtime.evaluating import Terms, start_evaluation
 from steadrun.runtime.local import LocalClient
 from steadrun.settings import load_settings
 
@@ -195,6 +198,11 @@ class People:
         agent, options = self._world.agents[run_id], {}
         if run_id in self._world.witness.forked:
             return control.resume(run_id, agent)
+        if agent._evaluates:
+            calls = [{"tool": name, "output": "recorded"} for name in ("pay", "refund")]
+            cases = [Case(name, f"{run_id} {name}", "Done.", calls=calls) for name in "abc"]
+            terms = Terms(concurrency=2, id=run_id)
+            return start_evaluation(control, agent.agents()[SUBJECT], cases, terms)[0]
         if agent.name == "chat":
             options = {"session": run_id.rpartition("-")[2], "busy": "queue"}
         if agent.name == "policed":
@@ -233,7 +241,7 @@ class People:
             return
         at = self._random.randint(1, len(world.witness.logs[run_id]))
         with suppress(Refused):
-            asked = Fork(at, id=fork, instructions=fork)
+            asked = Fork(at, id=fork, instructions=fork, recorded_tools=self._random.random() < 0.3)
             control.fork(run_id, asked, code=world.agents[run_id]).result()
 
     def _signal(self, run_id, control):

@@ -8,7 +8,7 @@ import pytest
 
 from simulation import witness
 from simulation.world import simulate
-from steadrun.actors import accounts, failover, runner
+from steadrun.actors import accounts, failover, recorded_work, runner
 from steadrun.actors.journal import Journal
 from steadrun.events.run import RunClaimed, RunReleased
 from steadrun.events.spending import Cost
@@ -22,6 +22,8 @@ from steadrun.scheduler import tree
 from steadrun.tools.parameters import Parameters
 
 MOST_SCHEDULES = 400
+SEEDS = {}
+"""Where to begin, for the faults that few schedules show. A change to the product shuffles them."""
 
 
 def act_before_the_commit(patch):
@@ -115,6 +117,10 @@ def answer_a_steering_message_twice(patch):
     patch(tree, "turn_for", lambda *it: (came := turn_for(*it)) and type(came)())
 
 
+def run_a_tool_that_the_record_lacks(patch):
+    patch(recorded_work, "_may_run", lambda *_: True)
+
+
 @pytest.mark.parametrize(
     ("plant", "promise"),
     [
@@ -126,6 +132,7 @@ def answer_a_steering_message_twice(patch):
         (overlook_others_reservations, witness.OVERSPENT),
         (give_a_dead_actors_reservation_back, witness.OVERSPENT),
         (answer_a_steering_message_twice, witness.MESSAGED),
+        (run_a_tool_that_the_record_lacks, witness.TOUCHED),
         (take_a_rivals_commit_for_ones_own, witness.LOST),
         (judge_the_arguments_as_the_model_wrote_them, witness.DISOBEYED),
         (keep_a_blocked_turn_in_its_session, witness.LEAKED),
@@ -139,9 +146,11 @@ def answer_a_steering_message_twice(patch):
 )
 def test_a_planted_fault_is_caught(monkeypatch, plant, promise):
     plant(monkeypatch.setattr)
-    reports = map(simulate, range(MOST_SCHEDULES))
-    caught = next((report for report in reports if report.broken), None)
-    assert caught and caught.broken == promise, caught
+    first = SEEDS.get(plant.__name__, 0)
+    reports = map(simulate, range(first, first + MOST_SCHEDULES))
+    # One fault may break several promises, and a schedule stops at the first.
+    caught = next((report for report in reports if report.broken == promise), None)
+    assert caught
     assert f"--seed {caught.seed} " in str(caught)
     monkeypatch.undo()
     assert not simulate(caught.seed).broken

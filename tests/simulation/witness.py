@@ -23,6 +23,7 @@ LEAKED = "a blocked prompt reaches no model"
 UNDONE = "exactly what took effect is undone"
 SIGNALLED = "no signal is lost or taken twice"
 MESSAGED = "each message is read once, in order"
+TOUCHED = "a run on recorded tools runs none"
 UNFIT = "every history is one that strict servers accept"
 BROKE = "nothing raises unexpectedly"
 
@@ -129,6 +130,8 @@ class Witness:
         """Return the receipt that the tool gives as its result."""
         place = run, call = context.run_id, context.call_id
         self._acted(run, call)
+        is_recorded = any(getattr(record.event, "recording", None) for record in self.logs[run])
+        self._require(not is_recorded, TOUCHED, f"{call} of {run} began")
         self._begun[place] += 1
         times = self._begun[place]
         if times > 1:

@@ -20,6 +20,8 @@ from steadrun import (
     tool,
     workflow,
 )
+from steadrun.evals import equals
+from steadrun.evals.workflow import Evaluation
 from steadrun.events.failures import Failure
 from steadrun.events.messages import AssistantMessage, Prompt, Tokens, ToolMessage
 from steadrun.events.run import ModelFailed, ModelReplied
@@ -223,6 +225,8 @@ def agent_of(shape, tokens, usd, seconds, outage):
         return agent(shape, tools=[*TOOLS, clerk.as_tool()], budget=budget)
     if shape == "process":
         return workflow_of(clerk, budget)
+    if shape == "evaluation":
+        return Evaluation(clerk, {"equals": equals}, None, Budget(rounds=None, seconds=None))
     if shape == "fan-out":
         return agent(
             shape, strategy=FanOut(["a", "b", "c"], agent=clerk, concurrency=2), budget=budget
@@ -233,9 +237,9 @@ def agent_of(shape, tokens, usd, seconds, outage):
 
 def draw_agent(random):
     shapes = ["loop", "policed", "delegating", "fan-out", "three levels", "process", "chat"]
-    shape = random.choices(shapes, [7, 6, 5, 2, 1, 7, 7])[0]
+    shape = random.choices([*shapes, "evaluation"], [7, 6, 5, 2, 1, 7, 7, 3])[0]
     cap = random.choice([None, None, 3000, 4500, 6000])
-    cap = None if shape == "chat" else cap
+    cap = None if shape in ("chat", "evaluation") else cap
     cap = cap if cap is None or shape in shapes[:2] else 3 * cap
     caps = (None, 1.5 * cap * INPUT_USD / 1e6) if cap and random.random() < 0.4 else (cap, None)
     return agent_of(

@@ -27,6 +27,8 @@ from steadrun.tools.context import ToolContext
 from steadrun.tools.function import Tool, as_tool
 
 NOTE_CHARACTERS = 2000
+RETRIES = 8
+"""Only the store can fail a step, and that must not cost the trials their scores."""
 
 
 def scoring_steps(
@@ -49,7 +51,9 @@ def scoring_steps(
                 questions[run_id] = question_about(case, trial)
         return questions
 
-    steps = (as_tool(step, nearby={}, effect="idempotent") for step in (score, _record))
+    steps = (
+        as_tool(step, nearby={}, effect="idempotent", retries=RETRIES) for step in (score, _record)
+    )
     return next(steps), next(steps)
 
 

@@ -75,7 +75,7 @@ def evaluate(
     store = client.store
     # Ahead of the work, so that a wrong name costs nothing and the right one is not this one's.
     earlier = baseline if isinstance(baseline, Report | None) else find_report(store, baseline)
-    handle, total = _start(client, agent, _checked_cases(cases), terms)
+    handle, total = start_evaluation(client, agent, _checked_cases(cases), terms)
     with _reporting(store, handle.run_id, total, on_progress):
         try:
             result = handle.result()
@@ -91,7 +91,7 @@ def evaluate(
     return report.against(earlier) if earlier else report
 
 
-def _start(
+def start_evaluation(
     client: LocalClient, given: refs.AgentOrRef, cases: list[Case], terms: Terms
 ) -> tuple[RunHandle, int]:
     store, settings = client.store, client.settings
