@@ -6,10 +6,13 @@ import resource
 from pathlib import Path
 
 import cluster
+import conversations
+import evaluation
 import growth
 import long_run
 import peers
 import startup
+import tenants
 import waiting
 import workers
 import workflows
@@ -17,7 +20,10 @@ from report import Report
 
 PARTS = {
     part.__name__: part
-    for part in (peers, growth, waiting, workers, workflows, long_run, startup, cluster)
+    for part in (
+        *(peers, growth, waiting, workers, workflows, tenants, conversations, evaluation),
+        *(long_run, startup, cluster),
+    )
 }
 
 

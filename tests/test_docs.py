@@ -10,6 +10,9 @@ from support.vendor import completion
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
+# The help desk is an application, with a test of its own.
+EXAMPLES = sorted(set(ROOT.glob("examples/**/*.py")) - set(ROOT.glob("examples/helpdesk/*")))
+
 
 def anchors(page):
     headings = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
@@ -42,9 +45,13 @@ def test_the_workflows_page_begins_with_one_that_runs(runtime):
     assert runtime.wait("o17", 30).output == "shipped"
 
 
-@pytest.mark.parametrize(
-    "example", sorted(ROOT.glob("examples/**/*.py")), ids=lambda path: path.stem
-)
+def test_the_evaluation_pages_test_passes():
+    page = (ROOT / "docs/evaluation.md").read_text()
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names := {})
+    assert names["test_it_knows_its_capitals"]() is None
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
 def test_each_example_runs_with_the_prompt_that_it_suggests(runtime, example):
     prompt = re.search(r'steadrun run "(.+?)"', example.read_text())[1]
     result = runtime.run(example, prompt, model="fake")

@@ -6,10 +6,11 @@ from xml.etree import ElementTree
 
 import pytest
 
-from steadrun import SetupError
-from steadrun.evals import Case, load_cases
+from steadrun import Runtime, SetupError
+from steadrun.evals import Case, cases_from_runs, load_cases
 from steadrun.evals.intervals import interval, p_value, t_interval
 from support.runs import scripted
+from support.serving import TOKEN, serving
 from support.shell import write
 
 AGENT = """
@@ -139,3 +140,12 @@ def test_from_a_bad_answer_to_a_failing_case(cli):
     write("cases.jsonl", json.dumps(case | {"expected": "better"}))
     assert cli("eval", "cases.jsonl", "--agent", "bot.py", "--min", "1").code == 1
     assert len(cli("list", "--json").json) == 2
+
+
+def test_scores_and_recorded_cases_through_a_server():
+    with serving(scripted("ok")) as http, Runtime(server=http.url, token=TOKEN) as runtime:
+        runtime.run("agent", "go", "r")
+        assert runtime.score("r", "thumbs", 0, by="ann").scores == {"thumbs": 0}
+        assert [it.expected for it in cases_from_runs(runtime, score="thumbs<1")] == ["ok"]
+        assert runtime.list(score="thumbs=1") == []
+        assert runtime.fork("r", 1, recorded_tools=True).output == "ok"

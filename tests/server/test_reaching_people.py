@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 import pytest
 
 from steadrun import Agent, FanOut, Refused, SetupError
+from steadrun.evals import Case
 from steadrun.runtime import webhook
 from steadrun.testing import LocalRuntime
 from support.runs import Flaky, scripted, until
@@ -135,3 +136,10 @@ def test_the_server_rejects_an_expired_approval_by_itself(monkeypatch, shop, ref
         http.post("/v1/runs", json={"agent": "team", "prompt": "go", "id": "r"})
         assert "approval expired" in until(lambda: http.get("/v1/runs/r").json()["output"])
     assert refunds == []
+
+
+def test_an_evaluation_is_no_news(receiver):
+    with LocalRuntime() as runtime:
+        runtime.evaluate(scripted("ok"), [Case("a", "go", "ok")])
+        runtime.run(scripted("ok"), "go", "r")
+    assert news(receiver) == [("run.ended", "r")]

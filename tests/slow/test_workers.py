@@ -1,7 +1,8 @@
 """The worker as a real process on its own Ray: killed, hung, left without Ray, and forked."""
 
 import signal
-from contextlib import closing, contextmanager
+import time
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import httpx
@@ -9,8 +10,10 @@ import psutil
 import pytest
 
 from steadrun import Runtime
+from support.postgres import shared_server
 from support.runs import events_of, until
 from support.shell import finish, python, spawn, steadrun, write
+from support.vendor import completion
 
 AGENTS = """
     import ctypes, os, pathlib, time
@@ -139,3 +142,33 @@ def test_a_fork_runs_agents_unless_it_has_inherited_a_ray_and_can_always_submit(
     outcome = python(write("forking.py", FORKING))
     expected = ["success", "success", "True", "queued", "success 4", "True", "success"]
     assert (outcome.code, outcome.out.splitlines()) == (0, expected), outcome.err
+
+
+SPENDER = """
+    from steadrun import Agent
+    agent = Agent("spender", model="openai-chat:m", max_output_tokens=20)
+    """
+
+
+def test_three_workers_and_300_runs_stay_within_an_allowance_and_use_it(vendor, monkeypatch):
+    allowed, each = 20_000, 100
+    vendor.answers(completion("Done.", usage={"prompt_tokens": each - 20, "completion_tokens": 20}))
+    monkeypatch.setenv("STEADRUN_STORE", shared_server().new_database())
+    agent = write("spender.py", SPENDER)
+
+    def is_settled():
+        runs = acme.list()
+        return all(run.status in ("success", "waiting") for run in runs) and runs
+
+    with closing(Runtime()) as runtime, ExitStack() as workers:
+        (acme := runtime.tenant("acme")).set_allowance(tokens=allowed)
+        started = [spawn("worker", "--agent", agent, "--runs-per-actor", 100) for _ in range(3)]
+        for process in started:
+            workers.callback(finish, process)
+            workers.callback(process.terminate)
+        assert all("ready" in process.stdout.readline() for process in started)
+        for number in range(300):
+            acme.submit(agent, f"Say something about the number {number}, in a word.")
+        runs = until(lambda: time.sleep(1) or is_settled(), 90)
+    assert 0.8 * allowed <= each * len(vendor.requests) <= allowed
+    assert {item.kind for run in runs for item in run.pending} == {"allowance"}

@@ -47,3 +47,13 @@ def test_a_tools_own_spans_lie_under_its_call(collector):
         until(lambda: collector.named("invoke_agent agent"))
     calls = [collector.named(f"execute_tool {name}")[0] for name in ("blocking", "awaiting")]
     assert parents == [(span.trace, span.id) for span in calls]
+
+
+def test_a_score_lies_under_its_run_and_its_note_stays_out(collector):
+    with LocalRuntime() as runtime:
+        runtime.run(scripted("ok"), "go", "r")
+        runtime.score("r", "thumbs", 1, note="Zanzibar")
+        (score,) = until(lambda: collector.named("score thumbs"))
+    assert score.parent == collector.named("invoke_agent agent")[0].id
+    assert score.attributes["gen_ai.evaluation.score.value"] == 1
+    assert "Zanzibar" not in str(score)
