@@ -30,6 +30,8 @@ class Job:
     """All but the scripted one, which the code holds."""
     workspace: Workspace | None
     stream: bool = False
+    shares: bool = False
+    """It runs no tool, so it needs no isolation from others of its tree that run none."""
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,12 @@ from functools import cached_property
 
 from steadrun.actors.messages import Job, Mailbox
 from steadrun.actors.workspace import Workspace
+from steadrun.events.tree import root_of
 from steadrun.machine import cores
 from steadrun.tenancy import unscoped
 
 IDLE_SECONDS = 60
+MOST_SHARING = 32
 FEWEST_LINGERING = 8
 """Retired actors that may wait for their late writes, however low the limit on actors is."""
 
@@ -69,6 +71,10 @@ class Member:
         """A run that must be alone is its actor's first."""
         return bool(self.tickets) and next(iter(self.tickets.values())).alone
 
+    @property
+    def can_share(self) -> bool:
+        return len(self.tickets) < MOST_SHARING and all(t.job.shares for t in self.tickets.values())
+
 
 class Pool:
     def __init__(self, limits: Limits) -> None:
@@ -106,14 +112,19 @@ class Pool:
             for member in self.members
             if member.ready
             and not member.spent
-            and len(member.tickets) < self._limits.runs_per_actor
+            and (self._has_a_place(member) or member.can_share)
             and not member.reserved
         ]
 
-    @staticmethod
-    def fit(ticket: Ticket, members: Iterable[Member]) -> Member | None:
+    def _has_a_place(self, member: Member) -> bool:
+        return len(member.tickets) < self._limits.runs_per_actor
+
+    def fit(self, ticket: Ticket, members: Iterable[Member]) -> Member | None:
         for member in members:
             suits = member.unused or member.workspace == ticket.job.workspace
+            if suits and not self._has_a_place(member):
+                theirs = root_of(next(iter(member.tickets)))
+                suits = ticket.job.shares and root_of(ticket.job.key) == theirs
             if suits and not (ticket.alone and member.tickets):
                 return member
         return None

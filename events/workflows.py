@@ -34,6 +34,9 @@ class ChildStep(_Step):
     prompt: str
     case: int | None = rare(None)
     """In an evaluation: the number of the case that gives it its prompt."""
+    at_once: int | None = rare(None)
+    """It is one of a group, of which so many run at a time. The code is told once all have ended,
+    so the group needs no actor meanwhile."""
 
 
 class WaitStep(_Step):

@@ -89,7 +89,8 @@ def _why_unfinished(root: RunState) -> str:
 def _filled(store: Store, row: Row, run_id: str, plan: Plan) -> Row:
     if is_erased(store, run_id):
         return row.model_copy(update={"run_id": run_id, "error": "it was erased"})
-    trial = trial_of(store, state := load_run(store, run_id))
+    state = load_run(store, run_id)
+    trial = trial_of(store, state, with_calls=bool(state.children or "misses" in state.diagnostics))
     given = {name: it for name, it in state.scores.items() if name in plan.scorers}
     problems = [
         f"the scorer {it.name} failed: {it.note}" for it in given.values() if it.value is None

@@ -27,7 +27,7 @@ class Trial(Result):
     """The time that its models took, without any wait for a place."""
 
 
-def trial_of(store: Store, state: RunState) -> Trial:
+def trial_of(store: Store, state: RunState, with_calls: bool = True) -> Trial:
     states = list(tree_of(store, state))
     events = (record.event for one in states for record in one.trail)
     calls = [
@@ -37,7 +37,7 @@ def trial_of(store: Store, state: RunState) -> Trial:
             missed=bool(call.returned and MISSED in call.returned.facts),
             is_world=record.kind != "child_ended",
         )
-        for record, call in calls_in([one for one in states if one.past.latest])
+        for record, call in calls_in([one for one in states if with_calls and one.past.latest])
     ]
     seconds = sum(event.seconds for event in events if isinstance(event, ModelOutcome))
     return Trial(**dict(result_of(store, state)), calls=calls, seconds=seconds)

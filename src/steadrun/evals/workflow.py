@@ -1,7 +1,8 @@
 """An evaluation as a workflow. A long one divides itself, so no log grows with the whole."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 from steadrun.evals.judge import Judge
@@ -58,12 +59,11 @@ class Evaluation(Workflow[Plan, None]):
                     await run.agent(itself[0], plan.model_copy(update=part))
                 return
             cases = [number // plan.repeat + 1 for number in range(plan.start, plan.stop)]
-            trials = await _each(cases, lambda case: run._trial(agent, case), plan.concurrency)
+            child = partial(run._child, at_once=plan.concurrency)
+            trials = await _ids_of(child(agent, f"case {case}", case=case) for case in cases)
             asked = await run.call(score, list(zip(trials, cases, strict=True)))
             if sittings := [(trial, name) for trial in asked for name in judges]:
-                verdicts = await _each(
-                    sittings, lambda it: run._child(judges[it[1]], asked[it[0]]), plan.concurrency
-                )
+                verdicts = await _ids_of(child(judges[name], asked[it]) for it, name in sittings)
                 await run.call(record, [(*a, b) for a, b in zip(sittings, verdicts, strict=True)])
 
         itself: list[Workflow[Plan, None]] = []
@@ -75,14 +75,5 @@ class Evaluation(Workflow[Plan, None]):
         return self._parts
 
 
-async def _each(
-    items: Sequence[Any], start: Callable[[Any], Awaitable[Result]], at_once: int
-) -> list[str]:
-    """Return the ids of the runs."""
-    places = asyncio.Semaphore(at_once)
-
-    async def one(item: Any) -> str:
-        async with places:
-            return (await start(item)).run_id
-
-    return await asyncio.gather(*map(one, items))
+async def _ids_of(children: Iterable[Awaitable[Result]]) -> list[str]:
+    return [result.run_id for result in await asyncio.gather(*children)]

@@ -44,7 +44,8 @@ def proceed(state: RunState, flow: WorkflowState, late: Stop | None) -> Command:
             return settling
         if step := _next_for(state, call, has_room=len(running) < PARALLEL_STEPS):
             return step
-    if not is_over and (flow.ready or not flow.turns):
+    has_a_group = any(getattr(call.step, "at_once", None) for call in state.calls)
+    if not (is_over or has_a_group) and (flow.ready or not flow.turns):
         found = consult(state, "round", flow.turn) if state.profile.has_policy("round") else None
         return found if isinstance(found, Check) else Advance(flow.turn + 1)
     if running:
@@ -122,9 +123,11 @@ def _start(state: RunState, call: Call, step: ChildStep) -> Note | None:
         message = f"this run has started its limit of {MAX_CHILDREN:,} children."
         return Note(CallSkipped(call=call.id, failure=Failure(kind="unavailable", message=message)))
     # Short of funds, it waits for what its running children will give back.
-    if unfinished(state.children) and not can_fund(state, step.part, step.prompt):
+    running = len(unfinished(state.children))
+    if running and (running == step.at_once or not can_fund(state, step.part, step.prompt)):
         return None
     ways = sum(isinstance(one.step, ChildStep) and one.phase == "new" for one in state.calls)
+    ways = min(ways, step.at_once - running) if step.at_once else ways
     return start_child(
         state, call.id, step.part, step.prompt, ways=ways, call=call.id, case=step.case
     )

@@ -116,13 +116,15 @@ class Dispatcher:
                 self._on_start()
                 self._listening.cancel()
 
-    async def run(self, key: str, agent: LoadedAgent, stream: bool) -> messages.JobDone:
+    async def run(
+        self, key: str, agent: LoadedAgent, stream: bool, shares: bool
+    ) -> messages.JobDone:
         """Cancelling this releases the run, and returns when its writes in flight have."""
         supervisor = await self.start()
         models = {name: self._backend.model(route) for name, route in agent.routes.items()}
         done: asyncio.Future[messages.JobDone] = asyncio.get_running_loop().create_future()
         self._waiting[key].append(done)
-        supervisor.send(messages.Job(key, agent.code, models, agent.workspace, stream))
+        supervisor.send(messages.Job(key, agent.code, models, agent.workspace, stream, shares))
         try:
             return await asyncio.shield(done)
         except asyncio.CancelledError:

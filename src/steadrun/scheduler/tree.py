@@ -268,8 +268,9 @@ class TreeDriver:
     async def _host(self, state: RunState) -> None:
         assignment, is_root = self._context.assignment, self is self._root
         agent = await asyncio.to_thread(assignment.load)
+        shares = state.setup.recording is not None and not state.setup.recording.live
         done = await self._context.dispatcher.run(
-            self._store.scoped(state.run_id), agent, assignment.stream
+            self._store.scoped(state.run_id), agent, assignment.stream, shares
         )
         if done.error is None:
             self._ending = done.ending if is_root else None

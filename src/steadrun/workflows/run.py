@@ -121,11 +121,9 @@ class Run:
             raise SetupError("the prompt is empty")
         return await self._child(agent, text)
 
-    async def _trial(self, agent: Blueprint, case: int) -> Result:
-        return await self._child(agent, f"case {case}", case)
-
-    async def _child(self, agent: Blueprint, text: str, case: int | None = None) -> Result:
-        step = ChildStep(agent=agent.name, part=self._steps.part_of(agent), prompt=text, case=case)
+    async def _child(self, agent: Blueprint, text: str, **grouping: int) -> Result:
+        step = ChildStep(agent=agent.name, part=self._steps.part_of(agent), prompt=text)
+        step = step.model_copy(update=grouping)
         if (result := await self._steps.take(step)).child is None:
             _succeeded(result)
         assert result.child is not None
