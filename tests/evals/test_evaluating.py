@@ -391,6 +391,8 @@ def test_a_fork_can_use_recorded_tools(runtime):
     other = runtime.fork("real", 1, agent=clerk(call("refund", cents=6)), recorded_tools=True)
     assert (other.diagnostics["misses"], RAN) == (1, [])
     assert [runtime.replay(it.run_id).diverged for it in (fork, other)] == [None, None]
+    with pytest.raises(Refused, match="inside the recorded call"):
+        runtime.fork(fork.run_id, seq_of(runtime, fork.run_id, "tool_started"), allow_writes=True)
 
 
 def test_peoples_scores_are_searched_and_choose_cases(runtime):

@@ -31,6 +31,7 @@ BODIES = {
     "/v1/runs": {"agent": "greeter", "prompt": "Hi.", "session": "s"},
     "/v1/runs/{id}/answer": {"answers": {"a": "b"}},
     "/v1/runs/{id}/resolve": {"fail": True},
+    "/v1/runs/{id}/scores": {"name": "thumbs", "value": 1},
     "/v1/runs/{id}/fork": {"at": 1},
     "/v1/sessions/{session}/messages": {"messages": [{"role": "user", "text": "Hi."}]},
     "/v1/sessions/{session}/rewind": {"run_id": "r"},

@@ -20,6 +20,7 @@ from steadrun.profiles.modules import source_of
 
 _PLAIN = str, bytes, int, float, type(None), Decimal, date, time, timedelta, PurePath, Enum
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+_OF_NO_EFFECT = "_declared_in", "hooks", "requests"
 MOST_LEVELS = 40
 
 
@@ -72,10 +73,11 @@ def _parts_of(thing: Any, names: tuple[str, ...]) -> list[Any]:
             return [source_of(thing), *methods] if _is_users(thing) else []
     kind = type(thing)
     is_known = _is_users(kind) or kind.__module__.startswith("steadrun.")
-    fields = vars(thing) if is_known and hasattr(thing, "__dict__") else {}
+    slots = {name: getattr(thing, name, None) for name in getattr(kind, "__slots__", ())}
+    fields = getattr(thing, "__dict__", slots) if is_known else {}
     return [
         kind,
-        {name: it for name, it in fields.items() if name not in ("_declared_in", "hooks")},
+        {name: it for name, it in fields.items() if name not in _OF_NO_EFFECT},
     ]
 
 

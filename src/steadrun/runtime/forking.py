@@ -71,6 +71,11 @@ def draft_fork(
             f"event {at} is inside the child {child.run_id}: fork before it starts or after it ends"
         )
     for call in cut.calls:
+        # Nobody was asked about it, since it was never to run.
+        if call.attempt and call.phase != "done" and cut.setup.recording and not forked.recording:
+            raise Refused(
+                f"event {at} is inside the recorded call {call.id}: fork before it starts"
+            )
         if call.effect == "write" and call.phase != "done":
             raise Refused(
                 f"event {at} is inside the write {call.id} ({call.tool}): "
