@@ -36,7 +36,7 @@ simulate: .venv/.installed
 chaos: .venv/.installed
 	PYTHONPATH=tests $(BIN)/python -m chaos $(ARGS)
 
-# About 45 minutes, on an idle machine. PARTS picks some; see docs/performance.md.
+# About 80 minutes, on an idle machine. PARTS picks some; see docs/performance.md.
 bench: .venv/.installed .venv-peers/.installed
 	$(BIN)/python -m compileall -q src/steadrun/*
 	PYTHONPATH=tests $(BIN)/python benchmarks/suite.py --peers $(PEERS) $(PARTS)

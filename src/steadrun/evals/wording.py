@@ -35,7 +35,7 @@ def score_lines(report: Findings) -> list[list[str]]:
 
 def _change(change: Difference | None) -> list[str]:
     if change is None:
-        return ["", "not in the baseline"]
+        return ["", "nothing to compare"]
     verdict = "within noise" if change.within_noise else "better" if change.mean > 0 else "worse"
     return [
         f"{change.mean:+.3f} ({change.low:+.3f} to {change.high:+.3f})",
