@@ -2,8 +2,8 @@
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Mapping
-from contextlib import suppress
+from collections.abc import Awaitable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any, SupportsFloat
 
 from pydantic import TypeAdapter
@@ -11,7 +11,7 @@ from pydantic_core import to_json
 
 from steadrun.actors.draft import signal
 from steadrun.actors.opening import listed_case
-from steadrun.errors import explain
+from steadrun.errors import StoreError, explain
 from steadrun.evals.cases import Case
 from steadrun.evals.judge import question_about
 from steadrun.evals.scorers import Scorer
@@ -25,10 +25,20 @@ from steadrun.projections.runs import load_run
 from steadrun.projections.state import RunState
 from steadrun.tools.context import ToolContext
 from steadrun.tools.function import Tool, as_tool
+from steadrun.tools.results import ToolError
 
 NOTE_CHARACTERS = 2000
 RETRIES = 8
 """Only the store can fail a step, and that must not cost the trials their scores."""
+
+
+@contextmanager
+def _store_of(context: ToolContext) -> Iterator[Store]:
+    assert context._store is not None
+    try:
+        yield context._store
+    except StoreError as error:
+        raise ToolError(str(error), "unavailable") from None
 
 
 def scoring_steps(
@@ -36,19 +46,18 @@ def scoring_steps(
 ) -> tuple[Tool[..., dict[str, str]], Tool[..., None]]:
     def score(trials: list[tuple[str, int]], context: ToolContext) -> dict[str, str]:
         """Apply the scorers, and return what the judges are to be asked about each trial."""
-        store = context._store
-        assert store is not None
         questions = {}
-        for run_id, number in trials:
-            state = load_run(store, run_id)
-            if not (state.ending and state.ending.status == "success"):
-                continue
-            case = Case.model_construct(**dict(listed_case(store, state.root_id, number).case))
-            case, trial = _typed(case, trial_of(store, state), answer_type)
-            for name in (name for name in scorers if name not in state.scores):
-                state = _add(store, state, _applied(name, scorers[name], case, trial))
-            if has_judges:
-                questions[run_id] = question_about(case, trial)
+        with _store_of(context) as store:
+            for run_id, number in trials:
+                state = load_run(store, run_id)
+                if not (state.ending and state.ending.status == "success"):
+                    continue
+                case = Case.model_construct(**dict(listed_case(store, state.root_id, number).case))
+                case, trial = _typed(case, trial_of(store, state), answer_type)
+                for name in (name for name in scorers if name not in state.scores):
+                    state = _add(store, state, _applied(name, scorers[name], case, trial))
+                if has_judges:
+                    questions[run_id] = question_about(case, trial)
         return questions
 
     steps = (
@@ -59,11 +68,10 @@ def scoring_steps(
 
 def _record(verdicts: list[tuple[str, str, str]], context: ToolContext) -> None:
     """Add each judge's verdict to its trial."""
-    store = context._store
-    assert store is not None
-    for run_id, name, judge_id in verdicts:
-        if name not in (state := load_run(store, run_id)).scores:
-            _add(store, state, _verdict(name, load_run(store, judge_id)))
+    with _store_of(context) as store:
+        for run_id, name, judge_id in verdicts:
+            if name not in (state := load_run(store, run_id)).scores:
+                _add(store, state, _verdict(name, load_run(store, judge_id)))
 
 
 def _add(store: Store, state: RunState, score: Scored) -> RunState:
