@@ -43,6 +43,8 @@ RELEASE_PATIENCE_SECONDS = 1
 """How long a caller that gives up stays to see its run released. A write may take longer."""
 TURN_POLL_SECONDS = 0.05
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 2, 300
+AT_EXIT = "cannot schedule new futures after"
+"""Python stops every pool of threads before the exit handler that closes a runtime."""
 
 log = logging.getLogger(__name__)
 
@@ -271,7 +273,11 @@ class Scheduler:
 
     async def _gave_up(self, root: str) -> bool:
         with suppress(StoreError):
-            await asyncio.to_thread(self.reservations.give_up, root)
+            try:
+                await asyncio.to_thread(self.reservations.give_up, root)
+            except RuntimeError as error:
+                if AT_EXIT not in str(error):  # Closing frees them all.
+                    raise
             return True
         return False
 
@@ -288,6 +294,8 @@ class Scheduler:
         self._own_due.pop(root, None)
 
     def _set_back(self, root: str, error: BaseException, is_told: bool = False) -> None:
+        if not self.worker and isinstance(error, RuntimeError) and AT_EXIT in str(error):
+            return
         if not (self.worker or root in self._own):
             return
         before, _ = self._setbacks.get(root, (0, 0))
