@@ -17,6 +17,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from steadrun.profiles.modules import source_of
+from steadrun.workflows.discovery import enclosed, names_in
 
 _PLAIN = str, bytes, int, float, type(None), Decimal, date, time, timedelta, PurePath, Enum
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
@@ -41,7 +42,7 @@ def _words(thing: Any, names: tuple[str, ...], seen: set[int], level: int) -> It
         seen.add(id(thing))
     yield getattr(thing, "__qualname__", None) or type(thing).__qualname__
     if isinstance(thing, FunctionType):
-        names = tuple(dict.fromkeys(_names_in(thing.__code__)))
+        names = tuple(dict.fromkeys(names_in(thing.__code__)))
     for part in _parts_of(thing, names):
         yield from _words(part, () if isinstance(thing, ModuleType) else names, seen, level + 1)
 
@@ -63,7 +64,7 @@ def _parts_of(thing: Any, names: tuple[str, ...]) -> list[Any]:
         case BaseModel():
             return [dict(thing)]
         case FunctionType():
-            held = [*_enclosed(thing), thing.__defaults__, thing.__kwdefaults__]
+            held = [*enclosed(thing), thing.__defaults__, thing.__kwdefaults__]
             used = [thing.__globals__[name] for name in names if name in thing.__globals__]
             return [*_text_of(thing.__code__), *used, *held] if _is_users(thing) else held
         case ModuleType():
@@ -93,17 +94,3 @@ def _text_of(code: CodeType) -> Iterator[object]:
     for step in dis.get_instructions(code):
         yield step.opname
         yield from _text_of(step.argval) if isinstance(step.argval, CodeType) else [step.argval]
-
-
-def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        yield from _names_in(constant) if isinstance(constant, CodeType) else ()
-
-
-def _enclosed(function: FunctionType) -> Iterator[object]:
-    for cell in function.__closure__ or ():
-        try:
-            yield cell.cell_contents
-        except ValueError:  # It is not assigned yet.
-            continue

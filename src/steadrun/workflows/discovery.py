@@ -25,7 +25,7 @@ def agents_of(function: Callable[..., Any], own: Blueprint | None) -> dict[str, 
             is_librarys = (holder.__module__ or "").partition(".")[0] in LIBRARIES
             if is_librarys and holder is not function:
                 continue
-            attributes = tuple(dict.fromkeys(_names_in(holder.__code__)))
+            attributes = tuple(dict.fromkeys(names_in(holder.__code__)))
         for value in _reached_from(holder, attributes):
             if id(value) in seen or isinstance(value, str | int | float | bytes | None):
                 continue
@@ -39,10 +39,10 @@ def agents_of(function: Callable[..., Any], own: Blueprint | None) -> dict[str, 
     return found
 
 
-def _names_in(code: CodeType) -> Iterator[str]:
+def names_in(code: CodeType) -> Iterator[str]:
     yield from code.co_names
     for constant in code.co_consts:
-        yield from _names_in(constant) if isinstance(constant, CodeType) else ()
+        yield from names_in(constant) if isinstance(constant, CodeType) else ()
 
 
 def _reached_from(holder: Any, names: tuple[str, ...]) -> Iterator[object]:
@@ -50,7 +50,7 @@ def _reached_from(holder: Any, names: tuple[str, ...]) -> Iterator[object]:
     if isinstance(holder, FunctionType):
         yield from (holder.__globals__[name] for name in names if name in holder.__globals__)
         yield from (*(holder.__defaults__ or ()), *(holder.__kwdefaults__ or {}).values())
-        yield from _enclosed(holder)
+        yield from enclosed(holder)
     elif isinstance(holder, MethodType):
         yield from (holder.__func__, holder.__self__)
     elif isinstance(holder, partial):
@@ -69,7 +69,7 @@ def _library_of(holder: object) -> str:
     return str((holder if isinstance(holder, type) else type(holder)).__module__).partition(".")[0]
 
 
-def _enclosed(function: FunctionType) -> Iterator[object]:
+def enclosed(function: FunctionType) -> Iterator[object]:
     for cell in function.__closure__ or ():
         try:
             yield cell.cell_contents
